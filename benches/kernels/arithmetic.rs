@@ -1,0 +1,55 @@
+//! The glue operators, on an image of 3-vectors.
+
+use gradiance::arithmetic::*;
+use gradiance::{Result, Vec3};
+
+use crate::{Bench, both_passes};
+
+const NAME: &str = "image_4k";
+const OPS: [&str; 12] = [
+    "linear_combination",
+    "multiply",
+    "scale",
+    "lerp",
+    "clamp",
+    "select",
+    "sigmoid",
+    "dot",
+    "normalize",
+    "sum",
+    "gather",
+    "scatter_add",
+];
+
+pub fn run(bench: &Bench) -> Result<()> {
+    if !bench.wants(NAME, &OPS) {
+        return Ok(());
+    }
+    let (shape, rows) = ([bench.scaled(1 << 23, 1 << 20)], bench.scaled(1 << 20, 1 << 16));
+    let (x, y, weight) =
+        (bench.normal::<Vec3>(&shape)?, bench.normal::<Vec3>(&shape)?, bench.uniform::<f32>(&shape, 0.0, 1.0)?);
+    let (d, mask) = (bench.normal::<Vec3>(&shape)?, bench.generate(&shape, |rng, _| u8::from(rng.bool()))?);
+    let indices = bench.generate(&shape, |rng, _| rng.i32(0..rows as i32))?;
+    let (x, y, weight, d, mask, indices) = (x.view(), y.view(), weight.view(), d.view(), mask.view(), indices.view());
+    let table = y.slice(0, ..rows)?;
+
+    both_passes!(bench, NAME, "linear_combination", LinearCombination::new(LinearCombinationInputs { x, y }), [x, y], d,
+        LinearCombinationGrads<Vec3> { x: x, y: y });
+    both_passes!(bench, NAME, "multiply", Multiply::new(MultiplyInputs { x, y }), [x, y], d, MultiplyGrads<Vec3> { x: x, y: y });
+    both_passes!(bench, NAME, "scale", Scale::new(ScaleInputs { x, factor: weight }), [x, weight], d, ScaleGrads<Vec3> { x: x, factor: weight });
+    both_passes!(bench, NAME, "lerp", Lerp::new(LerpInputs { from: x, to: y, weight }), [x, y, weight], d,
+        LerpGrads<Vec3> { from: x, to: y, weight: weight });
+    both_passes!(bench, NAME, "clamp", Clamp::new(ClampInputs { x }), [x], d, ClampGrads<Vec3> { x: x });
+    both_passes!(bench, NAME, "select", Select::new(SelectInputs { mask, if_set: x, if_clear: y }), [x, y], d,
+        SelectGrads<Vec3> { if_set: x, if_clear: y });
+    both_passes!(bench, NAME, "sigmoid", Sigmoid::new(SigmoidInputs { x }), [x], d, SigmoidGrads<Vec3> { x: x });
+    both_passes!(bench, NAME, "dot", Dot::new(DotInputs { x, y }), [x, y], weight, DotGrads { x: x, y: y });
+    both_passes!(bench, NAME, "normalize", Normalize::new(NormalizeInputs { x }), [x], d, NormalizeGrads { x: x });
+    // Each of these is the other's backward pass, or a plain copy.
+    let (image, listed) = (size_of::<Vec3>() * shape[0], size_of::<Vec3>() * rows + size_of::<i32>() * shape[0]);
+    bench.row(NAME, "sum", "fwd", image, || Sum::new(SumInputs { x }).forward())?;
+    bench.row(NAME, "gather", "fwd", image + listed, || Gather::new(GatherInputs { table, indices }).forward())?;
+    bench.row(NAME, "scatter_add", "fwd", image + listed, || {
+        ScatterAdd::new(ScatterAddInputs { values: x, indices, rows }).forward()
+    })
+}

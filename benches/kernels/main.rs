@@ -1,0 +1,32 @@
+//! Kernel throughput through the public API; docs/performance.md gives the method.
+//!
+//! Arguments select the rows whose `family/workload/op/pass` contains any of them. `$BENCH_CSV` names a file for the
+//! results. Without the `cuda` feature the workloads run scaled down on the CPU.
+
+mod harness;
+mod inputs;
+
+mod arithmetic;
+mod optim;
+mod shading;
+
+use harness::Bench;
+
+type Family = (&'static str, fn(&Bench) -> gradiance::Result<()>);
+
+#[rustfmt::skip]
+const FAMILIES: &[Family] = &[
+    ("arithmetic", arithmetic::run),
+    ("optim", optim::run),
+    ("shading", shading::run),
+];
+
+fn main() -> anyhow::Result<()> {
+    let mut bench = Bench::new(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect())?;
+    for &(family, run) in FAMILIES {
+        bench.family = family;
+        run(&bench)?;
+        bench.device.release_unused_memory()?;
+    }
+    bench.finish()
+}

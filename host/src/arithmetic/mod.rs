@@ -1,0 +1,14 @@
+//! The glue between operators, with gradients, so that a fitting loop stays on the device.
+//!
+//! It is no tensor library. Filling, copying and casting are [`ViewMut::fill`](crate::ViewMut::fill),
+//! [`ViewMut::copy_from`](crate::ViewMut::copy_from) and [`View::to_storage`](crate::View::to_storage).
+
+mod indexing;
+mod scalar;
+mod sum;
+mod vector;
+
+pub use indexing::*;
+pub use scalar::*;
+pub use sum::*;
+pub use vector::*;

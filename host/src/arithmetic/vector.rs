@@ -1,0 +1,57 @@
+use gradiance_kernels::arithmetic as kernels;
+
+use crate::{Result, Vec3};
+
+per_element! {
+    /// The dot product `x·y`. Both inputs get gradients.
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::*;
+    /// use gradiance::arithmetic::*;
+    /// let cpu = Device::cpu();
+    /// let x = cpu.upload(&[Vec3::new(1.0, 2.0, 3.0)], [1])?;
+    /// assert_eq!(Dot::new(DotInputs { x: x.view(), y: x.view() }).forward()?.item()?, 14.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct Dot as "dot" -> value: f32;
+    inputs DotInputs {
+        /// The first vector.
+        x: Vec3,
+        /// The second vector.
+        y: Vec3,
+    }
+    grads DotGrads { x: Vec3, y: Vec3 }
+}
+
+impl Dot<'_> {
+    fn map(&self) -> Result<kernels::Dot> {
+        Ok(kernels::Dot)
+    }
+}
+
+per_element! {
+    /// `x / |x|`, or zero with zero gradient for `|x| < 1e-18`. `x` gets a gradient.
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::*;
+    /// use gradiance::arithmetic::*;
+    /// let cpu = Device::cpu();
+    /// let x = cpu.upload(&[4.0 * Vec3::Y, Vec3::ZERO], [2])?;
+    /// assert_eq!(Normalize::new(NormalizeInputs { x: x.view() }).forward()?.to_vec()?, [Vec3::Y, Vec3::ZERO]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct Normalize as "normalize" -> value: Vec3;
+    inputs NormalizeInputs {
+        /// The vector.
+        x: Vec3,
+    }
+    grads NormalizeGrads { x: Vec3 }
+}
+
+impl Normalize<'_> {
+    fn map(&self) -> Result<kernels::Normalize> {
+        Ok(kernels::Normalize)
+    }
+}

@@ -1,0 +1,183 @@
+//! Running per-element maps: broadcasting and checking their arguments.
+
+use gradiance_kernels::buffer::Write;
+use gradiance_kernels::kernel::Entry;
+use gradiance_kernels::map::{Adjoint, Backward, MAX_INPUTS, MAX_OUTPUTS, Map, MapKernel, Values};
+use gradiance_kernels::runtime::Identity;
+
+use super::plan::{Plan, Signature};
+use super::{Call, require_shape};
+use crate::tensor::{Kind, MAX_RANK, RawView};
+use crate::{Device, Element, Error, Float, Grad, Result, Shape, View, ViewMut};
+
+/// One named input or output of a map, which may be absent.
+#[derive(Clone, Copy)]
+pub(crate) struct Arg<'a> {
+    pub(super) name: &'static str,
+    pub(super) view: Option<RawView<'a>>,
+    /// `Skip` for an input. Anything else means that the view came from an exclusive borrow.
+    pub(super) write: Write,
+}
+
+impl<'a> Arg<'a> {
+    pub const ABSENT: Self = Self { name: "", view: None, write: Write::Skip };
+
+    pub fn input<T: Element>(name: &'static str, view: View<'a, T>) -> Self {
+        Self::optional(name, Some(view))
+    }
+
+    /// An input that reads as zeros if it is missing.
+    pub fn optional<T: Element>(name: &'static str, view: Option<View<'a, T>>) -> Self {
+        Self { name, view: view.map(|view| view.raw), write: Write::Skip }
+    }
+
+    pub fn output<T: Element>(name: &'static str, view: Option<ViewMut<'a, T>>) -> Self {
+        Self { name, view: view.map(|view| view.raw), write: Write::Set }
+    }
+
+    /// `name` is `grads.` and the name of its input.
+    pub fn grad<T: Float>(name: &'static str, grad: Option<Grad<'a, T>>) -> Self {
+        grad.map_or(Self::ABSENT, |grad| Self::raw(name, grad.target.raw, grad.write()))
+    }
+
+    /// Unless `write` is `Skip`, the view must come from an exclusive borrow.
+    pub fn raw(name: &'static str, view: RawView<'a>, write: Write) -> Self {
+        Self { name, view: Some(view), write }
+    }
+}
+
+fn present<'s, 'a>(args: &'s [Arg<'a>]) -> impl Iterator<Item = (&'static str, &'s RawView<'a>)> {
+    args.iter().filter_map(|arg| Some((arg.name, arg.view.as_ref()?)))
+}
+
+/// The device and the common shape of `inputs`, of which the first is present.
+pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a Device, Shape)> {
+    let (first_name, first) =
+        present(inputs).next().ok_or_else(|| Error::argument(op, "inputs", "absent", "at least one"))?;
+    let (call, rank) = (Call::new(op, first.device), first.shape().len());
+    let mut common = [(1, first_name); MAX_RANK];
+    for (name, view) in present(inputs) {
+        let shape = view.shape();
+        call.check(name, view, &shape)?;
+        require_shape(op, name, shape, shape.len() == rank, format_args!("{rank} axes, as `{first_name}` has"))?;
+        for (axis, (&size, (known, source))) in shape.iter().zip(&mut common).enumerate() {
+            if *known == 1 {
+                (*known, *source) = (size, name);
+            }
+            let expected = format_args!("size 1 or {known} (taken from `{source}`) along axis {axis}");
+            require_shape(op, name, shape, size == 1 || size == *known, expected)?;
+        }
+    }
+    Ok((first.device, Shape::new(op, &common.map(|(size, _)| size)[..rank])?))
+}
+
+/// Checks that each of `args` can be repeated to, or summed from, `shape`.
+fn check_repeats(call: &Call<'_>, args: &[Arg<'_>], shape: Shape) -> Result<()> {
+    present(args).try_for_each(|(name, view)| {
+        let own = view.shape();
+        call.check(name, view, &own)?;
+        let fits =
+            own.len() == shape.len() && own.iter().zip(shape.iter()).all(|(&own, &size)| own == 1 || own == size);
+        require_shape(call.op, name, own, fits, format_args!("{shape:?}, or 1 in place of any of those sizes"))
+    })
+}
+
+/// Applies `map` to the broadcast inputs. The outputs have the common shape.
+pub(crate) fn forward<M: Map>(op: &'static str, map: M, inputs: &[Arg<'_>], outputs: &[Arg<'_>]) -> Result<()>
+where
+    MapKernel<M>: Entry,
+{
+    let (device, shape) = broadcast(op, inputs)?;
+    let call = Call::new(op, device);
+    present(outputs).try_for_each(|(name, view)| call.check(name, view, &shape))?;
+    run(call, map, shape, inputs, outputs)
+}
+
+/// Like [`forward`], but each output is summed over the axes along which it has size 1.
+pub(crate) fn forward_summed<M: Map>(op: &'static str, map: M, inputs: &[Arg<'_>], outputs: &[Arg<'_>]) -> Result<()>
+where
+    MapKernel<M>: Entry,
+{
+    let (device, shape) = broadcast(op, inputs)?;
+    let call = Call::new(op, device);
+    check_repeats(&call, outputs, shape)?;
+    run(call, map, shape, inputs, outputs)
+}
+
+/// Like [`forward`], but the inputs are repeated to the shape of the one output. An input may be that very view.
+pub(crate) fn onto<M: Map>(op: &'static str, map: M, inputs: &[Arg<'_>], output: &[Arg<'_>; 1]) -> Result<()>
+where
+    MapKernel<M>: Entry,
+{
+    let (device, shape) = broadcast(op, output)?;
+    let call = Call::new(op, device);
+    check_repeats(&call, inputs, shape)?;
+    run(call, map, shape, inputs, output)
+}
+
+/// The backward pass of [`forward`]. Each of `grads` goes to the input that it names.
+pub(crate) fn backward<M: Adjoint>(
+    op: &'static str,
+    map: M,
+    inputs: &[Arg<'_>],
+    upstream: &[Arg<'_>],
+    grads: &[Arg<'_>],
+) -> Result<()>
+where
+    MapKernel<Backward<M>>: Entry,
+{
+    let (device, shape) = broadcast(op, inputs)?;
+    let call = Call::new(op, device);
+    present(upstream).try_for_each(|(name, view)| call.check(name, view, &shape))?;
+    let mut outputs = [Arg::ABSENT; MAX_OUTPUTS];
+    match_grads(&call, inputs, grads, &mut outputs)?;
+    let mut operands = [Arg::ABSENT; MAX_INPUTS];
+    operands.iter_mut().zip(inputs.iter().chain(upstream)).for_each(|(slot, arg)| *slot = *arg);
+    run(call, Backward(map), shape, &operands[..inputs.len() + upstream.len()], &outputs[..inputs.len()])
+}
+
+/// The checks of [`backward`], for an operator that then takes another way.
+pub(crate) fn check_grads(op: &'static str, inputs: &[Arg<'_>], grads: &[Arg<'_>]) -> Result<()> {
+    match_grads(&Call::new(op, broadcast(op, inputs)?.0), inputs, grads, &mut [Arg::ABSENT; MAX_OUTPUTS])
+}
+
+fn match_grads<'a>(call: &Call<'_>, inputs: &[Arg<'_>], grads: &[Arg<'a>], outputs: &mut [Arg<'a>]) -> Result<()> {
+    for (input, output) in inputs.iter().zip(outputs) {
+        let Some(grad) = grads.iter().find(|grad| grad.name.strip_prefix("grads.") == Some(input.name)) else {
+            continue;
+        };
+        match (&grad.view, &input.view) {
+            (Some(target), Some(input)) => call.check_grad(grad.name, target, &input.shape())?,
+            _ => return Err(Error::argument(call.op, grad.name, format_args!("asked for"), "that input to be given")),
+        }
+        *output = *grad;
+    }
+    Ok(())
+}
+
+/// Copies or adds between views of one shape and element, converting storage.
+///
+/// # Safety
+/// `target` must be writable, and not overlap `source`.
+pub(crate) unsafe fn copy(source: RawView<'_>, target: RawView<'_>, write: Write) -> Result<()> {
+    let (call, shape) = (Call::new("copy", target.device), target.shape());
+    let (inputs, outputs) = ([Arg::raw("source", source, Write::Skip)], [Arg::raw("target", target, write)]);
+    if source.kind == Kind::U8 {
+        run(call, Identity::<u8>::default(), shape, &inputs, &outputs)
+    } else {
+        run(call, Identity::<f32>::default(), shape, &inputs, &outputs)
+    }
+}
+
+/// Every argument has been checked: it is on the device, and each of its sizes is 1 or that of `shape`.
+fn run<'a, M: Map>(mut call: Call<'a>, map: M, shape: Shape, inputs: &[Arg<'a>], outputs: &[Arg<'a>]) -> Result<()>
+where
+    MapKernel<M>: Entry,
+{
+    debug_assert_eq!((inputs.len(), outputs.len()), (M::In::OPERANDS, M::Out::OPERANDS));
+    let on_scalars = M::In::LANES == M::In::OPERANDS && M::Out::LANES == M::Out::OPERANDS;
+    let plan = Plan::new(&mut call, Signature { items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
+    // SAFETY: the plan's operands cover their views and no more; outputs come from exclusive borrows.
+    plan.launches(&mut |tiling, inputs, outputs| unsafe { call.launch(&MapKernel { tiling, inputs, outputs, map }) })?;
+    call.finish()
+}

@@ -1,0 +1,28 @@
+use gradiance_kernels::buffer::Write;
+
+use crate::{Float, ViewMut};
+
+/// Where a gradient goes: an f32 tensor or view with the shape of the input that it belongs to.
+///
+/// An input that was broadcast gets the sum over the repeats.
+#[derive(Debug)]
+pub struct Grad<'a, T: Float> {
+    pub(crate) target: ViewMut<'a, T>,
+    adds: bool,
+}
+
+impl<'a, T: Float> Grad<'a, T> {
+    /// Overwrites `target` with the gradient.
+    pub fn set(target: impl Into<ViewMut<'a, T>>) -> Self {
+        Self { target: target.into(), adds: false }
+    }
+
+    /// Adds the gradient to `target`.
+    pub fn add(target: impl Into<ViewMut<'a, T>>) -> Self {
+        Self { target: target.into(), adds: true }
+    }
+
+    pub(crate) fn write(&self) -> Write {
+        if self.adds { Write::Add } else { Write::Set }
+    }
+}

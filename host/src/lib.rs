@@ -1,0 +1,21 @@
+#![doc = include_str!("../../README.md")]
+
+#[macro_use]
+mod operator;
+
+mod call;
+mod device;
+mod error;
+mod grad;
+mod tensor;
+
+pub mod arithmetic;
+pub mod optim;
+pub mod shading;
+
+pub use device::{Device, Graph};
+pub use error::{Error, Result};
+pub use glam;
+pub use glam::{Mat4, Vec2, Vec3, Vec4};
+pub use grad::Grad;
+pub use tensor::{Element, Float, HostElement, Scalar, Shape, Storage, Tensor, Triangle, View, ViewMut};

@@ -1,0 +1,182 @@
+//! Macros that give every operator the same public shape.
+
+/// Declares an operator: its struct, `new`, a setter for each option, and one for each optional input.
+macro_rules! operator {
+    (
+        $(#[$doc:meta])*
+        pub struct $name:ident $(<$element:ident>)? ($inputs:ty) as $op:literal;
+        $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty,)* })?
+        $(options { $($(#[$option_doc:meta])* $option:ident: $option_type:ty = $default:expr,)* })?
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        #[must_use = "an operator does nothing until one of its passes is called"]
+        pub struct $name<'a $(, $element: $crate::Float)?> {
+            inputs: $inputs,
+            $($($optional: Option<$optional_type>,)*)?
+            $($($option: $option_type,)*)?
+        }
+
+        impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
+            const OP: &'static str = $op;
+
+            /// The operator on these inputs, with its options at their defaults. Each pass checks them.
+            pub fn new(inputs: $inputs) -> Self {
+                Self { inputs, $($($optional: None,)*)? $($($option: $default,)*)? }
+            }
+
+            $($(
+                $(#[$optional_doc])*
+                pub fn $optional(mut self, $optional: $optional_type) -> Self {
+                    self.$optional = Some($optional);
+                    self
+                }
+            )*)?
+
+            $($(
+                $(#[$option_doc])*
+                #[doc = concat!("\n\nDefault: `", stringify!($default), "`.")]
+                pub fn $option(mut self, $option: $option_type) -> Self {
+                    self.$option = $option;
+                    self
+                }
+            )*)?
+        }
+    };
+}
+
+/// Declares a struct of optional borrows, each with a setter.
+macro_rules! optional_fields {
+    ($doc:expr, $name:ident $(<$element:ident>)? { $($field_doc:expr, $field:ident: $type:ty,)* }) => {
+        #[doc = $doc]
+        #[derive(Debug, Default)]
+        #[non_exhaustive]
+        pub struct $name<'a $(, $element: $crate::Float)?> {
+            $(pub(crate) $field: Option<$type>,)*
+        }
+
+        impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
+            $(
+                #[doc = $field_doc]
+                #[must_use]
+                pub fn $field(mut self, $field: $type) -> Self {
+                    self.$field = Some($field);
+                    self
+                }
+            )*
+        }
+    };
+}
+
+/// Declares the gradients that an operator's backward pass can be asked for.
+macro_rules! grads {
+    ($name:ident $(<$element:ident>)? for $operator:ident { $($field:ident: $type:ty),* $(,)? }) => {
+        optional_fields!(
+            concat!("The gradients wanted from [`", stringify!($operator), "::backward`]; none by default."),
+            $name $(<$element>)? {
+                $(concat!("Asks for the gradient of `", stringify!($field), "`."), $field: $crate::Grad<'a, $type>,)*
+            }
+        );
+    };
+}
+
+/// Declares the upstream gradients of an operator with several outputs.
+#[allow(unused_macros)]
+macro_rules! upstream {
+    ($name:ident for $operator:ident { $($field:ident: $type:ty),* $(,)? }) => {
+        optional_fields!(
+            concat!("The upstream gradients for [`", stringify!($operator), "::backward`]. Those left out are zero."),
+            $name { $(concat!("Gives the gradient of `", stringify!($field), "`."), $field: $crate::View<'a, $type>,)* }
+        );
+    };
+}
+
+/// Declares the outputs of an operator that has several: tensors for `forward`, and targets for `forward_into`.
+#[allow(unused_macros)]
+macro_rules! outputs {
+    ($name:ident, $targets:ident for $operator:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+        #[doc = concat!("What [`", stringify!($operator), "::forward`] returns.")]
+        #[derive(Debug)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$doc])* pub $field: $crate::Tensor<$type>,)*
+        }
+
+        impl $name {
+            /// All of these tensors as targets, to fill them again.
+            pub fn targets(&mut self) -> $targets<'_> {
+                $targets { $($field: Some(self.$field.view_mut()),)* }
+            }
+        }
+
+        optional_fields!(
+            concat!("Where [`", stringify!($operator), "::forward_into`] writes. Outputs left out are dropped."),
+            $targets { $(concat!("Asks for `", stringify!($field), "`."), $field: $crate::ViewMut<'a, $type>,)* }
+        );
+    };
+}
+
+/// Declares a per-element operator with one output. It needs `fn map(&self) -> Result<impl Adjoint>`, a map that
+/// takes the inputs, then the optional inputs, in the order given here.
+macro_rules! per_element {
+    (
+        $(#[$doc:meta])*
+        pub struct $name:ident $(<$element:ident>)? as $op:literal -> $output:ident: $output_type:ty;
+        inputs $inputs:ident { $($(#[$input_doc:meta])* $input:ident: $input_type:ty,)* }
+        $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty,)* })?
+        $(options { $($options:tt)* })?
+        grads $grads:ident { $($grad:ident: $grad_type:ty),* $(,)? }
+    ) => {
+        operator! {
+            $(#[$doc])*
+            ///
+            /// # Shapes
+            /// The inputs have one rank, and each may have size 1 along any axis, to be repeated along it. The output
+            /// has the common shape. Any view will do, in f32 or bf16.
+            ///
+            /// # Errors
+            /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if
+            /// devices differ, [`Error::Argument`](crate::Error::Argument) for an option out of its range or a gradient
+            /// target in bf16.
+            pub struct $name $(<$element>)? ($inputs<'a $(, $element)?>) as $op;
+            $(optional { $($(#[$optional_doc])* $optional: $crate::View<'a, $optional_type>,)* })?
+            $(options { $($options)* })?
+        }
+
+        #[doc = concat!("What [`", stringify!($name), "`] reads.")]
+        #[derive(Clone, Copy, Debug)]
+        pub struct $inputs<'a $(, $element: $crate::Float)?> {
+            $($(#[$input_doc])* pub $input: $crate::View<'a, $input_type>,)*
+        }
+
+        grads!($grads $(<$element>)? for $name { $($grad: $grad_type),* });
+
+        impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
+            fn operands(&self) -> impl AsRef<[$crate::call::Arg<'a>]> {
+                [
+                    $($crate::call::Arg::input(stringify!($input), self.inputs.$input),)*
+                    $($($crate::call::Arg::optional(stringify!($optional), self.$optional),)*)?
+                ]
+            }
+
+            #[doc = concat!("Computes `", stringify!($output), "` into a new tensor.")]
+            pub fn forward(&self) -> $crate::Result<$crate::Tensor<$output_type>> {
+                let (device, shape) = $crate::call::map::broadcast(Self::OP, self.operands().as_ref())?;
+                device.produce(shape, |output| self.forward_into(output))
+            }
+
+            #[doc = concat!("Computes `", stringify!($output), "` into an existing view.")]
+            pub fn forward_into(&self, $output: $crate::ViewMut<'_, $output_type>) -> $crate::Result<()> {
+                let outputs = [$crate::call::Arg::output(stringify!($output), Some($output))];
+                $crate::call::map::forward(Self::OP, self.map()?, self.operands().as_ref(), &outputs)
+            }
+
+            #[doc = concat!("Turns `upstream`, the gradient of `", stringify!($output), "`, into those asked for.")]
+            pub fn backward(&self, upstream: $crate::View<'_, $output_type>, grads: $grads<'_ $(, $element)?>) -> $crate::Result<()> {
+                let upstream = [$crate::call::Arg::input("upstream", upstream)];
+                let grads = [$($crate::call::Arg::grad(concat!("grads.", stringify!($grad)), grads.$grad),)*];
+                $crate::call::map::backward(Self::OP, self.map()?, self.operands().as_ref(), &upstream, &grads)
+            }
+        }
+    };
+}

@@ -1,0 +1,144 @@
+use gradiance_kernels::shading as kernels;
+
+use crate::call::{Arg, map, require_shape};
+use crate::tensor::MAX_RANK;
+use crate::{Float, Result, Shape, Tensor, View, ViewMut};
+
+/// How [`ImageLoss`] compares two tone-mapped values `p` and `q`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Metric {
+    /// `|p − q|`.
+    L1,
+    /// `(p − q)²`.
+    Mse,
+    /// `|p − q| / (p + q + 0.01)`.
+    Smape,
+    /// `(p − q)² / (p² + q² + 0.1)`.
+    RelMse,
+}
+
+/// What [`ImageLoss`] applies to both images first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tonemap {
+    /// Nothing.
+    None,
+    /// The sRGB curve of `y = ln(1 + x)`: `1.055 y^(1/2.4) − 0.055` if `y > 0.0031308`, else `12.92 y`.
+    LogSrgb,
+}
+
+/// What [`ImageLoss`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct ImageLossInputs<'a, T: Float> {
+    /// The rendered image.
+    pub image: View<'a, T>,
+    /// The image to match.
+    pub target: View<'a, T>,
+}
+
+operator! {
+    /// The mean, over every float of two HDR images, of a [`Metric`] between their tone-mapped values.
+    ///
+    /// ```text
+    /// loss = mean(metric(T(clamp(image, 0, 65535)), T(clamp(target, 0, 65535))))
+    /// ```
+    ///
+    /// Both images get gradients, through the metric's denominator too. **A value of exactly 0, or below, gets none**,
+    /// because of the clamp: start a fit from grey rather than black. The loss of empty images is 0.
+    ///
+    /// # Shapes
+    /// The images have one rank, and either may have size 1 along any axis, to be repeated along it. The loss has shape
+    /// `[1]` and stays on the device.
+    ///
+    /// # Errors
+    /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
+    /// differ.
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::*;
+    /// use gradiance::shading::*;
+    /// let cpu = Device::cpu();
+    /// let (image, target) = (cpu.upload(&[3.0, 1.0], [2])?, cpu.upload(&[1.0, 1.0], [2])?);
+    /// let op = ImageLoss::new(ImageLossInputs { image: image.view(), target: target.view() }).metric(Metric::Mse);
+    /// assert_eq!(op.forward()?.item()?, 2.0);
+    /// let (one, mut d_image) = (cpu.full(1.0, [1])?, cpu.zeros([2])?);
+    /// op.backward(one.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
+    /// assert_eq!(d_image.to_vec()?, [2.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct ImageLoss<T>(ImageLossInputs<'a, T>) as "image_loss";
+    options {
+        /// The comparison.
+        metric: Metric = Metric::L1,
+        /// The tone map.
+        tonemap: Tonemap = Tonemap::None,
+    }
+}
+
+grads!(ImageLossGrads<T> for ImageLoss { image: T, target: T });
+
+/// What a pass needs, without the element type, so that its kernels are compiled once and in this crate.
+struct Terms<'a> {
+    images: [Arg<'a>; 2],
+    shape: Shape,
+    metric: Metric,
+    scale: f32,
+    log_srgb: bool,
+}
+
+/// Calls `map::$run` with the metric's own kernel.
+macro_rules! with_kernel {
+    ($terms:ident, $run:ident($($argument:expr),*)) => {
+        with_kernel!($terms, $run, ($($argument),*), L1 = L1, Mse = MSE, Smape = SMAPE, RelMse = RELMSE)
+    };
+    ($terms:ident, $run:ident, $arguments:tt, $($metric:ident = $kernel:ident),*) => {
+        match $terms.metric {
+            $(Metric::$metric => with_kernel!(@call $terms, $run, $kernel, $arguments),)*
+        }
+    };
+    (@call $terms:ident, $run:ident, $kernel:ident, ($($argument:expr),*)) => {{
+        let kernel = kernels::ImageLoss::<{ kernels::Metric::$kernel }> { scale: $terms.scale, log_srgb: $terms.log_srgb };
+        map::$run("image_loss", kernel, &$terms.images, $($argument),*)
+    }};
+}
+
+impl Terms<'_> {
+    fn forward(&self, loss: ViewMut<'_, f32>) -> Result<()> {
+        require_shape("image_loss", "loss", loss.shape(), loss.shape() == [1], "[1]")?;
+        let outputs = [Arg::output("loss", Some(loss.reshape(&[1; MAX_RANK][..self.shape.len()])?))];
+        with_kernel!(self, forward_summed(&outputs))
+    }
+
+    fn backward(&self, upstream: View<'_, f32>, grads: &[Arg<'_>]) -> Result<()> {
+        require_shape("image_loss", "upstream", upstream.shape(), upstream.shape() == [1], "[1]")?;
+        let upstream = [Arg::input("upstream", upstream.reshape([])?.broadcast(self.shape)?)];
+        with_kernel!(self, backward(&upstream, grads))
+    }
+}
+
+impl<'a, T: Float> ImageLoss<'a, T> {
+    fn terms(&self) -> Result<Terms<'a>> {
+        let images = [Arg::input("image", self.inputs.image), Arg::input("target", self.inputs.target)];
+        let (_, shape) = map::broadcast(Self::OP, &images)?;
+        let scale = 1.0 / (shape.count() * T::WIDTH).max(1) as f32;
+        Ok(Terms { images, shape, metric: self.metric, scale, log_srgb: self.tonemap == Tonemap::LogSrgb })
+    }
+
+    /// Computes the loss into a new tensor.
+    pub fn forward(&self) -> Result<Tensor<f32>> {
+        self.inputs.image.device().produce([1], |loss| self.forward_into(loss))
+    }
+
+    /// Computes the loss into an existing view.
+    pub fn forward_into(&self, loss: ViewMut<'_, f32>) -> Result<()> {
+        self.terms()?.forward(loss)
+    }
+
+    /// Turns `upstream`, the gradient of the loss and usually a 1, into those asked for.
+    pub fn backward(&self, upstream: View<'_, f32>, grads: ImageLossGrads<'_, T>) -> Result<()> {
+        self.terms()?
+            .backward(upstream, &[Arg::grad("grads.image", grads.image), Arg::grad("grads.target", grads.target)])
+    }
+}

@@ -1,0 +1,26 @@
+//! Shading normals, BSDF terms, HDR image losses and 4×4 transforms.
+//!
+//! Directions point away from the surface, and nothing is normalised unless a formula shows it. In the formulas,
+//! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x| < 1e-18`; `ε = 1e-4`; and `sat(c) = clamp(c, ε, 1 − ε)`.
+//! A clamp passes a gradient strictly inside its range only.
+//!
+//! The family follows Munkberg et al., "Extracting Triangular 3D Models, Materials, and Lighting From Images",
+//! CVPR 2022.
+
+mod diffuse;
+mod fresnel;
+mod ggx;
+mod image_loss;
+mod normal;
+mod pbr_bsdf;
+mod pbr_specular;
+mod transform;
+
+pub use diffuse::*;
+pub use fresnel::*;
+pub use ggx::*;
+pub use image_loss::*;
+pub use normal::*;
+pub use pbr_bsdf::*;
+pub use pbr_specular::*;
+pub use transform::*;

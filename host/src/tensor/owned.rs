@@ -1,0 +1,153 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::element::Kind;
+use super::raw::{RawView, shape_of_slice};
+use crate::device::Buffer;
+use crate::{Device, Element, Float, HostElement, Result, Scalar, Shape, Storage, View, ViewMut};
+
+/// A dense, row-major array of `T` that owns its memory on a [`Device`].
+///
+/// Operators take its [`View`] and its [`ViewMut`]. It may be dropped while work on it is still queued.
+pub struct Tensor<T: Element> {
+    buffer: Buffer,
+    shape: Shape,
+    kind: Kind,
+    element: PhantomData<T>,
+}
+
+impl Device {
+    /// Copies `data`, in row-major order, into a new tensor. The slice has been read when this returns.
+    pub fn upload<H: HostElement>(&self, data: &[H], shape: impl AsRef<[usize]>) -> Result<Tensor<H::Element>> {
+        self.produce(shape_of_slice("upload", data.len(), shape.as_ref())?, |mut tensor| tensor.upload(data))
+    }
+
+    /// A new tensor of zeros.
+    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.full(T::zeroed(), shape)
+    }
+
+    /// A new tensor with `value` in every element.
+    pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.produce(shape, |mut tensor| tensor.fill(value))
+    }
+
+    /// A new tensor with unspecified contents, for the caller to overwrite: it spares the pass that
+    /// [`Device::zeros`] makes.
+    ///
+    /// # Safety
+    /// Every element must be written before it is read, as `forward_into` and [`Grad::set`](crate::Grad::set) do.
+    pub unsafe fn uninit<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        self.unwritten(shape)
+    }
+
+    /// A new tensor, all of which `write` must fill.
+    pub(crate) fn produce<T: Element>(
+        &self,
+        shape: impl AsRef<[usize]>,
+        write: impl FnOnce(ViewMut<'_, T>) -> Result<()>,
+    ) -> Result<Tensor<T>> {
+        let mut tensor = self.unwritten(shape)?;
+        write(tensor.view_mut())?;
+        Ok(tensor)
+    }
+
+    /// A new tensor, which must not leave the crate until all of it is written.
+    pub(crate) fn unwritten<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        Tensor::unwritten(self, Shape::new("tensor", shape.as_ref())?, T::KIND)
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    pub(super) fn unwritten(device: &Device, shape: Shape, kind: Kind) -> Result<Self> {
+        Ok(Self {
+            buffer: device.allocate(shape.count() * T::WIDTH * kind.bytes())?,
+            shape,
+            kind,
+            element: PhantomData,
+        })
+    }
+
+    fn raw(&self) -> RawView<'_> {
+        RawView::dense(self.device(), self.buffer.start(), self.kind, self.shape, T::WIDTH)
+    }
+
+    fn retyped<U: Element>(self, shape: Shape) -> Tensor<U> {
+        Tensor { buffer: self.buffer, shape, kind: self.kind, element: PhantomData }
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        self.buffer.device()
+    }
+
+    /// The sizes of its axes.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// Borrows it to read.
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.raw())
+    }
+
+    /// Borrows it to write.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::new(self.raw())
+    }
+
+    /// Downloads the elements in row-major order, waiting for the work queued so far.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.view().to_vec()
+    }
+
+    /// Downloads the only element, such as a loss.
+    pub fn item(&self) -> Result<T> {
+        self.view().item()
+    }
+
+    /// The same elements under another shape.
+    pub fn into_shape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let shape = self.view().reshape(shape)?.shape();
+        Ok(self.retyped(shape))
+    }
+
+    /// The same memory as scalars: see [`View::scalars`].
+    pub fn into_scalars(self) -> Result<Tensor<T::Scalar>> {
+        let shape = self.view().scalars()?.shape();
+        Ok(self.retyped(shape))
+    }
+}
+
+impl<S: Scalar> Tensor<S> {
+    /// The same memory as larger elements: see [`View::elements`].
+    pub fn into_elements<T: Element<Scalar = S>>(self) -> Result<Tensor<T>> {
+        let shape = self.view().elements::<T>()?.shape();
+        Ok(self.retyped(shape))
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// The precision in which it keeps its floats.
+    pub fn storage(&self) -> Storage {
+        self.kind.storage()
+    }
+}
+
+impl<'a, T: Element> From<&'a Tensor<T>> for View<'a, T> {
+    fn from(tensor: &'a Tensor<T>) -> Self {
+        tensor.view()
+    }
+}
+
+impl<'a, T: Element> From<&'a mut Tensor<T>> for ViewMut<'a, T> {
+    fn from(tensor: &'a mut Tensor<T>) -> Self {
+        tensor.view_mut()
+    }
+}
+
+impl<T: Element> fmt::Debug for Tensor<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.raw().describe("Tensor", formatter)
+    }
+}

@@ -1,0 +1,105 @@
+//! Global loads and stores with the address space and the width spelt out, which rustc would leave generic and narrow.
+//!
+//! `T` is a plain value of 1, 2, 4, 8 or 16 bytes, moved in one access, so its address must be aligned to its size.
+//! CPU schedules may use any size and alignment.
+
+#[cfg(target_os = "cuda")]
+use core::{arch::asm, mem::transmute_copy};
+
+use super::per_target;
+
+#[cfg(target_os = "cuda")]
+macro_rules! load_sized {
+    ($instruction:literal, $address:expr, $($option:ident),*) => {{
+        let mut words = [0u32; 4];
+        match size_of::<T>() {
+            1 => asm!(concat!($instruction, ".u8 {}, [{}];"), out(reg32) words[0], in(reg64) $address, options($($option),*)),
+            2 => asm!(concat!($instruction, ".u16 {}, [{}];"), out(reg32) words[0], in(reg64) $address, options($($option),*)),
+            4 => asm!(concat!($instruction, ".b32 {}, [{}];"), out(reg32) words[0], in(reg64) $address, options($($option),*)),
+            8 => asm!(concat!($instruction, ".v2.b32 {{{}, {}}}, [{}];"),
+                out(reg32) words[0], out(reg32) words[1], in(reg64) $address, options($($option),*)),
+            _ => asm!(concat!($instruction, ".v4.b32 {{{}, {}, {}, {}}}, [{}];"),
+                out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3], in(reg64) $address,
+                options($($option),*)),
+        }
+        transmute_copy(&words)
+    }};
+}
+
+#[inline(always)]
+fn check_access<T>(address: *const T) {
+    const { assert!(cfg!(not(target_os = "cuda")) || size_of::<T>().is_power_of_two() && size_of::<T>() <= 16) };
+    // The CPU tolerates what the GPU would fault on, so only emulated kernels are held to it.
+    #[cfg(all(feature = "emulator", not(target_os = "cuda")))]
+    assert!(address.addr().is_multiple_of(size_of::<T>()) || !super::emulator::is_running(), "misaligned access");
+    let _ = address;
+}
+
+/// Reads memory that no thread writes during the kernel. The compiler may move, merge or drop the load.
+///
+/// # Safety
+/// `address` must be readable and aligned to the size of `T`.
+#[inline(always)]
+pub unsafe fn load_constant<T: Copy>(address: *const T) -> T {
+    check_access(address);
+    // SAFETY: the caller's contract.
+    unsafe {
+        per_target!(ptx: load_sized!("ld.global.nc", address, pure, readonly, nostack), host: address.read_unaligned())
+    }
+}
+
+/// Reads memory, in program order with this thread's other such accesses.
+///
+/// # Safety
+/// `address` must be readable and aligned to the size of `T`.
+#[inline(always)]
+pub unsafe fn load<T: Copy>(address: *const T) -> T {
+    check_access(address);
+    // SAFETY: the caller's contract.
+    unsafe { per_target!(ptx: load_sized!("ld.global", address, readonly, nostack), host: address.read_unaligned()) }
+}
+
+/// Reads 16 bits into the low half of a word, with no instruction after the load that would wait for it.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+pub unsafe fn load_half_word(address: *const u16) -> u32 {
+    // SAFETY: the caller's contract.
+    unsafe {
+        per_target!(
+            ptx: {
+                let word;
+                asm!("ld.global.u16 {}, [{}];", out(reg32) word, in(reg64) address, options(readonly, nostack));
+                word
+            },
+            host: u32::from(load(address)),
+        )
+    }
+}
+
+/// # Safety
+/// `address` must be writable, aligned to the size of `T`, and touched by no other thread.
+#[inline(always)]
+pub unsafe fn store<T: Copy>(address: *mut T, value: T) {
+    check_access(address);
+    // SAFETY: the caller's contract; `words` is at least as large as `T`.
+    unsafe {
+        per_target!(
+            ptx: {
+                let mut words = [0u32; 4];
+                words.as_mut_ptr().cast::<T>().write_unaligned(value);
+                let [x, y, z, w] = words;
+                match size_of::<T>() {
+                    1 => asm!("st.global.u8 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
+                    2 => asm!("st.global.u16 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
+                    4 => asm!("st.global.b32 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
+                    8 => asm!("st.global.v2.b32 [{}], {{{}, {}}};", in(reg64) address, in(reg32) x, in(reg32) y, options(nostack)),
+                    _ => asm!("st.global.v4.b32 [{}], {{{}, {}, {}, {}}};",
+                        in(reg64) address, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, options(nostack)),
+                }
+            },
+            host: address.write_unaligned(value),
+        )
+    }
+}

@@ -1,0 +1,228 @@
+//! The GPU driver. A thread issues all loads of its items, then computes, then stores.
+//!
+//! Neighbouring threads take neighbouring items, so accesses coalesce at any alignment and no size is special.
+
+use super::value::{MAX_LANES, MAX_ROWS, Visitor};
+use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Value, Values};
+use crate::buffer::{Write, add_exclusive};
+use crate::gpu::{block, memory, thread, warp};
+use crate::math::float;
+
+const MAX_ITEMS: usize = 8;
+
+/// `[lane][item]`. Every index is a constant once loops are unrolled, so the used part lives in registers.
+type Rows = [[u32; MAX_ITEMS]; MAX_ROWS];
+
+/// What a thread works on.
+struct Share {
+    chunk: Chunk,
+    /// Its place in the group, whose size is `1 << group_shift`.
+    member: u32,
+    group_shift: u32,
+    items: usize,
+    /// The chunk's length, or 0 in a group past the last chunk.
+    live_len: u32,
+}
+
+impl Share {
+    #[inline(always)]
+    fn position(&self, item: usize) -> u32 {
+        ((item as u32) << self.group_shift) + self.member
+    }
+}
+
+#[inline(always)]
+pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
+    const { assert!(M::ITEMS <= MAX_ITEMS && M::In::LANES <= MAX_ROWS && M::Out::LANES <= MAX_ROWS) };
+    let (tiling, index) = (&kernel.tiling, thread::thread_idx());
+    let group_shift = tiling.group_shift;
+    let number = thread::block_idx() * (THREADS >> group_shift) + (index >> group_shift);
+    let chunk = tiling.chunk(number.min(tiling.chunks - 1));
+    let live_len = if number < tiling.chunks { chunk.len } else { 0 };
+    let share = Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items: M::ITEMS, live_len };
+
+    let mut inputs = [[0; MAX_ITEMS]; MAX_ROWS];
+    M::In::visit(&mut Load { operands: &kernel.inputs, share: &share, rows: &mut inputs }, 0, 0);
+    M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
+    let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
+    super::apply_all(&kernel.map, &inputs, &mut outputs, M::ITEMS);
+    M::Out::visit(&mut Store { operands: &kernel.outputs, share: &share, rows: &outputs }, 0, 0);
+}
+
+/// Only [`run`] builds the visitors, so its contract covers their accesses.
+struct Load<'a> {
+    operands: &'a [Operand],
+    share: &'a Share,
+    rows: &'a mut Rows,
+}
+
+impl Visitor for Load<'_> {
+    #[inline(always)]
+    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+        let (operand, share) = (&self.operands[operand], self.share);
+        let start = operand.locate(&share.chunk, false);
+        // Items past the end read the last one, which spares a branch around each load.
+        let address =
+            |item| start.wrapping_add(share.position(item).min(share.chunk.len - 1) as usize * operand.step as usize);
+        let rows = &mut self.rows[first_lane..];
+        // SAFETY: every address is that of an item of the chunk, and `access` says what lies there.
+        unsafe {
+            if operand.access == Access::Absent {
+            } else if V::SCALAR_BYTES == 1 {
+                for item in 0..share.items {
+                    rows[0][item] = memory::load::<u8>(address(item)).into();
+                }
+            } else if operand.access == Access::Bf16 {
+                for item in 0..share.items {
+                    for lane in 0..V::WIDTH {
+                        rows[lane][item] = memory::load_half_word(address(item).cast::<u16>().wrapping_add(lane));
+                    }
+                }
+            } else if V::WIDTH == 4 && operand.access == Access::Wide {
+                for item in 0..share.items {
+                    [rows[0][item], rows[1][item], rows[2][item], rows[3][item]] = memory::load(address(item).cast());
+                }
+            } else {
+                for item in 0..share.items {
+                    for lane in 0..V::WIDTH {
+                        rows[lane][item] = memory::load(address(item).cast::<u32>().wrapping_add(lane));
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct Widen<'a> {
+    operands: &'a [Operand],
+    items: usize,
+    rows: &'a mut Rows,
+}
+
+impl Visitor for Widen<'_> {
+    #[inline(always)]
+    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+        for lane in first_lane..first_lane + V::WIDTH {
+            for item in 0..self.items {
+                self.rows[lane][item] <<= self.operands[operand].widen;
+            }
+        }
+    }
+}
+
+struct Store<'a> {
+    operands: &'a [Operand],
+    share: &'a Share,
+    rows: &'a Rows,
+}
+
+impl Visitor for Store<'_> {
+    #[inline(always)]
+    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+        let (operand, share, rows) = (&self.operands[operand], self.share, &self.rows[first_lane..]);
+        // SAFETY: the operand covers the chunk as its `access` says, and that is the same in the whole grid.
+        unsafe {
+            if operand.access == Access::Absent {
+            } else if V::SCALAR_BYTES == 1 {
+                store_items::<V, u8>(operand, share, rows, |address, word| memory::store(address, word as u8));
+            } else if operand.access == Access::ChunkSum {
+                store_sum::<V>(operand, share, rows);
+            } else if operand.access == Access::Bf16 {
+                let narrow = |address, word| memory::store(address, float::to_bf16(f32::from_bits(word)));
+                store_items::<V, u16>(operand, share, rows, narrow);
+            } else if operand.write == Write::Add {
+                store_words::<V>(operand, share, rows, |address, word| {
+                    add_exclusive(address.cast(), [f32::from_bits(word)])
+                });
+            } else if V::WIDTH.is_multiple_of(2) && operand.access == Access::Wide {
+                store_wide::<V>(operand, share, rows);
+            } else {
+                store_words::<V>(operand, share, rows, |address, word| memory::store(address, word));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut u32, u32)) {
+    if V::WIDTH == 3 && operand.access == Access::Wide {
+        let start = operand.locate(&share.chunk, false).cast::<u32>();
+        for item in 0..share.items {
+            let first_word = (share.position(item) - warp::lane_id()) * 3 + warp::lane_id();
+            let words = warp::transpose3([rows[0][item], rows[1][item], rows[2][item]]);
+            for turn in 0..3 {
+                let word = first_word + turn as u32 * warp::SIZE;
+                if word < share.live_len * 3 {
+                    put(start.wrapping_add(word as usize), words[turn]);
+                }
+            }
+        }
+    } else {
+        store_items::<V, u32>(operand, share, rows, put);
+    }
+}
+
+#[inline(always)]
+fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut S, u32)) {
+    let start = operand.locate(&share.chunk, false);
+    for item in 0..share.items {
+        if share.position(item) < share.live_len {
+            let address = start.wrapping_add(share.position(item) as usize * operand.step as usize).cast::<S>();
+            for lane in 0..V::WIDTH {
+                put(address.wrapping_add(lane), rows[lane][item]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store_wide<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
+    let start = operand.locate(&share.chunk, false);
+    for item in 0..share.items {
+        if share.position(item) < share.live_len {
+            let address = start.wrapping_add(share.position(item) as usize * operand.step as usize);
+            // SAFETY: the item is this thread's, and `Access::Wide` promises its alignment.
+            unsafe {
+                if V::WIDTH == 4 {
+                    memory::store(address.cast(), [rows[0][item], rows[1][item], rows[2][item], rows[3][item]]);
+                } else {
+                    memory::store(address.cast(), [rows[0][item], rows[1][item]]);
+                }
+            }
+        }
+    }
+}
+
+/// The host makes a summing group a whole block, or at most a warp.
+#[inline(always)]
+unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
+    let target = operand.locate(&share.chunk, true).cast::<f32>();
+    let mut sums = [0.0; MAX_LANES];
+    for lane in 0..V::WIDTH {
+        for item in 0..share.items {
+            sums[lane] += if share.position(item) < share.live_len { f32::from_bits(rows[lane][item]) } else { 0.0 };
+        }
+    }
+    // SAFETY: the whole block is here, shared memory is sized for the sum, and the chunk's slot is this group's.
+    unsafe {
+        if 1 << share.group_shift == THREADS {
+            let total = block::sum(&sums[..V::WIDTH], THREADS);
+            if (share.member as usize) < V::WIDTH {
+                memory::store(target.wrapping_add(share.member as usize), total);
+            }
+            return;
+        }
+        let mut distance = 1 << share.group_shift >> 1;
+        while distance != 0 {
+            for lane in 0..V::WIDTH {
+                sums[lane] += warp::shuffle_xor(sums[lane], distance);
+            }
+            distance >>= 1;
+        }
+        if share.member == 0 && share.live_len != 0 {
+            for lane in 0..V::WIDTH {
+                memory::store(target.wrapping_add(lane), sums[lane]);
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Optimisers.
+
+mod adam;
+
+pub use adam::AdamStep;
+
+entries!("optim": adam_step = AdamStep);

@@ -1,0 +1,54 @@
+//! Kernels that the host's runtime needs whatever the operator: copies, sums and the timer's delay.
+
+mod sum_rows;
+
+pub use sum_rows::SumRows;
+
+use core::marker::PhantomData;
+
+use crate::accumulator::ResolveFixedPoint;
+use crate::gpu::thread;
+use crate::kernel::ItemKernel;
+use crate::map::{Map, MapKernel, Value};
+
+/// Copies values bit for bit; the driver does the rest: strides, bf16, adding and summing.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Identity<V>(PhantomData<V>);
+
+impl<V: Value + Sync> Map for Identity<V> {
+    type In = V;
+    type Out = V;
+
+    #[inline(always)]
+    fn apply(&self, value: V) -> V {
+        value
+    }
+}
+
+/// Keeps the GPU busy, so that the host can queue the work to be timed behind it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Delay {
+    pub nanoseconds: u64,
+}
+
+impl ItemKernel for Delay {
+    fn items(&self) -> usize {
+        1
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, _: usize) {
+        let start = thread::nanoseconds();
+        while thread::nanoseconds().wrapping_sub(start) < self.nanoseconds {}
+    }
+}
+
+entries!("runtime":
+    copy_words = MapKernel<Identity<f32>>,
+    copy_bytes = MapKernel<Identity<u8>>,
+    sum_rows = SumRows,
+    resolve_fixed_point = ResolveFixedPoint,
+    delay = Delay,
+);

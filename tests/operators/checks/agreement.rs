@@ -1,0 +1,95 @@
+//! Results depend on neither the device, the layout, the storage nor the mode.
+
+use std::collections::BTreeMap;
+
+use gradiance::Device;
+
+use super::problems;
+use crate::support::{Array, Gen, Operator, Outcome, Problem, Scale, Settings, deterministic_devices, devices};
+
+/// Half an ulp of bf16.
+const BF16_ERROR: f64 = 1.0 / 256.0;
+
+fn succeed(operator: &Operator, device: &Device, problem: &Problem, settings: &Settings) -> Outcome {
+    let outcome = operator.execute(device, problem, settings);
+    assert_eq!(outcome.result, Ok(()), "on {device:?} with {settings:?}");
+    outcome
+}
+
+fn assert_matches(
+    operator: &Operator,
+    device: &Device,
+    problem: &Problem,
+    settings: &Settings,
+    want: &BTreeMap<String, Array>,
+) {
+    let outcome = succeed(operator, device, problem, settings);
+    for (name, got) in &outcome.arrays {
+        let added = settings.add_to.filter(|_| name.starts_with("din.")).unwrap_or(0.0);
+        let tolerance = operator.tolerance + if outcome.in_bf16.contains(name) { BF16_ERROR } else { 0.0 };
+        if let Err(mismatch) = got.compare(&want[name].map(|value| value + f64::from(added)), tolerance) {
+            let shapes: Vec<_> = problem.inputs.iter().map(|(name, array)| (name, &array.shape)).collect();
+            panic!("{name} on {device:?}: {mismatch}\n{settings:?}\n{shapes:?}\n{:?}", problem.params);
+        }
+    }
+}
+
+fn assert_all_match_the_cpu(operator: &Operator, seed: u64, problem: &Problem) {
+    let plain = Settings { sparse_upstream: (seed % 3 == 2).then_some(seed), ..Settings::default() };
+    let want = succeed(operator, &devices()[0], problem, &plain).arrays;
+    let add_to = (seed % 2 == 1).then_some(0.25);
+    for device in devices() {
+        assert_matches(operator, device, problem, &Settings { add_to, ..plain.clone() }, &want);
+        assert_matches(operator, device, problem, &Settings { awkward: Some(seed), add_to, ..plain.clone() }, &want);
+    }
+}
+
+pub fn devices_and_layouts_agree(operator: &Operator) {
+    problems(operator, Scale::Varied, 12)
+        .for_each(|(seed, problem)| assert_all_match_the_cpu(operator, seed, &problem));
+}
+
+pub fn empty_inputs_succeed(operator: &Operator) {
+    for seed in 0..3 {
+        for axis in 0.. {
+            let mut random = Gen::new(seed, Scale::Empty(axis));
+            let problem = (operator.generate)(&mut random);
+            if axis >= random.sizes_drawn {
+                break;
+            }
+            assert_all_match_the_cpu(operator, seed, &problem);
+            let results = operator.evaluate(&devices()[0], &problem);
+            assert!(
+                results.values().flat_map(|array| &array.values).all(|value| !value.is_nan()),
+                "an element is unwritten"
+            );
+        }
+    }
+}
+
+pub fn bf16_is_storage_only(operator: &Operator) {
+    for (seed, mut problem) in problems(operator, Scale::Varied, 3) {
+        for array in problem.inputs.values_mut().filter(|array| array.is_float()) {
+            *array = array.map(|value| half::bf16::from_f64(value).to_f64());
+        }
+        let settings = Settings { awkward: (seed > 0).then_some(seed), bf16: true, ..Settings::default() };
+        for device in devices() {
+            assert_matches(operator, device, &problem, &settings, &operator.evaluate(device, &problem));
+        }
+    }
+}
+
+pub fn deterministic_mode_repeats(operator: &Operator) {
+    let pools = [1, 3].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    for (seed, problem) in problems(operator, Scale::Varied, 3) {
+        let want = operator.evaluate(&devices()[0], &problem);
+        for device in deterministic_devices() {
+            let settings = Settings { add_to: (seed % 2 == 1).then_some(0.25), ..Settings::default() };
+            assert_matches(operator, device, &problem, &settings, &want);
+            let [first, second] = pools.each_ref().map(|pool| pool.install(|| operator.evaluate(device, &problem)));
+            for (name, array) in &first {
+                assert!(array.has_same_bits(&second[name]), "{name} differs between two runs on {device:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The checks that every operator gets, and each family's own.
+
+macro_rules! check_operators {
+    ($($operator:ident),*) => {$(
+        mod $operator {
+            check_operators!(@each $operator:
+                gradients_match_finite_differences,
+                devices_and_layouts_agree,
+                bf16_is_storage_only,
+                empty_inputs_succeed,
+                bad_tensors_are_refused,
+                wild_values_are_survived,
+                deterministic_mode_repeats
+            );
+        }
+    )*};
+    (@each $operator:ident: $($check:ident),*) => {$(
+        #[test]
+        fn $check() {
+            crate::checks::$check(&super::$operator);
+        }
+    )*};
+}
+
+mod checks;
+#[path = "../registry/mod.rs"]
+mod registry;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod arithmetic;
+mod shading;
+mod tensors;
