@@ -7,6 +7,7 @@ mod harness;
 mod inputs;
 
 mod arithmetic;
+mod cubemap;
 mod optim;
 mod shading;
 
@@ -17,6 +18,7 @@ type Family = (&'static str, fn(&Bench) -> gradiance::Result<()>);
 #[rustfmt::skip]
 const FAMILIES: &[Family] = &[
     ("arithmetic", arithmetic::run),
+    ("cubemap", cubemap::run),
     ("optim", optim::run),
     ("shading", shading::run),
 ];

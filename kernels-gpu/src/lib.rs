@@ -20,6 +20,7 @@ pub mod math;
 pub mod runtime;
 
 pub mod arithmetic;
+pub mod cubemap;
 pub mod optim;
 pub mod shading;
 

@@ -29,5 +29,6 @@ mod registry;
 mod support;
 
 mod arithmetic;
+mod cubemap;
 mod shading;
 mod tensors;

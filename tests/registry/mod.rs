@@ -35,12 +35,14 @@ macro_rules! both_passes {
 }
 
 pub mod arithmetic;
+pub mod cubemap;
 pub mod optim;
 pub mod shading;
 
 #[rustfmt::skip]
 families![
     arithmetic,
+    cubemap,
     optim,
     shading,
 ];

@@ -1,0 +1,75 @@
+use gradiance::Result;
+use gradiance::cubemap::*;
+
+use crate::support::{Gen, Operator, Problem, Run};
+
+const AREAS: &[(&str, TexelArea)] = &[("exact", TexelArea::Exact), ("separable", TexelArea::Separable)];
+
+fn size(run: &Run) -> usize {
+    run.problem.inputs["radiance"].shape[1]
+}
+
+fn diffuse(run: &Run) -> Result<()> {
+    let plan = &DiffusePlan::new(run.device, size(run), run.choice("area", AREAS))?;
+    let op = DiffuseCubemap::new(DiffuseCubemapInputs { radiance: run.input("radiance")?, plan });
+    run.forward("filtered", op.forward(), |filtered| op.forward_into(filtered))?;
+    op.backward(run.upstream("filtered")?, crate::wanted!(run, DiffuseCubemapGrads: radiance))
+}
+
+fn specular(run: &Run) -> Result<()> {
+    let lobe = SpecularLobe::new(run.param("roughness")).cos_cutoff(run.param("cos_cutoff"));
+    let plan = &SpecularPlan::new(run.device, size(run), lobe, run.choice("area", AREAS))?;
+    let inputs = SpecularCubemapInputs { radiance: run.input("radiance")?, plan };
+    macro_rules! passes {
+        ($op:expr) => {{
+            run.forward("filtered", $op.forward(), |filtered| $op.forward_into(filtered))?;
+            $op.backward(run.upstream("filtered")?, crate::wanted!(run, SpecularCubemapGrads: radiance))
+        }};
+    }
+    if run.param("normalize") {
+        passes!(SpecularCubemap::new(inputs))
+    } else {
+        passes!(SpecularCubemapSums::new(inputs))
+    }
+}
+
+fn bounds(run: &Run) -> Result<()> {
+    let op = SpecularBounds::new(SpecularBoundsInputs {
+        device: run.device,
+        size: run.param("size"),
+        cos_cutoff: run.param("cos_cutoff"),
+    });
+    run.forward("boxes", op.forward(), |boxes| op.forward_into(boxes))
+}
+
+fn environment(random: &mut Gen) -> Problem {
+    let size = random.size(13);
+    Problem::default()
+        .input("radiance", random.uniform(&[6, size, size, 3], 0.0, 2.0))
+        .param("area", random.pick(AREAS).0)
+}
+
+// The filters are linear, so a long step is exact.
+operators! {
+    diffuse_cubemap = Operator { step: 0.5, ..Operator::new("diffuse_cubemap", diffuse, environment) };
+    specular_cubemap = Operator {
+        step: 0.5,
+        ..Operator::new("specular_cubemap", specular, |random| {
+            environment(random)
+                .param("roughness", random.number(0.05, 1.0))
+                .param("cos_cutoff", random.pick(&[-0.5, 0.3, 0.8, 0.97, 1.0]))
+                .param("normalize", random.rng.bool())
+        })
+    };
+    specular_bounds = Operator::new("specular_bounds", bounds, |random| {
+        Problem::default().param("size", random.size(20)).param("cos_cutoff", random.number(-1.0, 1.0))
+    });
+    cubemap_mip = Operator::new(
+        "cubemap_mip",
+        both_passes!(CubemapMip, CubemapMipInputs { fine }, CubemapMipGrads { fine } -> "coarse"),
+        |random| {
+            let (size, channels) = (2 * random.size(20), random.size(7));
+            Problem::default().input("fine", random.uniform(&[6, size, size, channels], -1.0, 1.0))
+        },
+    );
+}
