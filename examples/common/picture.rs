@@ -30,7 +30,9 @@ pub fn decode(path: &Path) -> Result<DynamicImage> {
 }
 
 pub fn srgb_from_linear(color: Vec3) -> Vec3 {
-    color.clamp(Vec3::ZERO, Vec3::ONE).map(|x| if x > 0.003_130_8 { 1.055 * x.powf(1.0 / 2.4) - 0.055 } else { 12.92 * x })
+    color
+        .clamp(Vec3::ZERO, Vec3::ONE)
+        .map(|x| if x > 0.003_130_8 { 1.055 * x.powf(1.0 / 2.4) - 0.055 } else { 12.92 * x })
 }
 
 pub fn linear_from_srgb(color: Vec3) -> Vec3 {
@@ -52,7 +54,11 @@ impl Picture {
             let color = if is_linear { srgb_from_linear(rgba.truncate()) } else { rgba.truncate() };
             Vec3::ONE.lerp(color, rgba.w.clamp(0.0, 1.0))
         };
-        Ok(Self { width, height, pixels: image.into_rgba32f().pixels().map(|pixel| over_white(pixel.0.into())).collect() })
+        Ok(Self {
+            width,
+            height,
+            pixels: image.into_rgba32f().pixels().map(|pixel| over_white(pixel.0.into())).collect(),
+        })
     }
 
     /// Downloads `[.., height, width]`, with the leading axes stacked from top to bottom.
@@ -71,14 +77,19 @@ impl Picture {
     }
 
     fn to_image(&self) -> Rgb32FImage {
-        Rgb32FImage::from_fn(self.width as u32, self.height as u32, |x, y| self.pixels[y as usize * self.width + x as usize].to_array().into())
+        Rgb32FImage::from_fn(self.width as u32, self.height as u32, |x, y| {
+            self.pixels[y as usize * self.width + x as usize].to_array().into()
+        })
     }
 
     /// Scaled, in proportion, so that the longer side is `size`. Values are held to `[0, 1]`.
     pub fn fitted(&self, size: usize) -> Self {
         let scaled = |side: usize| (side * size).div_ceil(self.width.max(self.height)) as u32;
-        let image = imageops::resize(&self.to_image(), scaled(self.width), scaled(self.height), imageops::FilterType::Triangle);
-        Self::from_fn(image.width() as usize, image.height() as usize, |x, y| image.get_pixel(x as u32, y as u32).0.into())
+        let image =
+            imageops::resize(&self.to_image(), scaled(self.width), scaled(self.height), imageops::FilterType::Triangle);
+        Self::from_fn(image.width() as usize, image.height() as usize, |x, y| {
+            image.get_pixel(x as u32, y as u32).0.into()
+        })
     }
 
     /// Left to right, aligned at the top, on black.
@@ -97,7 +108,8 @@ impl Picture {
     /// Writes the values as they are: in 8 bits, or as floats if the name ends in `.hdr`.
     pub fn save(&self, path: &Path) -> Result<()> {
         let image = DynamicImage::from(self.to_image());
-        let image = if path.extension().is_some_and(|extension| extension == "hdr") { image } else { image.into_rgb8().into() };
+        let image =
+            if path.extension().is_some_and(|extension| extension == "hdr") { image } else { image.into_rgb8().into() };
         image.save(path).with_context(|| format!("cannot write {}", path.display()))
     }
 

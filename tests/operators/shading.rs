@@ -1,1 +1,70 @@
+//! What is particular to the per-pixel shading operators.
 
+use gradiance::shading::*;
+use gradiance::{Result, Vec3};
+
+use crate::registry::shading::*;
+use crate::support::{Gen, Scale, assert_refused, devices};
+
+#[test]
+fn errors_name_the_operator_the_argument_and_both_sizes() -> Result<()> {
+    let cpu = &devices()[0];
+    let (long, short, alpha) = (cpu.zeros::<Vec3>([4, 1024])?, cpu.zeros::<Vec3>([4, 512])?, cpu.zeros([1, 1])?);
+    let refused = Lambert::new(LambertInputs { normal: long.view(), to_light: short.view() }).forward().unwrap_err();
+    let expected = "lambert: `to_light` has shape [4, 512], expected size 1 or 1024 (taken from `normal`) along axis 1";
+    assert_eq!(refused.to_string(), expected);
+
+    let v = long.view();
+    let op = PbrSpecular::new(PbrSpecularInputs { f0: v, normal: v, to_eye: v, to_light: v, alpha: alpha.view() });
+    for floor in [-0.1, 1.5, f32::NAN] {
+        assert_refused(op.roughness_floor(floor).forward(), &["pbr_specular", "roughness_floor", "[0, 1]"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn ggx_projects_to_unit_area() -> Result<()> {
+    const STEPS: usize = 4000;
+    let cosines: Vec<f32> = (0..STEPS).map(|step| (step as f32 + 0.5) / STEPS as f32).collect();
+    for device in devices() {
+        let (cosine, alpha_sq) = (device.upload(&cosines, [1, STEPS])?, device.upload(&[0.05, 0.3, 1.0], [3, 1])?);
+        let density =
+            NdfGgx::new(NdfGgxInputs { alpha_sq: alpha_sq.view(), cosine: cosine.view() }).forward()?.to_vec()?;
+        for lobe in density.chunks(STEPS) {
+            let area: f32 = lobe.iter().zip(&cosines).map(|(density, cosine)| density * cosine).sum();
+            approx::assert_relative_eq!(area * std::f32::consts::TAU / STEPS as f32, 1.0, max_relative = 1e-4);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_bad_pixel_spoils_no_other() {
+    for operator in
+        [&lambert, &frostbite, &fresnel_schlick, &masking_smith, &pbr_specular, &pbr_bsdf, &prepare_shading_normal]
+    {
+        for seed in 0..4 {
+            let clean = (operator.generate)(&mut Gen::new(seed, Scale::Small));
+            let pixels = |array: &crate::support::Array| array.shape[..3].iter().product::<usize>();
+            for device in devices() {
+                let want = operator.evaluate(device, &clean);
+                let all = want.values().map(pixels).max().unwrap();
+                let mut spoilt = clean.clone();
+                spoilt
+                    .inputs
+                    .values_mut()
+                    .filter(|array| pixels(array) == all)
+                    .for_each(|array| array.values[0] = f64::NAN);
+                for (name, got) in operator.evaluate(device, &spoilt).iter().filter(|(_, array)| pixels(array) == all) {
+                    let width = got.values.len() / all;
+                    assert_eq!(
+                        got.values[width..],
+                        want[name].values[width..],
+                        "{name} of {} on {device:?}",
+                        operator.name
+                    );
+                }
+            }
+        }
+    }
+}

@@ -67,6 +67,22 @@ impl Device {
     }
 
     /// # Safety
+    /// Both ranges must be on this device and apart, and `target` borrowed exclusively.
+    pub(crate) unsafe fn copy(&self, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.stream() {
+                _ if bytes == 0 => {}
+                Some(stream) => stream.copy(source, target, bytes)?,
+                None => {
+                    cpu::copy(std::slice::from_raw_parts(source, bytes), std::slice::from_raw_parts_mut(target, bytes))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
     /// `target` must be on this device, as long as `host`, and borrowed exclusively.
     pub(crate) unsafe fn copy_from_host(&self, host: &[u8], target: *mut u8) -> Result<()> {
         // SAFETY: the caller's contract.

@@ -82,6 +82,11 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
     /// Overwrites the elements with those of `source`, repeated along its axes of size 1 and converted in storage.
     pub fn copy_from(&mut self, source: View<'_, T>) -> Result<()> {
+        let alike = (self.device(), self.shape(), self.raw.kind) == (source.device(), source.shape(), source.raw.kind);
+        if alike && self.is_contiguous() && source.is_contiguous() {
+            // SAFETY: both are that many bytes on one device, and this view is exclusive.
+            return unsafe { self.device().copy(source.raw.start, self.raw.start, self.raw.bytes()) };
+        }
         let (inputs, outputs) = ([Arg::input("source", source)], [Arg::output("self", Some(self.view_mut()))]);
         if T::KIND == Kind::U8 {
             map::onto("copy_from", Identity::<u8>::default(), &inputs, &outputs)

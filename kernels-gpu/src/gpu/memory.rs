@@ -103,3 +103,20 @@ pub unsafe fn store<T: Copy>(address: *mut T, value: T) {
         )
     }
 }
+
+/// `start + index * step` in one instruction, which the compiler does not find by itself.
+#[inline(always)]
+pub fn offset(start: *mut u8, index: u32, step: u32) -> *mut u8 {
+    per_target!(
+        ptx: {
+            let address;
+            // SAFETY: the instruction only reads its operands and writes its result.
+            unsafe {
+                asm!("mad.wide.u32 {}, {}, {}, {};", out(reg64) address, in(reg32) index, in(reg32) step,
+                    in(reg64) start.expose_provenance(), options(pure, nomem, nostack));
+            }
+            core::ptr::with_exposed_provenance_mut(address)
+        },
+        host: start.wrapping_add(index as usize * step as usize),
+    )
+}

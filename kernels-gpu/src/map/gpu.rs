@@ -3,7 +3,7 @@
 //! Neighbouring threads take neighbouring items, so accesses coalesce at any alignment and no size is special.
 
 use super::value::{MAX_LANES, MAX_ROWS, Visitor};
-use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Value, Values};
+use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Tiling, Value, Values};
 use crate::buffer::{Write, add_exclusive};
 use crate::gpu::{block, memory, thread, warp};
 use crate::math::float;
@@ -13,6 +13,9 @@ const MAX_ITEMS: usize = 8;
 /// `[lane][item]`. Every index is a constant once loops are unrolled, so the used part lives in registers.
 type Rows = [[u32; MAX_ITEMS]; MAX_ROWS];
 
+/// Rows up to this long are indexed from their start, in words that fit 32 bits.
+const SHORT_ROW: usize = 1 << 30;
+
 /// What a thread works on.
 struct Share {
     chunk: Chunk,
@@ -20,36 +23,61 @@ struct Share {
     member: u32,
     group_shift: u32,
     items: usize,
-    /// The chunk's length, or 0 in a group past the last chunk.
-    live_len: u32,
+    /// Added to positions in place of `chunk.first`, which folds it into one multiplication.
+    origin: u32,
+    /// The chunk's length, or 0 in a group past the last chunk. `None` if every position is live.
+    live_len: Option<u32>,
 }
 
 impl Share {
     #[inline(always)]
     fn position(&self, item: usize) -> u32 {
-        ((item as u32) << self.group_shift) + self.member
+        ((item as u32) << self.group_shift) + self.member + self.origin
+    }
+
+    #[inline(always)]
+    fn is_live(&self, item: usize) -> bool {
+        self.live_len.is_none_or(|len| self.position(item) < len)
+    }
+
+    /// Items past the end stand for the last one, which spares a branch around each load.
+    #[inline(always)]
+    fn held_position(&self, item: usize) -> u32 {
+        if self.live_len.is_none() { self.position(item) } else { self.position(item).min(self.chunk.len - 1) }
     }
 }
 
 #[inline(always)]
 pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
     const { assert!(M::ITEMS <= MAX_ITEMS && M::In::LANES <= MAX_ROWS && M::Out::LANES <= MAX_ROWS) };
-    let (tiling, index) = (&kernel.tiling, thread::thread_idx());
+    let (tiling, index, items) = (&kernel.tiling, thread::thread_idx(), M::ITEMS);
     let group_shift = tiling.group_shift;
+    // The usual block has a whole chunk to itself. Its copy of the code needs no bounds, and far less addressing.
+    if 1 << group_shift == THREADS && !tiling.deep && tiling.row_len <= SHORT_ROW {
+        let chunk = Tiling { deep: false, chunk_len: THREADS * items as u32, ..*tiling }.chunk(thread::block_idx());
+        if chunk.len == THREADS * items as u32 {
+            let (origin, chunk) = (chunk.first as u32, Chunk { first: 0, ..chunk });
+            let share = Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None };
+            return work(kernel, &share);
+        }
+    }
     let number = thread::block_idx() * (THREADS >> group_shift) + (index >> group_shift);
     let chunk = tiling.chunk(number.min(tiling.chunks - 1));
-    let live_len = if number < tiling.chunks { chunk.len } else { 0 };
-    let share = Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items: M::ITEMS, live_len };
+    let live_len = Some(if number < tiling.chunks { chunk.len } else { 0 });
+    work(kernel, &Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items, origin: 0, live_len });
+}
 
+#[inline(always)]
+fn work<M: Map>(kernel: &MapKernel<M>, share: &Share) {
     let mut inputs = [[0; MAX_ITEMS]; MAX_ROWS];
-    M::In::visit(&mut Load { operands: &kernel.inputs, share: &share, rows: &mut inputs }, 0, 0);
+    M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs }, 0, 0);
     M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
     let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
     super::apply_all(&kernel.map, &inputs, &mut outputs, M::ITEMS);
-    M::Out::visit(&mut Store { operands: &kernel.outputs, share: &share, rows: &outputs }, 0, 0);
+    M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs }, 0, 0);
 }
 
-/// Only [`run`] builds the visitors, so its contract covers their accesses.
+/// Only [`run`] leads to the visitors, so its contract covers their accesses.
 struct Load<'a> {
     operands: &'a [Operand],
     share: &'a Share,
@@ -61,9 +89,7 @@ impl Visitor for Load<'_> {
     fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
         let (operand, share) = (&self.operands[operand], self.share);
         let start = operand.locate(&share.chunk, false);
-        // Items past the end read the last one, which spares a branch around each load.
-        let address =
-            |item| start.wrapping_add(share.position(item).min(share.chunk.len - 1) as usize * operand.step as usize);
+        let address = |item| memory::offset(start, share.held_position(item), operand.step);
         let rows = &mut self.rows[first_lane..];
         // SAFETY: every address is that of an item of the chunk, and `access` says what lies there.
         unsafe {
@@ -146,14 +172,15 @@ impl Visitor for Store<'_> {
 #[inline(always)]
 fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut u32, u32)) {
     if V::WIDTH == 3 && operand.access == Access::Wide {
-        let start = operand.locate(&share.chunk, false).cast::<u32>();
+        let start = operand.locate(&share.chunk, false);
         for item in 0..share.items {
             let first_word = (share.position(item) - warp::lane_id()) * 3 + warp::lane_id();
+            let first = memory::offset(start, first_word, 4).cast::<u32>();
             let words = warp::transpose3([rows[0][item], rows[1][item], rows[2][item]]);
             for turn in 0..3 {
                 let word = first_word + turn as u32 * warp::SIZE;
-                if word < share.live_len * 3 {
-                    put(start.wrapping_add(word as usize), words[turn]);
+                if share.live_len.is_none_or(|len| word < len * 3) {
+                    put(first.wrapping_add(turn * warp::SIZE as usize), words[turn]);
                 }
             }
         }
@@ -166,8 +193,8 @@ fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITE
 fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut S, u32)) {
     let start = operand.locate(&share.chunk, false);
     for item in 0..share.items {
-        if share.position(item) < share.live_len {
-            let address = start.wrapping_add(share.position(item) as usize * operand.step as usize).cast::<S>();
+        if share.is_live(item) {
+            let address = memory::offset(start, share.position(item), operand.step).cast::<S>();
             for lane in 0..V::WIDTH {
                 put(address.wrapping_add(lane), rows[lane][item]);
             }
@@ -179,8 +206,8 @@ fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_
 unsafe fn store_wide<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
     let start = operand.locate(&share.chunk, false);
     for item in 0..share.items {
-        if share.position(item) < share.live_len {
-            let address = start.wrapping_add(share.position(item) as usize * operand.step as usize);
+        if share.is_live(item) {
+            let address = memory::offset(start, share.position(item), operand.step);
             // SAFETY: the item is this thread's, and `Access::Wide` promises its alignment.
             unsafe {
                 if V::WIDTH == 4 {
@@ -200,7 +227,7 @@ unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MA
     let mut sums = [0.0; MAX_LANES];
     for lane in 0..V::WIDTH {
         for item in 0..share.items {
-            sums[lane] += if share.position(item) < share.live_len { f32::from_bits(rows[lane][item]) } else { 0.0 };
+            sums[lane] += if share.is_live(item) { f32::from_bits(rows[lane][item]) } else { 0.0 };
         }
     }
     // SAFETY: the whole block is here, shared memory is sized for the sum, and the chunk's slot is this group's.
@@ -219,7 +246,7 @@ unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MA
             }
             distance >>= 1;
         }
-        if share.member == 0 && share.live_len != 0 {
+        if share.member == 0 && share.is_live(0) {
             for lane in 0..V::WIDTH {
                 memory::store(target.wrapping_add(lane), sums[lane]);
             }

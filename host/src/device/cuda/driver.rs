@@ -76,6 +76,7 @@ driver_calls! {
     fn cuMemAllocFromPoolAsync(start: *mut *mut u8, bytes: usize, pool: CUmemoryPool, stream: CUstream);
     fn cuMemFreeAsync(start: *mut u8, stream: CUstream);
     fn cuMemsetD8Async(start: *mut u8, value: u8, bytes: usize, stream: CUstream);
+    fn cuMemcpyDtoDAsync_v2(target: *mut u8, source: *const u8, bytes: usize, stream: CUstream);
     fn cuMemcpyHtoDAsync_v2(target: *mut u8, host: *const u8, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoHAsync_v2(host: *mut u8, source: *const u8, bytes: usize, stream: CUstream);
     fn cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_char, count: c_uint, options: *mut CUjit_option, values: *mut *mut c_void);

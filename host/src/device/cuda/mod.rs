@@ -153,6 +153,14 @@ impl Stream {
     }
 
     /// # Safety
+    /// Both ranges must be device memory and apart, and `target` writable.
+    pub unsafe fn copy(&self, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
+        let _current = self.context.enter()?;
+        // SAFETY: the caller's contract.
+        unsafe { cuMemcpyDtoDAsync_v2(target, source, bytes, self.handle) }
+    }
+
+    /// # Safety
     /// `target` must be writable device memory as long as `host`.
     pub unsafe fn copy_from_host(&self, host: &[u8], target: *mut u8) -> Result<()> {
         let _current = self.context.enter()?;
