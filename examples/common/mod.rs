@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each example uses its own part")]
 
+pub mod environment;
 pub mod picture;
 
 use std::path::PathBuf;

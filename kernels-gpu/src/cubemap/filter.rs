@@ -148,9 +148,9 @@ const ROUND: u32 = 2 * RING as u32;
 
 /// Sources whose rows and weights stay in the CPU's first-level cache together.
 const CPU_BATCH: usize = 32;
-/// Texels and columns of the sums that the CPU holds in registers: 12 vectors of 8.
+/// Texels and columns of the sums that the CPU holds in registers: 8 vectors of 8. With 12, some spill.
 const CPU_TEXELS: usize = 4;
-const CPU_COLUMNS: usize = 24;
+const CPU_COLUMNS: usize = 16;
 
 impl Filter {
     /// # Safety
