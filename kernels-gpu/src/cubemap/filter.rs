@@ -148,9 +148,9 @@ const ROUND: u32 = 2 * RING as u32;
 
 /// Sources whose rows and weights stay in the CPU's first-level cache together.
 const CPU_BATCH: usize = 32;
-/// Texels and columns of the sums that the CPU holds in registers: 8 vectors of 8. With 12, some spill.
+/// Texels and columns of the sums that the CPU holds in registers: 12 vectors of 8.
 const CPU_TEXELS: usize = 4;
-const CPU_COLUMNS: usize = 16;
+const CPU_COLUMNS: usize = 24;
 
 impl Filter {
     /// # Safety
@@ -319,9 +319,9 @@ impl Kernel for Filter {
                     for first in (0..PATCH_TEXELS).step_by(CPU_TEXELS) {
                         let mut block = [[0.0; CPU_COLUMNS]; CPU_TEXELS];
                         for k in 0..count {
-                            let row = self.folded.as_input().slice(rows[k] + column..rows[k] + column + CPU_COLUMNS);
+                            let row = self.folded.as_input().read_array(rows[k] + column);
                             for texel in 0..CPU_TEXELS {
-                                add_scaled(&mut block[texel], weights[k][first + texel], row);
+                                add_scaled(&mut block[texel], weights[k][first + texel], &row);
                             }
                         }
                         for texel in 0..CPU_TEXELS {
@@ -336,7 +336,7 @@ impl Kernel for Filter {
 }
 
 #[inline(always)]
-fn add_scaled<const N: usize>(sums: &mut [f32; N], weight: f32, row: &[f32]) {
+fn add_scaled<const N: usize>(sums: &mut [f32; N], weight: f32, row: &[f32; N]) {
     for column in 0..N {
         sums[column] = mul_add(weight, row[column], sums[column]);
     }
