@@ -10,6 +10,7 @@ mod grad;
 mod tensor;
 
 pub mod arithmetic;
+pub mod camera;
 pub mod cubemap;
 pub mod optim;
 pub mod shading;

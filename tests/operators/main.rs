@@ -29,6 +29,7 @@ mod registry;
 mod support;
 
 mod arithmetic;
+mod camera;
 mod cubemap;
 mod shading;
 mod tensors;
