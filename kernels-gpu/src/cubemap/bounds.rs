@@ -83,28 +83,26 @@ impl Bounds {
         holds(left.max(0.0).min(n - 1.0)) | holds(right.max(0.0).min(n - 1.0))
     }
 
-    /// The first and last of `lines` that the cone meets.
+    /// `lines`, less those at either end that the cone misses.
     #[inline(always)]
-    fn extent(&self, axis: [f32; 3], mut lines: Range<u32>) -> Option<(u32, u32)> {
+    fn trim(&self, axis: [f32; 3], mut lines: Range<u32>) -> Range<u32> {
         while lines.start < lines.end && !self.meets(axis, lines.start) {
             lines.start += 1;
         }
         while lines.start + 1 < lines.end && !self.meets(axis, lines.end - 1) {
             lines.end -= 1;
         }
-        (lines.start < lines.end).then(|| (lines.start, lines.end - 1))
+        lines
     }
 
     #[inline(always)]
-    fn face_box(&self, [u, w, n]: [f32; 3]) -> Option<[i32; 4]> {
+    fn face_box(&self, [u, w, n]: [f32; 3]) -> [i32; 4] {
         let size = self.size.get() as u32;
         let (columns, rows) = (self.cone.lines(size, u, n), self.cone.lines(size, w, n));
-        if columns.is_empty() {
-            return None;
-        }
-        let (top, bottom) = self.extent([u, w, n], rows)?;
-        let (left, right) = self.extent([w, u, n], columns)?;
-        Some([left as i32, right as i32, top as i32, bottom as i32])
+        let rows = self.trim([u, w, n], if columns.is_empty() { 0..0 } else { rows });
+        let columns = self.trim([w, u, n], if rows.is_empty() { 0..0 } else { columns });
+        let (columns, rows) = if columns.is_empty() { (0..0, 0..0) } else { (columns, rows) };
+        [columns.start as i32, columns.end as i32 - 1, rows.start as i32, rows.end as i32 - 1]
     }
 }
 
@@ -138,7 +136,7 @@ impl ItemKernel for Bounds {
             let [across, down, out] = frame(face);
             let found = self.face_box([axis.dot(across), axis.dot(down), axis.dot(out)]);
             // SAFETY: the box is this texel's, and starts at a multiple of 4.
-            unsafe { self.boxes.write_wide((6 * index + face as usize) * 4, found.unwrap_or([0, -1, 0, -1])) }
+            unsafe { self.boxes.write_wide((6 * index + face as usize) * 4, found) }
         }
     }
 }
