@@ -67,4 +67,27 @@ integer_atomics! {
     add_u32: u32, reg32, "atom.global.add.u32", AtomicU32::fetch_add;
     max_u32: u32, reg32, "atom.global.max.u32", AtomicU32::fetch_max;
     add_u64: u64, reg64, "atom.global.add.u64", AtomicU64::fetch_add;
+    max_u64: u64, reg64, "atom.global.max.u64", AtomicU64::fetch_max;
+}
+
+/// Stores `value` if the word is `expected`, and returns the word before.
+///
+/// # Safety
+/// `address` must be writable, aligned, and accessed by other threads only atomically.
+#[inline(always)]
+pub unsafe fn compare_and_swap_u32(address: *mut u32, expected: u32, value: u32) -> u32 {
+    // SAFETY: the caller's contract.
+    unsafe {
+        per_target!(
+            ptx: {
+                let before;
+                asm!("atom.global.cas.b32 {}, [{}], {}, {};", out(reg32) before, in(reg64) address,
+                    in(reg32) expected, in(reg32) value, options(nostack));
+                before
+            },
+            host: AtomicU32::from_ptr(address)
+                .compare_exchange(expected, value, Relaxed, Relaxed)
+                .unwrap_or_else(|before| before),
+        )
+    }
 }

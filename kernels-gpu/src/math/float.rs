@@ -45,6 +45,23 @@ pub fn mul_add(a: f32, b: f32, c: f32) -> f32 {
     per_target!(ptx: ptx_value!("fma.rn.f32 {}, {}, {}, {};", reg32, a, b, c), host: a.mul_add(b, c))
 }
 
+/// [`mul_add`] in double precision.
+#[inline(always)]
+pub fn mul_add_f64(a: f64, b: f64, c: f64) -> f64 {
+    per_target!(
+        ptx: {
+            let sum;
+            // SAFETY: the instruction only reads its operands and writes its result.
+            unsafe {
+                core::arch::asm!("fma.rn.f64 {}, {}, {}, {};", out(reg64) sum, in(reg64) a, in(reg64) b, in(reg64) c,
+                    options(pure, nomem, nostack));
+            }
+            sum
+        },
+        host: a.mul_add(b, c),
+    )
+}
+
 #[inline(always)]
 pub fn floor(x: f32) -> f32 {
     per_target!(ptx: ptx_value!("cvt.rmi.f32.f32 {}, {};", reg32, x), host: x.floor())
