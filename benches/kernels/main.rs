@@ -8,6 +8,7 @@ mod inputs;
 
 mod arithmetic;
 mod cubemap;
+mod encoding;
 mod optim;
 mod shading;
 
@@ -19,6 +20,7 @@ type Family = (&'static str, fn(&Bench) -> gradiance::Result<()>);
 const FAMILIES: &[Family] = &[
     ("arithmetic", arithmetic::run),
     ("cubemap", cubemap::run),
+    ("encoding", encoding::run),
     ("optim", optim::run),
     ("shading", shading::run),
 ];

@@ -12,6 +12,7 @@ mod tensor;
 pub mod arithmetic;
 pub mod camera;
 pub mod cubemap;
+pub mod encoding;
 pub mod optim;
 pub mod shading;
 

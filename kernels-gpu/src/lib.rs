@@ -21,6 +21,7 @@ pub mod runtime;
 
 pub mod arithmetic;
 pub mod cubemap;
+pub mod encoding;
 pub mod optim;
 pub mod shading;
 

@@ -31,5 +31,6 @@ mod support;
 mod arithmetic;
 mod camera;
 mod cubemap;
+mod encoding;
 mod shading;
 mod tensors;

@@ -36,6 +36,7 @@ macro_rules! both_passes {
 
 pub mod arithmetic;
 pub mod cubemap;
+pub mod encoding;
 pub mod optim;
 pub mod shading;
 
@@ -43,6 +44,7 @@ pub mod shading;
 families![
     arithmetic,
     cubemap,
+    encoding,
     optim,
     shading,
 ];

@@ -1,0 +1,5 @@
+//! Features of coordinates, for a network to read.
+
+mod positional;
+
+pub use positional::*;
