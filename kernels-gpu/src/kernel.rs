@@ -36,6 +36,8 @@ pub trait Kernel: Copy + Sync {
 pub trait ItemKernel: Copy + Sync {
     /// Items in a CPU task. Lower it for costly items.
     const ITEMS_PER_TASK: usize = 4096;
+    /// See [`Kernel::RESIDENT_BLOCKS`].
+    const MIN_RESIDENT_BLOCKS: u32 = 0;
 
     fn items(&self) -> usize;
 
@@ -45,6 +47,8 @@ pub trait ItemKernel: Copy + Sync {
 }
 
 impl<K: ItemKernel> Kernel for K {
+    const RESIDENT_BLOCKS: u32 = K::MIN_RESIDENT_BLOCKS;
+
     fn blocks(&self) -> usize {
         self.items().div_ceil(Self::THREADS as usize)
     }
