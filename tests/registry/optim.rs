@@ -30,6 +30,14 @@ fn generate(random: &mut Gen) -> Problem {
     if random.rng.bool() { problem.input("rate", random.uniform(&shape, 0.0, 1.0)) } else { problem }
 }
 
+fn run_uniform(run: &Run) -> Result<()> {
+    let op = UniformAdamStep::<f32>::new(UniformAdamStepInputs { grad: run.input("grad")?, lr: run.param("lr") });
+    let op = op.beta1(run.param("beta1")).beta2(run.param("beta2")).eps(run.param("eps"));
+    op.apply_to(run.in_place("value")?, run.in_place("mean")?, run.in_place("square")?, run.param("step"))
+}
+
 operators! {
+    uniform_adam_step =
+        Operator::new("uniform_adam_step", run_uniform, |random| generate(random).input("square", random.uniform(&[1], 0.0, 1.0)));
     adam_step = Operator::new("adam_step", run, generate);
 }

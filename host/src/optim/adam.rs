@@ -91,12 +91,7 @@ impl<T: Float> AdamStep<'_, T> {
         step: u64,
     ) -> Result<()> {
         let Self { inputs: AdamStepInputs { grad, lr }, rate, beta1, beta2, eps, skip_zero } = *self;
-        require(Self::OP, "step", step, step >= 1, "at least 1")?;
-        require(Self::OP, "lr", lr, (0.0..f32::INFINITY).contains(&lr), "a finite number, not negative")?;
-        require(Self::OP, "beta1", beta1, (0.0..1.0).contains(&beta1), "a number in [0, 1)")?;
-        require(Self::OP, "beta2", beta2, (0.0..1.0).contains(&beta2), "a number in [0, 1)")?;
-        require(Self::OP, "eps", eps, eps > 0.0, "a positive number")?;
-        let unbiased = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
+        let step_size = step_size(Self::OP, lr, [beta1, beta2], eps, step)?;
 
         let (shape, mut call) = (grad.shape(), Call::new(Self::OP, grad.device()));
         let kernel = kernels::AdamStep {
@@ -106,7 +101,7 @@ impl<T: Float> AdamStep<'_, T> {
             grad: call.read("grad", grad, &shape)?,
             rate: call.read("rate", rate, &shape)?,
             len: shape.count() * T::WIDTH,
-            step_size: (f64::from(lr) * unbiased(beta2).sqrt() / unbiased(beta1)) as f32,
+            step_size,
             beta1,
             beta2,
             eps,
@@ -114,6 +109,17 @@ impl<T: Float> AdamStep<'_, T> {
         };
         run(call, &kernel)
     }
+}
+
+/// Checks the parameters, and gives the learning rate times the bias correction.
+pub(super) fn step_size(op: &'static str, lr: f32, [beta1, beta2]: [f32; 2], eps: f32, step: u64) -> Result<f32> {
+    require(op, "step", step, step >= 1, "at least 1")?;
+    require(op, "lr", lr, (0.0..f32::INFINITY).contains(&lr), "a finite number, not negative")?;
+    require(op, "beta1", beta1, (0.0..1.0).contains(&beta1), "a number in [0, 1)")?;
+    require(op, "beta2", beta2, (0.0..1.0).contains(&beta2), "a number in [0, 1)")?;
+    require(op, "eps", eps, eps > 0.0, "a positive number")?;
+    let unbiased = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
+    Ok((f64::from(lr) * unbiased(beta2).sqrt() / unbiased(beta1)) as f32)
 }
 
 /// Not generic, so that the kernel is compiled once and in this crate.

@@ -1,5 +1,7 @@
 //! Optimisers.
 
 mod adam;
+mod uniform_adam;
 
 pub use adam::*;
+pub use uniform_adam::*;
