@@ -9,6 +9,7 @@ mod inputs;
 mod arithmetic;
 mod cubemap;
 mod encoding;
+mod mesh;
 mod optim;
 mod shading;
 
@@ -21,6 +22,7 @@ const FAMILIES: &[Family] = &[
     ("arithmetic", arithmetic::run),
     ("cubemap", cubemap::run),
     ("encoding", encoding::run),
+    ("mesh", mesh::run),
     ("optim", optim::run),
     ("shading", shading::run),
 ];

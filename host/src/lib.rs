@@ -13,6 +13,7 @@ pub mod arithmetic;
 pub mod camera;
 pub mod cubemap;
 pub mod encoding;
+pub mod mesh;
 pub mod optim;
 pub mod shading;
 

@@ -32,5 +32,6 @@ mod arithmetic;
 mod camera;
 mod cubemap;
 mod encoding;
+mod mesh;
 mod shading;
 mod tensors;

@@ -37,6 +37,7 @@ macro_rules! both_passes {
 pub mod arithmetic;
 pub mod cubemap;
 pub mod encoding;
+pub mod mesh;
 pub mod optim;
 pub mod shading;
 
@@ -45,6 +46,7 @@ families![
     arithmetic,
     cubemap,
     encoding,
+    mesh,
     optim,
     shading,
 ];

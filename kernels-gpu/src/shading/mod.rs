@@ -17,7 +17,7 @@ pub use fresnel::FresnelSchlick;
 pub use ggx::{LambdaGgx, MaskingSmith, NdfGgx};
 pub use image_loss::{ImageLoss, Metric};
 pub use normal::PrepareShadingNormal;
-pub use pbr_bsdf::PbrBsdf;
+pub use pbr_bsdf::{DIELECTRIC_F0, PbrBsdf, unattenuated_f0};
 pub use pbr_specular::PbrSpecular;
 pub use transform::{Transform, TransformBackward};
 

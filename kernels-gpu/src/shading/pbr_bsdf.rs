@@ -26,7 +26,7 @@ impl PbrBsdf {
 }
 
 #[inline(always)]
-fn unattenuated_f0(albedo: Vec3, metalness: f32) -> Vec3 {
+pub fn unattenuated_f0(albedo: Vec3, metalness: f32) -> Vec3 {
     albedo * metalness + DIELECTRIC_F0 * (1.0 - metalness)
 }
 

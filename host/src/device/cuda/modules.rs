@@ -15,7 +15,8 @@ macro_rules! families {
     };
 }
 
-static FAMILIES: &[(&str, &str)] = &families!["arithmetic", "cubemap", "encoding", "optim", "runtime", "shading",];
+static FAMILIES: &[(&str, &str)] =
+    &families!["arithmetic", "cubemap", "encoding", "mesh", "optim", "runtime", "shading",];
 
 /// The first driver that reads the sm_90 form.
 const SM90_DRIVER: i32 = 12_010;

@@ -1,0 +1,115 @@
+//! The operators around the rasteriser, on a grid of a million triangles and a batch of images.
+
+use gradiance::mesh::*;
+use gradiance::optim::{UniformAdamState, UniformAdamStep, UniformAdamStepInputs};
+use gradiance::{Grad, Result, Triangle, Vec2, Vec3, Vec4};
+
+use crate::inputs::{bytes, normal3};
+use crate::{Bench, both_passes};
+
+pub fn run(bench: &Bench) -> Result<()> {
+    geometry(bench)?;
+    images(bench)
+}
+
+fn geometry(bench: &Bench) -> Result<()> {
+    const NAME: &str = "grid1m";
+    let ops = [
+        "face_normals",
+        "vertex_normals",
+        "vertex_tangents",
+        "laplacian_loss",
+        "laplacian_smooth",
+        "uniform_adam_step",
+    ];
+    if !bench.wants(NAME, &ops) {
+        return Ok(());
+    }
+    let (rows, columns) = (bench.scaled(1000, 200), 500);
+    let vertices = (rows + 1) * (columns + 1);
+    let corner = |row: usize, column: usize| (row * (columns + 1) + column) as i32;
+    let triangles: Vec<Triangle> = (0..rows * columns)
+        .map(|cell| [(0, 0), (1, 0), (1, 1), (0, 1)].map(|(i, j)| corner(cell / columns + i, cell % columns + j)))
+        .flat_map(|[a, b, c, d]| [Triangle([a, b, c]), Triangle([a, c, d])])
+        .collect();
+    let place = |vertex: usize| Vec2::new((vertex / (columns + 1)) as f32, (vertex % (columns + 1)) as f32);
+    let positions = bench.generate(&[vertices], |rng, vertex| place(vertex).extend(0.0) + 0.1 * normal3(rng))?;
+    let (uvs, indices) =
+        (bench.generate(&[vertices], |_, vertex| place(vertex))?, bench.device.upload(&triangles, [triangles.len()])?);
+    let (d_faces, d_vertices) = (bench.normal::<Vec3>(&[triangles.len()])?, bench.normal::<Vec3>(&[vertices])?);
+    let (adjacency, one) = (&Adjacency::new(&bench.device, &triangles, vertices)?, bench.device.full(1.0, [1])?);
+    let (positions, uvs, indices, d) = (positions.view(), uvs.view(), indices.view(), d_vertices.view());
+    // Indices have no storage to choose, so they are counted as the floats of the same size.
+    let corners = d_faces.view();
+
+    both_passes!(
+        bench,
+        NAME,
+        "face_normals",
+        FaceNormals::new(FaceNormalsInputs { positions, indices }),
+        [positions, corners],
+        d_faces.view(),
+        FaceNormalsGrads { positions: positions }
+    );
+    let smooth = VertexNormals::new(VertexNormalsInputs { positions, indices });
+    both_passes!(
+        bench,
+        NAME,
+        "vertex_normals",
+        smooth,
+        [positions, corners],
+        d,
+        VertexNormalsGrads { positions: positions }
+    );
+    let normals = smooth.forward()?;
+    let normals = normals.view();
+    both_passes!(
+        bench,
+        NAME,
+        "vertex_tangents",
+        VertexTangents::new(VertexTangentsInputs { positions, normals, indices, uvs, uv_indices: indices }),
+        [positions, normals, uvs, corners],
+        d,
+        VertexTangentsGrads { positions: positions, normals: normals }
+    );
+    both_passes!(
+        bench,
+        NAME,
+        "laplacian_loss",
+        LaplacianLoss::new(LaplacianLossInputs { positions, adjacency }),
+        [positions, corners],
+        one.view(),
+        LaplacianLossGrads { positions: positions }
+    );
+    both_passes!(
+        bench,
+        NAME,
+        "laplacian_smooth",
+        LaplacianSmooth::new(LaplacianSmoothInputs { values: positions, adjacency }),
+        [positions, corners],
+        d,
+        LaplacianSmoothGrads { values: positions }
+    );
+
+    let (mut value, mut state) = (positions.to_tensor()?, UniformAdamState::new(&bench.device, [vertices])?);
+    let step = UniformAdamStep::new(UniformAdamStepInputs { grad: d, lr: 0.1 });
+    bench.row(NAME, "uniform_adam_step", "fwd", 5 * bytes(d), || step.apply(value.view_mut(), &mut state))
+}
+
+fn images(bench: &Bench) -> Result<()> {
+    const NAME: &str = "gbuffer_4x1024";
+    if !bench.wants(NAME, &["blend_background"]) {
+        return Ok(());
+    }
+    let shape = bench.scaled([4, 1024, 1024], [4, 256, 256]);
+    let (color, background) = (bench.uniform::<Vec3>(&shape, 0.1, 1.0)?, bench.uniform::<Vec3>(&[1, 1, 1], 0.0, 1.0)?);
+    let (triangle, d_image) = (bench.generate(&shape, |rng, _| rng.i32(-1..2))?, bench.normal::<Vec4>(&shape)?);
+    let (color, triangle) = (color.view(), triangle.view());
+    let op = BlendBackground::new(BlendBackgroundInputs { color, triangle, background: background.view() });
+    let moved = bytes(color) + bytes(triangle) + bytes(d_image.view());
+    bench.row(NAME, "blend_background", "fwd", moved, || op.forward())?;
+    bench.row(NAME, "blend_background", "bwd", moved, || {
+        op.backward(d_image.view(), BlendBackgroundGrads::default().color(Grad::set(&mut bench.fresh(shape)?)))
+    })?;
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! What a mesh fit needs around the rasteriser: normals, tangents, regularisers, a background and image-based shading.
+//!
+//! A mesh is `positions` `[V]` and `indices` `[T]`. A triangle with an index outside `0..V` takes no part. Vertices
+//! are matched by index, not by place, so [`weld`] a mesh first. In the formulas, `unit(x)` is `x / |x|`, or zero with
+//! zero gradient for `|x| < 1e-18`.
+
+mod adjacency;
+mod background;
+mod brdf_table;
+mod laplacian;
+mod normals;
+mod tangents;
+mod vertex_sums;
+mod weld;
+
+pub use adjacency::*;
+pub use background::*;
+pub use brdf_table::*;
+pub use laplacian::*;
+pub use normals::*;
+pub use tangents::*;
+pub use weld::*;
