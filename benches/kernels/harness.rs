@@ -36,7 +36,7 @@ impl Bench {
         if self.device.is_gpu() { gpu } else { cpu }
     }
 
-    fn selects(&self, workload: &str, op: &str, pass: &str) -> bool {
+    pub fn selects(&self, workload: &str, op: &str, pass: &str) -> bool {
         let name = format!("{}/{workload}/{op}/{pass}", self.family);
         self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
     }

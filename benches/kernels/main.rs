@@ -1,7 +1,7 @@
 //! Kernel throughput through the public API; docs/performance.md gives the method.
 //!
 //! Arguments select the rows whose `family/workload/op/pass` contains any of them. `$BENCH_CSV` names a file for the
-//! results. Without the `cuda` feature the workloads run scaled down on the CPU.
+//! results, and `--deterministic` times that mode. Without the `cuda` feature the workloads run scaled down on the CPU.
 
 mod harness;
 mod inputs;
@@ -11,6 +11,7 @@ mod cubemap;
 mod encoding;
 mod mesh;
 mod optim;
+mod overhead;
 mod shading;
 
 use harness::Bench;
@@ -24,11 +25,13 @@ const FAMILIES: &[Family] = &[
     ("encoding", encoding::run),
     ("mesh", mesh::run),
     ("optim", optim::run),
+    ("overhead", overhead::run),
     ("shading", shading::run),
 ];
 
 fn main() -> anyhow::Result<()> {
     let mut bench = Bench::new(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect())?;
+    bench.device.set_deterministic(std::env::args().any(|argument| argument == "--deterministic"));
     for &(family, run) in FAMILIES {
         bench.family = family;
         run(&bench)?;

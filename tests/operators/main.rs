@@ -33,5 +33,8 @@ mod camera;
 mod cubemap;
 mod encoding;
 mod mesh;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod devices;
 mod shading;
 mod tensors;

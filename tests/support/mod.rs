@@ -6,6 +6,7 @@ mod array;
 mod generate;
 mod run;
 mod slot;
+mod training;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,6 +15,8 @@ pub use array::Array;
 pub use generate::{Gen, Scale};
 use gradiance::{Device, Result};
 pub use run::{Fault, Outcome, Run, Settings};
+
+pub use training::Training;
 
 /// An operator as the tests see it.
 pub struct Operator {

@@ -44,7 +44,8 @@ pub fn clippy() -> Result<()> {
 
 fn gpu_cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new("cargo");
-    cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", RUSTFLAGS).arg(subcommand);
+    // An incremental build gives other PTX.
+    cargo.env("CARGO_INCREMENTAL", "0").env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", RUSTFLAGS).arg(subcommand);
     cargo.args(
         "--quiet -p gradiance-kernels --lib --profile ptx --target nvptx64-nvidia-cuda -Zbuild-std=core".split(' '),
     );

@@ -176,7 +176,8 @@ where
 {
     debug_assert_eq!((inputs.len(), outputs.len()), (M::In::OPERANDS, M::Out::OPERANDS));
     let on_scalars = M::In::LANES == M::In::OPERANDS && M::Out::LANES == M::Out::OPERANDS;
-    let plan = Plan::new(&mut call, Signature { items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
+    let plan =
+        Plan::new(&mut call, Signature { inputs: inputs.len(), items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
     // SAFETY: the plan's operands cover their views and no more; outputs come from exclusive borrows.
     plan.launches(&mut |tiling, inputs, outputs| unsafe { call.launch(&MapKernel { tiling, inputs, outputs, map }) })?;
     call.finish()

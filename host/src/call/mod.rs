@@ -11,7 +11,7 @@ use std::fmt::Display;
 
 use gradiance_kernels::buffer::{Input, Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
-use gradiance_kernels::runtime::SumRows;
+use gradiance_kernels::runtime::{SumBatch, SumRows};
 pub(crate) use map::Arg;
 #[allow(unused_imports)]
 pub(crate) use scatter::{Pass, Scattered};
@@ -28,7 +28,8 @@ pub(crate) struct Call<'a> {
     scratch: Vec<Buffer>,
     /// Scattered gradients that still need zeroing.
     uncleared: Vec<Scattered>,
-    sums: Vec<SumRows>,
+    /// Summation trees, each listed from its first level on.
+    sums: Vec<Vec<SumRows>>,
     /// Dense stand-ins for results, with where and how they go.
     staged: Vec<(RawView<'a>, RawView<'a>, Write)>,
 }
@@ -202,7 +203,7 @@ impl<'a> Call<'a> {
         let columns = total.target.count();
         let partials = self.scratch(&[rows, columns])?;
         let levels = self.sum_tree(partials.as_input(), rows, total)?;
-        self.sums.extend(levels);
+        self.sums.push(levels);
         Ok(partials)
     }
 
@@ -218,6 +219,15 @@ impl<'a> Call<'a> {
                 return Ok(levels);
             }
         }
+    }
+
+    /// Runs trees from [`Call::sum_tree`], a level of all of them at a time.
+    fn run_trees(&self, trees: &[Vec<SumRows>]) -> Result<()> {
+        (0..trees.iter().map(Vec::len).max().unwrap_or(0)).try_for_each(|depth| {
+            let level: Vec<_> = trees.iter().filter_map(|tree| tree.get(depth).copied()).collect();
+            // SAFETY: the trees' buffers were made by this call, with the sizes that they record.
+            level.chunks(SumBatch::MAX_JOBS).try_for_each(|jobs| unsafe { self.launch(&SumBatch::new(jobs)) })
+        })
     }
 
     /// Runs or queues a kernel.
@@ -236,7 +246,7 @@ impl<'a> Call<'a> {
             for target in std::mem::take(&mut self.uncleared) {
                 self.clear(target.buffer())?;
             }
-            self.sums.iter().try_for_each(|level| self.launch(level))?;
+            self.run_trees(&self.sums)?;
             self.staged.iter().try_for_each(|&(dense, view, write)| map::copy(dense, view, write))
         }
     }

@@ -19,6 +19,7 @@ const MIN_ROW_LEN: usize = 16;
 
 /// What the plan must know of the map.
 pub(super) struct Signature {
+    pub inputs: usize,
     pub items: usize,
     /// It works on single scalars, so the lanes of wider elements are one more axis.
     pub on_scalars: bool,
@@ -47,6 +48,11 @@ struct Member<'a> {
 impl Member<'_> {
     fn value_bytes(&self) -> usize {
         self.lanes * if self.summed { size_of::<f32>() } else { self.view.kind.bytes() }
+    }
+
+    /// Its stride along the first axis that it is summed over, or along any that it is not.
+    fn stride(&self, axis: &Axis) -> usize {
+        if self.summed && axis.strides[self.slot] == 0 { self.partial_bytes() } else { axis.strides[self.slot] }
     }
 
     fn partial_bytes(&self) -> usize {
@@ -188,11 +194,7 @@ fn merged_axes(members: &[Member<'_>], shape: Shape, lane_axis: usize) -> Vec<Ax
 
 /// Removes the fastest axis that is long enough, or else the longest. Its strides must fit 32 bits.
 fn take_row(axes: &mut Vec<Axis>, members: &[Member<'_>]) -> Axis {
-    let step = |axis: &Axis, member: &Member<'_>| match axis.strides[member.slot] {
-        0 if member.summed => member.partial_bytes(),
-        stride => stride,
-    };
-    let fits = |axis: &Axis| members.iter().all(|member| u32::try_from(step(axis, member)).is_ok());
+    let fits = |axis: &Axis| members.iter().all(|member| u32::try_from(member.stride(axis)).is_ok());
     let best =
         (0..axes.len()).filter(|&axis| fits(&axes[axis])).min_by_key(|&axis| Reverse(axes[axis].len.min(MIN_ROW_LEN)));
     best.map_or(UNIT_AXIS, |axis| axes.remove(axis))
@@ -220,7 +222,18 @@ fn tiling(
     let row_chunks = row.len.div_ceil(chunk_len);
     let chunks = limit(call.op, "the number of chunks of work", rows as u128 * row_chunks as u128, i32::MAX as usize)?;
     let rows_first = gaps || (repeats && rows <= 64);
+    let (whole_blocks, deep) = (group == THREADS as usize, outer[1].len > 1);
+    // The lean path indexes the words of a row, and strides between rows, in 32 bits.
+    let fits = |member: &Member<'_>| u32::try_from(member.stride(&outer[0])).is_ok();
+    let narrow = row.len <= 1 << 30 && members.iter().all(fits);
     Ok(Tiling {
+        lean_chunks: if whole_blocks && !deep && narrow { (row.len / chunk_len) as u32 } else { 0 },
+        plain_inputs: members
+            .iter()
+            .filter(|member| member.slot < MAX_INPUTS && member.view.kind != Kind::Bf16)
+            .count()
+            == signature.inputs,
+        block_sums: whole_blocks && members.iter().any(|member| member.summed && row.strides[member.slot] == 0),
         row_len: row.len,
         fastest: Divisor::new(if rows_first { rows } else { row_chunks }),
         outer: [Divisor::new(outer[0].len), Divisor::new(outer[1].len)],
@@ -228,6 +241,6 @@ fn tiling(
         chunks: chunks as u32,
         group_shift: group.ilog2(),
         rows_first,
-        deep: outer[1].len > 1,
+        deep,
     })
 }

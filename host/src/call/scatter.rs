@@ -116,7 +116,7 @@ impl<'a> Call<'a> {
                     worker[slot] = own.accumulator(Mode::Exclusive);
                 }
                 if copies > 0 {
-                    merges.extend(self.sum_tree(
+                    merges.push(self.sum_tree(
                         private.as_input(),
                         copies,
                         Sink { target: target.0, write: Write::Add },
@@ -125,7 +125,7 @@ impl<'a> Call<'a> {
             }
             self.clear_once(&targets)?;
             cpu::run(&workers.into_iter().map(|accumulators| build(accumulators, last)).collect::<Vec<_>>());
-            merges.iter().try_for_each(|level| self.launch(level))
+            self.run_trees(&merges)
         }
     }
 

@@ -12,8 +12,8 @@ impl Device {
     /// Dropping it destroys neither. No call leaves the thread's current context changed.
     ///
     /// # Safety
-    /// `stream` must belong to `context`, or be null for its legacy default stream; the per-thread default stream
-    /// will not do. Both must outlive this device, its clones and its tensors.
+    /// `stream` must belong to `context`, or be one of its default streams. Both must outlive this device, its clones
+    /// and its tensors. With the per-thread default stream, all of those must stay on the calling thread.
     pub unsafe fn from_cuda_stream(context: *mut c_void, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the caller's contract.
         Ok(Self::new(Backend::Cuda(unsafe { cuda::Stream::borrow(context, stream)? })))

@@ -120,3 +120,9 @@ pub fn offset(start: *mut u8, index: u32, step: u32) -> *mut u8 {
         host: start.wrapping_add(index as usize * step as usize),
     )
 }
+
+/// `word << shift`, without the masking of the shift that Rust would add.
+#[inline(always)]
+pub fn widen(word: u32, shift: u32) -> u32 {
+    per_target!(ptx: super::ptx_value!("shl.b32 {}, {}, {};", reg32, word, shift), host: word << shift)
+}

@@ -83,6 +83,27 @@ pub fn sum(mut value: f32) -> f32 {
     value
 }
 
+/// Sums each of up to 16 `values` over the warp. Lane `i < values.len()` gets the total of `values[i]`.
+///
+/// Each step halves the values that a lane still carries, so 16 sums take 16 shuffles rather than 80.
+#[inline(always)]
+pub fn sum_each(values: &[f32]) -> f32 {
+    let mut carried: [f32; 16] = core::array::from_fn(|slot| values.get(slot).copied().unwrap_or(0.0));
+    for level in 0..5 {
+        let (upper, left) = (lane_id() >> level & 1 == 1, values.len().div_ceil(1 << level));
+        for pair in 0..8 {
+            let (even, odd) = (carried[2 * pair], carried[2 * pair + 1]);
+            if 2 * pair + 1 < left {
+                carried[pair] =
+                    (if upper { odd } else { even }) + shuffle_xor(if upper { even } else { odd }, 1 << level);
+            } else if 2 * pair < left {
+                carried[pair] = even + shuffle_xor(even, 1 << level);
+            }
+        }
+    }
+    carried[0]
+}
+
 /// Sums `values` over each run of adjacent lanes with equal `key`. True in the first lane of a run, which holds
 /// its sums; it costs only as many steps as the longest run needs.
 #[inline(always)]

@@ -3,18 +3,15 @@
 //! Neighbouring threads take neighbouring items, so accesses coalesce at any alignment and no size is special.
 
 use super::value::{MAX_LANES, MAX_ROWS, Visitor};
-use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Tiling, Value, Values};
+use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Value, Values};
 use crate::buffer::{Write, add_exclusive};
-use crate::gpu::{block, memory, thread, warp};
+use crate::gpu::{block, memory, shared::Shared, thread, warp};
 use crate::math::float;
 
 const MAX_ITEMS: usize = 8;
 
 /// `[lane][item]`. Every index is a constant once loops are unrolled, so the used part lives in registers.
 type Rows = [[u32; MAX_ITEMS]; MAX_ROWS];
-
-/// Rows up to this long are indexed from their start, in words that fit 32 bits.
-const SHORT_ROW: usize = 1 << 30;
 
 /// What a thread works on.
 struct Share {
@@ -40,6 +37,22 @@ impl Share {
         self.live_len.is_none_or(|len| self.position(item) < len)
     }
 
+    /// The address of position 0.
+    #[inline(always)]
+    fn start(&self, operand: &Operand) -> *mut u8 {
+        match self.live_len {
+            None => memory::offset(operand.start, self.chunk.outer[0], operand.outer_strides[0] as u32),
+            Some(_) => operand.locate(&self.chunk, false),
+        }
+    }
+
+    /// Whether an operand's `access` is this. Whole chunks test a bit instead: with nothing in common with the other
+    /// copy of the code, the compiler does not move all tests ahead of their first load.
+    #[inline(always)]
+    fn is(&self, operand: &Operand, access: Access) -> bool {
+        if self.live_len.is_none() { operand.access as u32 & access as u32 != 0 } else { operand.access == access }
+    }
+
     /// Items past the end stand for the last one, which spares a branch around each load.
     #[inline(always)]
     fn held_position(&self, item: usize) -> u32 {
@@ -53,13 +66,15 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
     let (tiling, index, items) = (&kernel.tiling, thread::thread_idx(), M::ITEMS);
     let group_shift = tiling.group_shift;
     // The usual block has a whole chunk to itself. Its copy of the code needs no bounds, and far less addressing.
-    if 1 << group_shift == THREADS && !tiling.deep && tiling.row_len <= SHORT_ROW {
-        let chunk = Tiling { deep: false, chunk_len: THREADS * items as u32, ..*tiling }.chunk(thread::block_idx());
-        if chunk.len == THREADS * items as u32 {
-            let (origin, chunk) = (chunk.first as u32, Chunk { first: 0, ..chunk });
-            let share = Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None };
-            return work(kernel, &share);
-        }
+    let (slow, fast) = tiling.fastest.div_rem32(thread::block_idx());
+    let (row, along) = if tiling.rows_first { (fast, slow) } else { (slow, fast) };
+    if along < tiling.lean_chunks {
+        let chunk = Chunk { outer: [row, 0, 0], deep: false, index: along, first: 0, len: THREADS * items as u32 };
+        let origin = along * chunk.len;
+        return work(
+            kernel,
+            &Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None },
+        );
     }
     let number = thread::block_idx() * (THREADS >> group_shift) + (index >> group_shift);
     let chunk = tiling.chunk(number.min(tiling.chunks - 1));
@@ -70,11 +85,19 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
 #[inline(always)]
 fn work<M: Map>(kernel: &MapKernel<M>, share: &Share) {
     let mut inputs = [[0; MAX_ITEMS]; MAX_ROWS];
-    M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs }, 0, 0);
-    M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
+    if share.live_len.is_none() && kernel.tiling.plain_inputs {
+        M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: true }, 0, 0);
+    } else {
+        M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: false }, 0, 0);
+        M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
+    }
     let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
     super::apply_all(&kernel.map, &inputs, &mut outputs, M::ITEMS);
     M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs }, 0, 0);
+    if kernel.tiling.block_sums {
+        thread::sync_threads();
+        M::Out::visit(&mut CollectSums { operands: &kernel.outputs, share }, 0, 0);
+    }
 }
 
 /// Only [`run`] leads to the visitors, so its contract covers their accesses.
@@ -82,29 +105,31 @@ struct Load<'a> {
     operands: &'a [Operand],
     share: &'a Share,
     rows: &'a mut Rows,
+    /// No operand is absent or bf16, so the loads need no branch between them.
+    plain: bool,
 }
 
 impl Visitor for Load<'_> {
     #[inline(always)]
     fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
         let (operand, share) = (&self.operands[operand], self.share);
-        let start = operand.locate(&share.chunk, false);
+        let start = share.start(operand);
         let address = |item| memory::offset(start, share.held_position(item), operand.step);
         let rows = &mut self.rows[first_lane..];
         // SAFETY: every address is that of an item of the chunk, and `access` says what lies there.
         unsafe {
-            if operand.access == Access::Absent {
+            if !self.plain && share.is(operand, Access::Absent) {
             } else if V::SCALAR_BYTES == 1 {
                 for item in 0..share.items {
                     rows[0][item] = memory::load::<u8>(address(item)).into();
                 }
-            } else if operand.access == Access::Bf16 {
+            } else if !self.plain && share.is(operand, Access::Bf16) {
                 for item in 0..share.items {
                     for lane in 0..V::WIDTH {
                         rows[lane][item] = memory::load_half_word(address(item).cast::<u16>().wrapping_add(lane));
                     }
                 }
-            } else if V::WIDTH == 4 && operand.access == Access::Wide {
+            } else if V::WIDTH == 4 && share.is(operand, Access::Wide) {
                 for item in 0..share.items {
                     [rows[0][item], rows[1][item], rows[2][item], rows[3][item]] = memory::load(address(item).cast());
                 }
@@ -130,7 +155,7 @@ impl Visitor for Widen<'_> {
     fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
         for lane in first_lane..first_lane + V::WIDTH {
             for item in 0..self.items {
-                self.rows[lane][item] <<= self.operands[operand].widen;
+                self.rows[lane][item] = memory::widen(self.rows[lane][item], self.operands[operand].widen);
             }
         }
     }
@@ -144,23 +169,23 @@ struct Store<'a> {
 
 impl Visitor for Store<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
-        let (operand, share, rows) = (&self.operands[operand], self.share, &self.rows[first_lane..]);
+    fn visit<V: Value>(&mut self, index: usize, first_lane: usize) {
+        let (operand, share, rows) = (&self.operands[index], self.share, &self.rows[first_lane..]);
         // SAFETY: the operand covers the chunk as its `access` says, and that is the same in the whole grid.
         unsafe {
-            if operand.access == Access::Absent {
+            if share.is(operand, Access::Absent) {
             } else if V::SCALAR_BYTES == 1 {
                 store_items::<V, u8>(operand, share, rows, |address, word| memory::store(address, word as u8));
-            } else if operand.access == Access::ChunkSum {
-                store_sum::<V>(operand, share, rows);
-            } else if operand.access == Access::Bf16 {
+            } else if share.is(operand, Access::ChunkSum) {
+                store_sum::<V>(operand, share, rows, block_sums(index));
+            } else if share.is(operand, Access::Bf16) {
                 let narrow = |address, word| memory::store(address, float::to_bf16(f32::from_bits(word)));
                 store_items::<V, u16>(operand, share, rows, narrow);
             } else if operand.write == Write::Add {
                 store_words::<V>(operand, share, rows, |address, word| {
                     add_exclusive(address.cast(), [f32::from_bits(word)])
                 });
-            } else if V::WIDTH.is_multiple_of(2) && operand.access == Access::Wide {
+            } else if V::WIDTH.is_multiple_of(2) && share.is(operand, Access::Wide) {
                 store_wide::<V>(operand, share, rows);
             } else {
                 store_words::<V>(operand, share, rows, |address, word| memory::store(address, word));
@@ -171,8 +196,8 @@ impl Visitor for Store<'_> {
 
 #[inline(always)]
 fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut u32, u32)) {
-    if V::WIDTH == 3 && operand.access == Access::Wide {
-        let start = operand.locate(&share.chunk, false);
+    if V::WIDTH == 3 && share.is(operand, Access::Wide) {
+        let start = share.start(operand);
         for item in 0..share.items {
             let first_word = (share.position(item) - warp::lane_id()) * 3 + warp::lane_id();
             let first = memory::offset(start, first_word, 4).cast::<u32>();
@@ -191,7 +216,7 @@ fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITE
 
 #[inline(always)]
 fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut S, u32)) {
-    let start = operand.locate(&share.chunk, false);
+    let start = share.start(operand);
     for item in 0..share.items {
         if share.is_live(item) {
             let address = memory::offset(start, share.position(item), operand.step).cast::<S>();
@@ -204,7 +229,7 @@ fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_
 
 #[inline(always)]
 unsafe fn store_wide<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
-    let start = operand.locate(&share.chunk, false);
+    let start = share.start(operand);
     for item in 0..share.items {
         if share.is_live(item) {
             let address = memory::offset(start, share.position(item), operand.step);
@@ -222,7 +247,7 @@ unsafe fn store_wide<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; M
 
 /// The host makes a summing group a whole block, or at most a warp.
 #[inline(always)]
-unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
+unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], partials: Shared<f32>) {
     let target = operand.locate(&share.chunk, true).cast::<f32>();
     let mut sums = [0.0; MAX_LANES];
     for lane in 0..V::WIDTH {
@@ -230,14 +255,10 @@ unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MA
             sums[lane] += if share.is_live(item) { f32::from_bits(rows[lane][item]) } else { 0.0 };
         }
     }
-    // SAFETY: the whole block is here, shared memory is sized for the sum, and the chunk's slot is this group's.
+    // SAFETY: the whole block is here, `partials` are this operand's, and the chunk's slot is this group's.
     unsafe {
         if 1 << share.group_shift == THREADS {
-            let total = block::sum(&sums[..V::WIDTH], THREADS);
-            if (share.member as usize) < V::WIDTH {
-                memory::store(target.wrapping_add(share.member as usize), total);
-            }
-            return;
+            return block::deposit(partials, &sums[..V::WIDTH]);
         }
         let mut distance = 1 << share.group_shift >> 1;
         while distance != 0 {
@@ -250,6 +271,30 @@ unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MA
             for lane in 0..V::WIDTH {
                 memory::store(target.wrapping_add(lane), sums[lane]);
             }
+        }
+    }
+}
+
+/// Where an output's sums over each warp wait for the barrier.
+#[inline(always)]
+fn block_sums(output: usize) -> Shared<f32> {
+    Shared::at(output as u32 * block::sum_bytes(THREADS, MAX_LANES as u32))
+}
+
+/// Completes the sums over whole blocks. Warp `i` takes output `i`.
+struct CollectSums<'a> {
+    operands: &'a [Operand],
+    share: &'a Share,
+}
+
+impl Visitor for CollectSums<'_> {
+    #[inline(always)]
+    fn visit<V: Value>(&mut self, index: usize, _: usize) {
+        let (operand, lane) = (&self.operands[index], self.share.member.wrapping_sub(index as u32 * warp::SIZE));
+        if lane < V::WIDTH as u32 && self.share.is(operand, Access::ChunkSum) {
+            let target = operand.locate(&self.share.chunk, true).cast::<f32>().wrapping_add(lane as usize);
+            // SAFETY: the barrier has passed, and the chunk's slot is this block's.
+            unsafe { memory::store(target, block::collect(block_sums(index), V::WIDTH as u32, THREADS, lane)) }
         }
     }
 }

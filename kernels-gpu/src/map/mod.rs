@@ -76,7 +76,7 @@ const fn items_for(input_lanes: usize) -> usize {
     match input_lanes {
         0..=3 => 8,
         4..=7 => 4,
-        8..=14 => 2,
+        8..=21 => 2,
         _ => 1,
     }
 }
@@ -96,20 +96,20 @@ fn apply_all<M: Map, const N: usize>(map: &M, inputs: &[[u32; N]], outputs: &mut
     }
 }
 
-/// How an operand's elements are reached.
+/// How an operand's elements are reached. Each is one bit.
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     /// An input that reads as zeros, or an output that is dropped.
-    Absent,
+    Absent = 1,
     /// Scalars of the value's own type.
-    Plain,
+    Plain = 2,
     /// `Plain`, and the GPU may do better: an even number of lanes is aligned for wide accesses, or an output of
     /// three lanes is contiguous along the row, in groups of whole warps.
-    Wide,
-    Bf16,
+    Wide = 4,
+    Bf16 = 8,
     /// An output that is summed over each chunk. `step` then leads from one chunk's sum to the next.
-    ChunkSum,
+    ChunkSum = 16,
 }
 
 /// Where one input or output lies. Strides are in bytes.
@@ -165,6 +165,12 @@ pub struct Tiling {
     pub chunks: u32,
     /// Log₂ of the GPU threads that share a chunk.
     pub group_shift: u32,
+    /// The first this many chunks of each row are whole, have a block each, and lie within 32-bit strides.
+    pub lean_chunks: u32,
+    /// Every input is present, and none is bf16.
+    pub plain_inputs: bool,
+    /// Some output is summed over chunks that have a block each.
+    pub block_sums: bool,
     /// Consecutive chunks lie in consecutive rows, which lets the cache serve rows that interleave or repeat.
     pub rows_first: bool,
     /// More than one outer axis is in use.
@@ -213,7 +219,7 @@ pub struct MapKernel<M> {
 impl<M: Map> Kernel for MapKernel<M> {
     const THREADS: u32 = THREADS;
     const RESIDENT_BLOCKS: u32 = M::RESIDENT_BLOCKS;
-    const SHARED_BYTES: u32 = crate::gpu::block::sum_bytes(THREADS, value::MAX_LANES as u32);
+    const SHARED_BYTES: u32 = crate::gpu::block::sum_bytes(THREADS, (value::MAX_LANES * MAX_OUTPUTS) as u32);
 
     fn blocks(&self) -> usize {
         ((self.tiling.chunks as usize) << self.tiling.group_shift).div_ceil(THREADS as usize)

@@ -2,7 +2,7 @@
 
 mod sum_rows;
 
-pub use sum_rows::SumRows;
+pub use sum_rows::{SumBatch, SumRows};
 
 use core::marker::PhantomData;
 
@@ -48,7 +48,7 @@ impl ItemKernel for Delay {
 entries!("runtime":
     copy_words = MapKernel<Identity<f32>>,
     copy_bytes = MapKernel<Identity<u8>>,
-    sum_rows = SumRows,
+    sum_rows = SumBatch,
     resolve_fixed_point = ResolveFixedPoint,
     delay = Delay,
 );

@@ -3,9 +3,9 @@ use crate::gpu::{shared::Shared, thread, warp};
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
 
-const THREADS: u32 = 512;
+const THREADS: u32 = 1024;
 /// Rows that one GPU thread adds in series: few enough to keep f32 accurate.
-const ROWS_PER_THREAD: usize = 32;
+const ROWS_PER_THREAD: usize = 16;
 const COLUMNS_PER_TASK: usize = 2048;
 
 /// One level of a summation tree: adds the rows of `input [rows, columns]` in slabs, into `sums [slabs, columns]`.
@@ -41,48 +41,93 @@ impl SumRows {
     }
 }
 
-impl Kernel for SumRows {
+/// Independent sums in one launch, since a small one costs little more than its launch.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SumBatch {
+    jobs: [SumRows; Self::MAX_JOBS],
+    first_blocks: [usize; Self::MAX_JOBS + 1],
+}
+
+impl SumBatch {
+    pub const MAX_JOBS: usize = 4;
+
+    pub fn new(given: &[SumRows]) -> Self {
+        let jobs = core::array::from_fn(|job| given.get(job).copied().unwrap_or(SumRows::new(Input::ABSENT, 0, 0)));
+        let blocks = |count: usize| jobs[..count].iter().map(SumRows::blocks).sum();
+        Self { jobs, first_blocks: core::array::from_fn(blocks) }
+    }
+}
+
+impl Kernel for SumBatch {
     const THREADS: u32 = THREADS;
     const SHARED_BYTES: u32 = THREADS * 4;
 
     fn blocks(&self) -> usize {
-        self.slabs() * self.column_blocks.get()
+        self.first_blocks[Self::MAX_JOBS]
     }
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        const BATCH: usize = 8;
+        let block = thread::block_idx() as usize;
+        for job in 0..Self::MAX_JOBS {
+            let (first, end) = (self.first_blocks[job], self.first_blocks[job + 1]);
+            if first <= block && block < end {
+                // SAFETY: the block is one of this job's.
+                unsafe { self.jobs[job].gpu((block - first) as u32) };
+            }
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        self.jobs.iter().map(SumRows::tasks).sum()
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, mut task: usize) {
+        for job in &self.jobs {
+            if task < job.tasks() {
+                // SAFETY: the task is one of this job's.
+                return unsafe { job.cpu(task) };
+            }
+            task -= job.tasks();
+        }
+    }
+}
+
+impl SumRows {
+    fn blocks(&self) -> usize {
+        if self.columns == 0 { 0 } else { self.slabs() * self.column_blocks.get() }
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self, block: u32) {
         let (index, width) = (thread::thread_idx(), 1 << self.column_shift);
-        let (slab, column_block) = self.column_blocks.div_rem32(thread::block_idx());
+        let (slab, column_block) = self.column_blocks.div_rem32(block);
         let column = ((column_block as usize) << self.column_shift) + (index & (width - 1)) as usize;
-        let row_step = (THREADS >> self.column_shift) as usize;
-        let mut rows = task_range(slab as usize, self.slab_rows(), self.rows);
-        rows.start += (index >> self.column_shift) as usize;
-        let (mut sum, partials) = (0.0, Shared::<f32>::at(0));
-        // SAFETY: rows and columns are tested; shared slots are below `THREADS`, with barriers between the levels.
+        let first = slab as usize * self.slab_rows() + (index >> self.column_shift) as usize;
+        let (mut terms, partials) = ([0.0; ROWS_PER_THREAD], Shared::<f32>::at(0));
+        // SAFETY: rows and columns are tested; shared slots are below `THREADS`, and written before the barrier.
         unsafe {
-            while column < self.columns && rows.start < rows.end {
-                let mut terms = [0.0; BATCH];
-                for turn in 0..BATCH {
-                    let row = rows.start + turn * row_step;
-                    let term = self.input.read(row.min(rows.end - 1) * self.columns + column);
-                    terms[turn] = if row < rows.end { term } else { 0.0 };
+            for turn in 0..ROWS_PER_THREAD {
+                let row = first + turn * (THREADS >> self.column_shift) as usize;
+                if row < self.rows && column < self.columns {
+                    terms[turn] = self.input.read(row * self.columns + column);
                 }
-                sum += terms.iter().sum::<f32>();
-                rows.start += BATCH * row_step;
             }
-            let mut distance = THREADS / 2;
-            while distance >= width {
-                if (distance..2 * distance).contains(&index) {
-                    partials.write(index, sum);
-                }
-                thread::sync_threads();
-                if index < distance {
-                    sum += partials.read(index + distance);
-                }
-                distance /= 2;
+            let mut sum: f32 = terms.iter().sum();
+            for level in 0..5 {
+                let other = warp::shuffle_xor(sum, 1 << level);
+                sum += if 1 << level >= width { other } else { 0.0 };
             }
+            partials.write(index, sum);
+            thread::sync_threads();
             if index < width && column < self.columns {
+                let mut slot = index + width.max(warp::SIZE);
+                while slot < THREADS {
+                    sum += partials.read(slot);
+                    slot += width.max(warp::SIZE);
+                }
                 self.sums.put(slab as usize * self.columns + column, [sum]);
             }
         }

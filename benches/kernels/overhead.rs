@@ -1,0 +1,66 @@
+//! What the host pays, by the wall clock: a call, a small training step with and without a graph, and a first use.
+
+#[path = "../../tests/support/training.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod training;
+
+use std::time::Instant;
+
+use gradiance::shading::*;
+use gradiance::{Device, Grad, Result, Vec3};
+use training::Training;
+
+use crate::Bench;
+
+/// Few enough that the driver's queue never fills.
+const CALLS: usize = 40;
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let device = &bench.device;
+    let row = |op, pass, waits: bool, work: &mut dyn FnMut() -> Result<()>| {
+        if !bench.selects("host", op, pass) {
+            return Ok(());
+        }
+        let mut round = || {
+            device.synchronize()?;
+            let start = Instant::now();
+            (0..CALLS).try_for_each(|_| work())?;
+            waits.then(|| device.synchronize()).transpose()?;
+            Ok(start.elapsed())
+        };
+        let mut times = (0..21).map(|_| round()).collect::<Result<Vec<_>>>()?;
+        times.sort();
+        bench.report("host", op, pass, 0, times[10].as_secs_f64() * 1e6 / CALLS as f64);
+        Ok(())
+    };
+
+    let (pixels, mut color) = (bench.uniform::<Vec3>(&[2, 8, 8], 0.1, 1.0)?, device.zeros([2, 8, 8])?);
+    let op = bsdf(&pixels);
+    row("queue_pbr_bsdf_into", "fwd", false, &mut || op.forward_into(color.view_mut()))?;
+    row("queue_pbr_bsdf", "fwd", false, &mut || op.forward().map(drop))?;
+    row("queue_pbr_bsdf", "bwd", false, &mut || {
+        op.backward(pixels.view(), PbrBsdfGrads::default().albedo(Grad::set(&mut color)))
+    })?;
+
+    let mut training = Training::new(device, 4096, 1)?;
+    row("small_step", "fwd+bwd", true, &mut || training.step())?;
+    if device.is_gpu() && bench.wants("host", &["small_step_graph"]) {
+        // SAFETY: the step drops what it creates, and `training` outlives the graph and is not used again.
+        let mut graph = unsafe { device.capture(|| training.step())? };
+        row("small_step_graph", "fwd+bwd", true, &mut || graph.replay())?;
+    }
+
+    if device.is_gpu() && bench.selects("host", "first_use_of_shading", "fwd") {
+        // A new device loads the family again. With `CUDA_CACHE_DISABLE=1` the driver compiles it again too.
+        let pixels = Device::cuda(0)?.upload(&[Vec3::Z], [1])?;
+        let start = Instant::now();
+        bsdf(&pixels).forward()?.item()?;
+        bench.report("host", "first_use_of_shading", "fwd", 0, start.elapsed().as_secs_f64() * 1e6);
+    }
+    Ok(())
+}
+
+fn bsdf(pixels: &gradiance::Tensor<Vec3>) -> PbrBsdf<'_> {
+    let all = pixels.view();
+    PbrBsdf::new(PbrBsdfInputs { albedo: all, material: all, position: all, normal: all, eye: all, light: all })
+}
