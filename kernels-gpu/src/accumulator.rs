@@ -115,7 +115,8 @@ unsafe fn add_in_fixed_point(target: *mut f32, largest: *mut u32, fixed: *mut u6
             atomic::max_u32(largest, value.abs().to_bits());
         } else {
             let scale = power_of_two(FRACTION_BITS - exponent(crate::gpu::memory::load_constant(largest)));
-            atomic::add_u64(fixed, (f64::from(value) * scale) as i64 as u64);
+            let scaled = f64::from(value) * scale;
+            atomic::add_u64(fixed, (scaled + 0.5f64.copysign(scaled)) as i64 as u64);
         }
     }
 }

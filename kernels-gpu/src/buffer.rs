@@ -188,9 +188,10 @@ pub struct Sink {
 impl Sink {
     pub const SKIP: Self = Self { target: Output::ABSENT, write: Write::Skip };
 
+    /// Overwrites `target`, unless that is absent.
     #[inline(always)]
     pub fn set(target: Output<f32>) -> Self {
-        Self { target, write: Write::Set }
+        Self { target, write: if target.is_present() { Write::Set } else { Write::Skip } }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use gradiance_kernels::buffer::Write;
 use gradiance_kernels::kernel::Entry;
-use gradiance_kernels::map::{Adjoint, Backward, MAX_INPUTS, MAX_OUTPUTS, Map, MapKernel, Values};
+use gradiance_kernels::map::{Adjoint, Backward, MAX_INPUTS, MAX_OUTPUTS, Map, MapKernel, Value, Values, Visitor};
 use gradiance_kernels::runtime::Identity;
 
 use super::plan::{Plan, Signature};
@@ -174,11 +174,30 @@ fn run<'a, M: Map>(mut call: Call<'a>, map: M, shape: Shape, inputs: &[Arg<'a>],
 where
     MapKernel<M>: Entry,
 {
+    const { assert!(M::In::OPERANDS <= MAX_INPUTS && M::Out::OPERANDS <= MAX_OUTPUTS) };
     debug_assert_eq!((inputs.len(), outputs.len()), (M::In::OPERANDS, M::Out::OPERANDS));
     let on_scalars = M::In::LANES == M::In::OPERANDS && M::Out::LANES == M::Out::OPERANDS;
+    if cfg!(debug_assertions) {
+        M::In::visit(&mut CheckTypes { args: inputs, on_scalars }, 0, 0);
+        M::Out::visit(&mut CheckTypes { args: outputs, on_scalars }, 0, 0);
+    }
     let plan =
         Plan::new(&mut call, Signature { inputs: inputs.len(), items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
     // SAFETY: the plan's operands cover their views and no more; outputs come from exclusive borrows.
     plan.launches(&mut |tiling, inputs, outputs| unsafe { call.launch(&MapKernel { tiling, inputs, outputs, map }) })?;
     call.finish()
+}
+
+/// Catches an operator that lists its arguments otherwise than its map does.
+struct CheckTypes<'a> {
+    args: &'a [Arg<'a>],
+    on_scalars: bool,
+}
+
+impl Visitor for CheckTypes<'_> {
+    fn visit<V: Value>(&mut self, operand: usize, _: usize) {
+        let Arg { name, view: Some(view), .. } = self.args[operand] else { return };
+        let same_width = self.on_scalars || view.layout.width == V::WIDTH;
+        assert!(same_width && (view.kind == Kind::U8) == (V::SCALAR_BYTES == 1), "`{name}` is not what its map takes");
+    }
 }

@@ -26,7 +26,7 @@ use crate::error::limit;
 ///
 /// A clone is the same device, and may be used from any thread. Two devices opened separately are different, even
 /// on one card, and their tensors do not mix. On the CPU every call has finished when it returns, and runs on the
-/// current rayon pool. On CUDA calls are queued in order; only downloads, and uploads above 16 KiB, wait.
+/// current rayon pool. On CUDA calls are queued in order; only downloads, and uploads above 256 KiB, wait.
 #[derive(Clone)]
 pub struct Device(Arc<Shared>);
 
@@ -104,7 +104,8 @@ impl Device {
     /// Makes every later call on this device give the same bits on every run, at any number of CPU threads.
     ///
     /// Only scattered sums, such as the gradient of a texture, vary otherwise. In this mode they take two passes and
-    /// 12 bytes of scratch for each float, and are at least as accurate. The CPU and a GPU still differ in rounding.
+    /// 12 bytes of scratch for each float. Each term is rounded to within 2⁻³¹ of the largest one in its sum, and the
+    /// sum is then exact. The CPU and a GPU still differ in rounding.
     pub fn set_deterministic(&self, deterministic: bool) {
         self.0.deterministic.store(deterministic, Ordering::Relaxed);
     }

@@ -8,7 +8,8 @@ pub(crate) const MAX_RANK: usize = 8;
 /// Far past any memory, and low enough that no offset in bytes overflows.
 const MAX_ELEMENTS: usize = 1 << if usize::BITS < 64 { 24 } else { 48 };
 
-/// The sizes of a tensor's axes, slowest first. It dereferences to `[usize]`.
+/// The sizes of a tensor's axes, slowest first. It dereferences to `[usize]`, whose `len` and `is_empty` speak
+/// of axes: [`Shape::count`] counts elements.
 ///
 /// There are at most 8 axes, whose non-zero sizes multiply to at most 2⁴⁸.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +36,11 @@ impl Shape {
         let elements = all.clone().fold(1u128, |product, size| product.saturating_mul(size.max(1) as u128));
         limit(op, "the number of elements", elements, MAX_ELEMENTS)?;
         Ok(Self { sizes: all.collect() })
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.len()
     }
 
     /// The number of elements.

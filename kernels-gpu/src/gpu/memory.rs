@@ -126,3 +126,10 @@ pub fn offset(start: *mut u8, index: u32, step: u32) -> *mut u8 {
 pub fn widen(word: u32, shift: u32) -> u32 {
     per_target!(ptx: super::ptx_value!("shl.b32 {}, {}, {};", reg32, word, shift), host: word << shift)
 }
+
+/// Hints that the GPU's L2 cache should fetch `address`.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch changes no value.
+    per_target!(ptx: unsafe { asm!("prefetch.global.L2 [{}];", in(reg64) address, options(readonly, nostack)) }, host: _ = address)
+}

@@ -44,7 +44,7 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>, chunks: Range<usize>) {
         for first in (0..chunk.len as usize).step_by(TILE) {
             let tile = Tile { chunk: &chunk, first, len: TILE.min(chunk.len as usize - first) };
             M::In::visit(&mut Gather { operands: &kernel.inputs, tile: &tile, rows: &mut inputs }, 0, 0);
-            super::apply_all(&map, &inputs.0, &mut outputs.0, TILE);
+            super::apply_all(&map, &inputs.0, &mut outputs.0, tile.len.next_multiple_of(16).min(TILE));
             M::Out::visit(
                 &mut Scatter { operands: &kernel.outputs, tile: &tile, rows: &outputs, sums: &mut sums },
                 0,

@@ -8,7 +8,7 @@ mod cpu;
 mod gpu;
 mod value;
 
-pub use value::{Value, Values};
+pub use value::{Value, Values, Visitor};
 
 use crate::buffer::Write;
 use crate::kernel::{Kernel, task_range};
@@ -29,8 +29,8 @@ pub trait Map: Copy + Sync {
 
     /// Items for each GPU thread: enough for their loads to cover the latency of memory.
     const ITEMS: usize = items_for(Self::In::LANES);
-    /// See [`Kernel::RESIDENT_BLOCKS`].
-    const RESIDENT_BLOCKS: u32 = 0;
+    /// For a map with so many registers and so much arithmetic that its own loads leave memory idle.
+    const PREFETCH: bool = false;
 
     /// Branch-free and `#[inline(always)]`, so that the CPU driver's loop over it vectorises.
     fn apply(&self, input: Self::In) -> Self::Out;
@@ -44,8 +44,8 @@ pub trait Map: Copy + Sync {
 
 /// A [`Map`] with a hand-written adjoint.
 pub trait Adjoint: Map {
-    /// See [`Kernel::RESIDENT_BLOCKS`].
-    const BACKWARD_RESIDENT_BLOCKS: u32 = 0;
+    /// See [`Map::PREFETCH`].
+    const BACKWARD_PREFETCH: bool = false;
 
     /// The gradient of every input, recomputing what it needs. Inputs without one get any value.
     fn adjoint(&self, input: Self::In, d_out: Self::Out) -> Self::In;
@@ -59,7 +59,7 @@ pub struct Backward<M>(pub M);
 impl<M: Adjoint> Map for Backward<M> {
     type In = (M::In, M::Out);
     type Out = M::In;
-    const RESIDENT_BLOCKS: u32 = M::BACKWARD_RESIDENT_BLOCKS;
+    const PREFETCH: bool = M::BACKWARD_PREFETCH;
 
     #[inline(always)]
     fn apply(&self, (input, d_out): Self::In) -> M::In {
@@ -188,9 +188,14 @@ struct Chunk {
 
 impl Tiling {
     #[inline(always)]
-    fn chunk(&self, number: u32) -> Chunk {
+    fn row_and_index(&self, number: u32) -> (u32, u32) {
         let (slow, fast) = self.fastest.div_rem32(number);
-        let (row, index) = if self.rows_first { (fast, slow) } else { (slow, fast) };
+        if self.rows_first { (fast, slow) } else { (slow, fast) }
+    }
+
+    #[inline(always)]
+    fn chunk(&self, number: u32) -> Chunk {
+        let (row, index) = self.row_and_index(number);
         let mut outer = [row, 0, 0];
         if self.deep {
             (outer[1], outer[0]) = self.outer[0].div_rem32(row);
@@ -218,7 +223,6 @@ pub struct MapKernel<M> {
 
 impl<M: Map> Kernel for MapKernel<M> {
     const THREADS: u32 = THREADS;
-    const RESIDENT_BLOCKS: u32 = M::RESIDENT_BLOCKS;
     const SHARED_BYTES: u32 = crate::gpu::block::sum_bytes(THREADS, (value::MAX_LANES * MAX_OUTPUTS) as u32);
 
     fn blocks(&self) -> usize {

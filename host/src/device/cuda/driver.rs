@@ -74,6 +74,8 @@ driver_calls! {
     fn cuMemPoolTrimTo(pool: CUmemoryPool, bytes_to_keep: usize);
     fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice);
     fn cuMemAllocFromPoolAsync(start: *mut *mut u8, bytes: usize, pool: CUmemoryPool, stream: CUstream);
+    fn cuMemAllocHost_v2(start: *mut *mut u8, bytes: usize);
+    fn cuMemFreeHost(start: *mut u8);
     fn cuMemFreeAsync(start: *mut u8, stream: CUstream);
     fn cuMemsetD8Async(start: *mut u8, value: u8, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoDAsync_v2(target: *mut u8, source: *const u8, bytes: usize, stream: CUstream);

@@ -4,6 +4,7 @@ mod context;
 mod driver;
 mod modules;
 mod sm90;
+mod staging;
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use context::Context;
 use driver::*;
 use modules::Modules;
+use staging::Staging;
 
 use super::Launch;
 use crate::{Error, Result};
@@ -25,6 +27,7 @@ pub(super) struct Stream {
     /// A pool of our own, so that its release threshold affects nobody else.
     pool: CUmemoryPool,
     modules: Mutex<Modules>,
+    staging: Mutex<Staging>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and every call makes the context current first.
@@ -70,7 +73,14 @@ impl Stream {
         // SAFETY: the context is current, and the threshold is a `u64`.
         unsafe {
             let pool = fetch(|pool| cuMemPoolCreate(pool, &properties))?;
-            let stream = Self { context: Arc::new(context), handle, created: false, pool, modules: Mutex::default() };
+            let stream = Self {
+                context: Arc::new(context),
+                handle,
+                created: false,
+                pool,
+                modules: Mutex::default(),
+                staging: Mutex::default(),
+            };
             // By default the pool gives its memory back at every wait, and the next allocation costs 155 µs, not 2.
             cuMemPoolSetAttribute(pool, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &mut { u64::MAX })?;
             Ok(stream)
@@ -131,6 +141,9 @@ impl Stream {
         if let Some(start) = attempt()? {
             return Ok(Some(start));
         }
+        if self.refuse_if_capturing("allocate").is_err() {
+            return Ok(None);
+        }
         self.release_unused()?;
         let retried = attempt()?;
         // A failed attempt can leave the pool holding all that it could get.
@@ -165,14 +178,10 @@ impl Stream {
     pub unsafe fn copy_from_host(&self, host: &[u8], target: *mut u8) -> Result<()> {
         let _current = self.context.enter()?;
         self.refuse_if_capturing("upload")?;
-        // The driver reads pageable memory before it returns, but the caller's may be pinned, and then it reads late.
-        // A small slice is worth copying to the stack, which is pageable, to avoid the wait.
-        let mut staging = [0; 16 << 10];
         // SAFETY: the caller's contract; either way `host` has been read on return.
         unsafe {
-            if let Some(staging) = staging.get_mut(..host.len()) {
-                staging.copy_from_slice(host);
-                return cuMemcpyHtoDAsync_v2(target, staging.as_ptr(), host.len(), self.handle);
+            if host.len() <= staging::MAX_BYTES {
+                return self.staging.lock().unwrap_or_else(PoisonError::into_inner).upload(host, target, self.handle);
             }
             cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle).and(cuStreamSynchronize(self.handle))
         }
@@ -217,6 +226,7 @@ impl Stream {
 
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
         let _current = self.context.enter()?;
+        self.refuse_if_capturing("time")?;
         // SAFETY: the context is current, and each event is destroyed once, after its last use.
         unsafe {
             let start = fetch(|event| cuEventCreate(event, 0))?;
@@ -265,6 +275,7 @@ impl Drop for Stream {
         unsafe {
             let _ = cuStreamSynchronize(self.handle);
             self.modules.get_mut().unwrap_or_else(PoisonError::into_inner).unload();
+            self.staging.get_mut().unwrap_or_else(PoisonError::into_inner).release();
             let _ = cuMemPoolDestroy(self.pool);
             if self.created {
                 let _ = cuStreamDestroy_v2(self.handle);

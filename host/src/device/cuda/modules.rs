@@ -25,12 +25,12 @@ const SM90_DRIVER: i32 = 12_010;
 #[derive(Default)]
 pub struct Modules {
     modules: HashMap<&'static str, CUmodule>,
-    functions: HashMap<&'static str, CUfunction>,
+    functions: HashMap<(&'static str, &'static str), CUfunction>,
 }
 
 impl Modules {
     pub fn function(&mut self, card: &Card, family: &'static str, name: &'static str) -> Result<CUfunction> {
-        if let Some(&function) = self.functions.get(name) {
+        if let Some(&function) = self.functions.get(&(family, name)) {
             return Ok(function);
         }
         if !self.modules.contains_key(family) {
@@ -41,7 +41,7 @@ impl Modules {
         // SAFETY: the module is loaded, and the name is a C string.
         let function =
             unsafe { fetch(|function| cuModuleGetFunction(function, self.modules[family], symbol.as_ptr()))? };
-        self.functions.insert(name, function);
+        self.functions.insert((family, name), function);
         Ok(function)
     }
 
