@@ -5,6 +5,7 @@
 
 mod harness;
 mod inputs;
+mod torus;
 
 mod arithmetic;
 mod cubemap;
@@ -12,6 +13,7 @@ mod encoding;
 mod mesh;
 mod optim;
 mod overhead;
+mod raster;
 mod shading;
 
 use harness::Bench;
@@ -26,6 +28,7 @@ const FAMILIES: &[Family] = &[
     ("mesh", mesh::run),
     ("optim", optim::run),
     ("overhead", overhead::run),
+    ("raster", raster::run),
     ("shading", shading::run),
 ];
 

@@ -31,10 +31,10 @@ mod support;
 mod arithmetic;
 mod camera;
 mod cubemap;
-mod encoding;
-mod mesh;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod devices;
+mod encoding;
+mod mesh;
 mod shading;
 mod tensors;

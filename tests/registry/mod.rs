@@ -39,6 +39,7 @@ pub mod cubemap;
 pub mod encoding;
 pub mod mesh;
 pub mod optim;
+pub mod raster;
 pub mod shading;
 
 #[rustfmt::skip]
@@ -48,5 +49,6 @@ families![
     encoding,
     mesh,
     optim,
+    raster,
     shading,
 ];

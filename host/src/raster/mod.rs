@@ -1,0 +1,19 @@
+//! Differentiable rasterising of triangle meshes.
+//!
+//! [`Rasterize`] finds the triangle and the barycentrics at each pixel. Coverage has no gradient there: antialiasing
+//! the shaded image gives it one. Both follow Laine et al., "Modular Primitives for High-Performance Differentiable
+//! Rendering", ACM TOG 39(6), 2020.
+//!
+//! # Conventions
+//! Positions are in OpenGL's clip space, where `-w ≤ x, y, z ≤ w` is visible. The pixel in row `r` and column `c` has
+//! its centre at `x/w = (2c + 1)/W − 1`, `y/w = (2r + 1)/H − 1`, so **row 0 is at the bottom**.
+//!
+//! A triangle is *valid* if its three indices are distinct and name vertices that exist. Others are ignored.
+//!
+//! # Limits
+//! An image has at most 32768 rows and columns, a batch at most 2³¹ pixels, and a mesh at most 2³¹ − 2 triangles.
+
+mod rasterize;
+mod scene;
+
+pub use rasterize::*;

@@ -1,0 +1,245 @@
+use gradiance_kernels::buffer::{Input, Output};
+use gradiance_kernels::math::Divisor;
+use gradiance_kernels::raster::{Canvas, Draw, DrawQueued, Queue, RasterizeBackward, RecallDepth, Resolve};
+
+use super::scene;
+use crate::call::{Call, axes};
+use crate::error::require;
+use crate::{Result, Triangle, Vec2, Vec4, View};
+
+/// Each layer draws the mesh once more.
+const MAX_LAYER: usize = 1023;
+/// The GPU draws this many blocks of triangles at a time, which bounds its queue to 128 MiB.
+const BLOCKS_PER_ROUND: usize = 1 << 16;
+
+/// What [`Rasterize`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct RasterizeInputs<'a> {
+    /// Clip-space vertices: `[B, V]`, or `[V]` for one image or with [`ranges`](Rasterize::ranges). Gets a gradient.
+    pub position: View<'a, Vec4>,
+    /// `[T]`.
+    pub indices: View<'a, Triangle>,
+    /// The rows `H` of each image.
+    pub height: usize,
+    /// The columns `W` of each image.
+    pub width: usize,
+}
+
+operator! {
+    /// Finds the nearest triangle at the centre of each pixel, with its barycentrics and depth, all `[B, H, W]`.
+    ///
+    /// For a centre `p`, let `qₖ = (xₖ, yₖ) − wₖ p` at corner `k`, and `eₖ = qₖ₊₁ × qₖ₊₂`. Then
+    ///
+    /// ```text
+    /// baryₖ = eₖ / Σ eᵢ          depth = Σ eᵢ zᵢ / Σ eᵢ wᵢ
+    /// ```
+    ///
+    /// # Coverage
+    /// Both windings are drawn, clipped to `-w ≤ z ≤ w`. On equal depth the highest row of `indices` wins. A triangle
+    /// that is not [valid](super), or has a corner that is not finite, covers nothing.
+    ///
+    /// Coverage is decided on corners snapped to 1/256 pixel, and is the same on every device. A centre on an edge
+    /// belongs to the triangle towards higher columns or, if the edge runs along the row, towards higher rows. So
+    /// triangles that share an edge cover each pixel along it exactly once. The values come from the unsnapped corners;
+    /// they are held to their ranges, and are 0 where they would not be finite.
+    ///
+    /// # Gradients
+    /// `bary`, `bary_da` and `depth` pass their exact derivatives to `position`, summed over the images if it is shared.
+    /// Coverage is held fixed. A sliver that snapping has opened passes none. Give
+    /// [`saved_triangle`](Self::saved_triangle) to spare the backward pass drawing the mesh again.
+    ///
+    /// # Errors
+    /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
+    /// differ, [`Error::Argument`](crate::Error::Argument) for a `layer` above 1023, and
+    /// [`Error::Limit`](crate::Error::Limit) past the [family's limits](super).
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::*;
+    /// use gradiance::raster::*;
+    /// let cpu = Device::cpu();
+    /// let position = cpu.upload(&[[1.0, -1.0, 0.0, 1.0], [-1.0, 1.0, 0.0, 1.0], [-1.0, -1.0, 0.0, 1.0]], [3])?;
+    /// let indices = cpu.upload(&[[0, 1, 2]], [1])?;
+    /// let inputs = RasterizeInputs { position: position.view(), indices: indices.view(), height: 2, width: 2 };
+    /// let image = Rasterize::new(inputs).forward()?;
+    /// assert_eq!(image.triangle.to_vec()?, [0, -1, -1, -1]);
+    /// assert_eq!(image.bary.to_vec()?[0], Vec2::new(0.25, 0.25));
+    ///
+    /// let (d_depth, mut d_position) = (cpu.full(1.0, [1, 2, 2])?, cpu.zeros([3])?);
+    /// Rasterize::new(inputs).saved_triangle(image.triangle.view()).backward(
+    ///     RasterizeUpstream::default().depth(d_depth.view()),
+    ///     RasterizeGrads::default().position(Grad::set(&mut d_position)),
+    /// )?;
+    /// assert_eq!(d_position.to_vec()?[2].z, 0.5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct Rasterize(RasterizeInputs<'a>) as "rasterize";
+    optional {
+        /// `[B, 2]`: image `n` draws `ranges[n, 1]` rows of `indices` from row `ranges[n, 0]` on, as far as they exist.
+        ranges: View<'a, i32>,
+        /// The `triangle` of a layer drawn from the same inputs: only what is strictly farther competes, and its empty
+        /// pixels stay empty. Peeling layer after layer this way draws the mesh once for each.
+        behind: View<'a, i32>,
+        /// The `triangle` that the forward pass gave, for the backward pass. The forward pass ignores it.
+        saved_triangle: View<'a, i32>,
+    }
+    options {
+        /// Peels this many layers away first, drawing the mesh once for each. Coincident surfaces are one layer.
+        layer: usize = 0,
+    }
+}
+
+outputs!(RasterizeOutputs, RasterizeTargets for Rasterize {
+    /// The row of `indices` seen, or -1. Where it is -1, the other outputs are 0.
+    triangle: i32,
+    /// The perspective-correct weights of corners 0 and 1. Corner 2 has the rest.
+    bary: Vec2,
+    /// `z/w`, from -1 (near) to 1 (far).
+    depth: f32,
+    /// `(du/dX, du/dY, dv/dX, dv/dY)` of `bary = (u, v)`, for a step of one column `X` or one row `Y`.
+    bary_da: Vec4,
+});
+upstream!(RasterizeUpstream for Rasterize { bary: Vec2, depth: f32, bary_da: Vec4 });
+grads!(RasterizeGrads for Rasterize { position: Vec4 });
+
+impl<'a> Rasterize<'a> {
+    /// The shape of the outputs.
+    fn shape(&self) -> Result<[usize; 3]> {
+        require(Self::OP, "layer", self.layer, self.layer <= MAX_LAYER, format_args!("at most {MAX_LAYER}"))?;
+        let images = match self.ranges {
+            Some(ranges) => axes(Self::OP, "ranges", ranges.shape(), ["B", "2"])?[0],
+            None => scene::position_axes(Self::OP, self.inputs.position)?.0.unwrap_or(1),
+        };
+        let shape = [images, self.inputs.height, self.inputs.width];
+        scene::frame(Self::OP, shape).map(|_| shape)
+    }
+
+    /// A canvas that has no keys yet.
+    fn canvas(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Canvas> {
+        Ok(Canvas {
+            mesh: scene::mesh(Self::OP, call, self.inputs.position, self.inputs.indices, shape[0])?,
+            frame: scene::frame(Self::OP, shape)?,
+            ranges: call.read("ranges", self.ranges, &[shape[0], 2])?,
+            keys: Output::ABSENT,
+            peeled: Input::ABSENT,
+        })
+    }
+
+    /// Draws the layer into scratch, and gives the kernel that resolves it, without outputs so far.
+    fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3]) -> Result<Resolve> {
+        let behind = call.read("behind", self.behind, &shape)?;
+        let (on_gpu, pixels, images) =
+            (self.inputs.position.device().is_gpu(), canvas.frame.pixels as usize, canvas.frame.images as usize);
+        let blocks_per_image = (canvas.mesh.triangles as usize).div_ceil(Queue::BLOCK);
+        let blocks = if on_gpu { images * blocks_per_image } else { 0 };
+        let (rounds, capacity) = (blocks.div_ceil(BLOCKS_PER_ROUND), blocks.min(BLOCKS_PER_ROUND) * Queue::BLOCK);
+        let mut queue = Queue {
+            totals: Output::ABSENT,
+            entries: call.scratch(&[capacity, 2])?,
+            first_block: 0,
+            blocks: 0,
+            blocks_per_image: Divisor::new(blocks_per_image),
+            max_parts: u32::MAX / (2 * capacity).max(1) as u32,
+        };
+        let bands = Divisor::new(rayon::current_num_threads().div_ceil(images.max(1)));
+
+        // The queue's totals follow the keys, so that one pass clears both.
+        canvas.keys = call.scratch(&[pixels + rounds])?;
+        let peels = self.layer > 0 || behind.is_present();
+        let mut spare = if peels { call.scratch(&[pixels + rounds])? } else { Output::ABSENT };
+        // SAFETY: the buffers were checked or made above with the sizes that the kernels state.
+        unsafe {
+            if behind.is_present() {
+                call.launch(&RecallDepth { canvas, triangles: behind })?;
+            }
+            for layer in 0..=self.layer {
+                if layer > 0 || behind.is_present() {
+                    std::mem::swap(&mut canvas.keys, &mut spare);
+                    canvas.peeled = spare.as_input();
+                }
+                if !on_gpu {
+                    call.launch(&Draw { canvas, queue, bands })?;
+                    continue;
+                }
+                call.clear(canvas.keys)?;
+                for round in 0..rounds {
+                    queue.totals = Output::new(canvas.keys.address(pixels + round, 1), 1);
+                    queue.first_block = round * BLOCKS_PER_ROUND;
+                    queue.blocks = BLOCKS_PER_ROUND.min(blocks - queue.first_block);
+                    call.launch(&Draw { canvas, queue, bands })?;
+                    call.launch(&DrawQueued { canvas, queue })?;
+                }
+            }
+        }
+        Ok(Resolve {
+            mesh: canvas.mesh,
+            frame: canvas.frame,
+            keys: canvas.keys.as_input(),
+            triangles: Output::ABSENT,
+            bary: Output::ABSENT,
+            depth: Output::ABSENT,
+            bary_da: Output::ABSENT,
+        })
+    }
+
+    /// Computes all outputs into new tensors.
+    pub fn forward(&self) -> Result<RasterizeOutputs> {
+        let (device, shape) = (self.inputs.position.device(), self.shape()?);
+        let mut outputs = RasterizeOutputs {
+            triangle: device.unwritten(shape)?,
+            bary: device.unwritten(shape)?,
+            depth: device.unwritten(shape)?,
+            bary_da: device.unwritten(shape)?,
+        };
+        self.forward_into(outputs.targets())?;
+        Ok(outputs)
+    }
+
+    /// Computes the outputs asked for into existing views.
+    pub fn forward_into(&self, targets: RasterizeTargets<'_>) -> Result<()> {
+        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.position.device()));
+        let canvas = self.canvas(&mut call, shape)?;
+        let kernel = Resolve {
+            triangles: call.write("targets.triangle", targets.triangle, &shape)?,
+            bary: call.write("targets.bary", targets.bary, &shape)?,
+            depth: call.write("targets.depth", targets.depth, &shape)?,
+            bary_da: call.write("targets.bary_da", targets.bary_da, &shape)?,
+            ..self.draw(&mut call, canvas, shape)?
+        };
+        // SAFETY: each buffer has an element for each pixel.
+        unsafe { call.launch(&kernel)? };
+        call.finish()
+    }
+
+    /// Turns the gradients of the outputs into that of `position`.
+    pub fn backward(&self, upstream: RasterizeUpstream<'_>, grads: RasterizeGrads<'_>) -> Result<()> {
+        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.position.device()));
+        let canvas @ Canvas { mesh, frame, .. } = self.canvas(&mut call, shape)?;
+        let d_bary = call.read("upstream.bary", upstream.bary, &shape)?;
+        let d_depth = call.read("upstream.depth", upstream.depth, &shape)?;
+        let d_bary_da = call.read("upstream.bary_da", upstream.bary_da, &shape)?;
+        let mut triangles = call.read("saved_triangle", self.saved_triangle, &shape)?;
+        let d_position = call.scattered("grads.position", grads.position, &self.inputs.position.shape())?;
+        if !d_position.is_wanted() {
+            return call.finish();
+        }
+        // SAFETY: each image has an element for each pixel, and the gradient has the shape of the positions.
+        unsafe {
+            if !triangles.is_present() {
+                let redrawn = Resolve { triangles: call.scratch(&shape)?, ..self.draw(&mut call, canvas, shape)? };
+                call.launch(&redrawn)?;
+                triangles = redrawn.triangles.as_input();
+            }
+            call.scatter([d_position], |[d_positions], _| RasterizeBackward {
+                mesh,
+                frame,
+                triangles,
+                d_bary,
+                d_depth,
+                d_bary_da,
+                d_positions,
+            })?;
+        }
+        call.finish()
+    }
+}

@@ -1,0 +1,60 @@
+//! The checks on a mesh and its images that this family's operators share.
+
+use gradiance_kernels::buffer::Input;
+use gradiance_kernels::raster::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
+
+use crate::call::{Call, axes, require_shape};
+use crate::error::limit;
+use crate::{Result, Triangle, Vec4, View};
+
+/// The two largest rows are kept for marking pixels without a triangle.
+const MAX_TRIANGLES: usize = (1 << 31) - 2;
+
+pub(super) fn frame(op: &'static str, shape @ [images, height, width]: [usize; 3]) -> Result<Frame> {
+    limit(op, "the height or width", height.max(width) as u128, MAX_EXTENT)?;
+    limit(op, "the number of pixels", images as u128 * height as u128 * width as u128, MAX_PIXELS)?;
+    Ok(Frame::new(shape))
+}
+
+/// The number of sets of positions, if there is an axis for it, and the number of vertices.
+pub(super) fn position_axes(op: &'static str, position: View<'_, Vec4>) -> Result<(Option<usize>, usize)> {
+    let shape = position.shape();
+    require_shape(op, "position", shape, matches!(shape.len(), 1 | 2), "[B, V] or [V]")?;
+    Ok(((shape.len() == 2).then(|| shape[0]), shape[shape.len() - 1]))
+}
+
+/// A mesh without its positions.
+pub(super) fn connectivity<'a>(
+    op: &'static str,
+    call: &mut Call<'a>,
+    indices: View<'a, Triangle>,
+    vertices: usize,
+) -> Result<Mesh> {
+    let [triangles] = axes(op, "indices", indices.shape(), ["T"])?;
+    Ok(Mesh {
+        triangles: limit(op, "the number of triangles", triangles as u128, MAX_TRIANGLES)? as u32,
+        indices: call.read("indices", indices, &[triangles])?,
+        vertices: vertices.min(1 << 31) as u32,
+        positions: Input::ABSENT,
+        image_stride: 0,
+    })
+}
+
+/// A mesh that has positions for each of `images`.
+pub(super) fn mesh<'a>(
+    op: &'static str,
+    call: &mut Call<'a>,
+    position: View<'a, Vec4>,
+    indices: View<'a, Triangle>,
+    images: usize,
+) -> Result<Mesh> {
+    let (sets, vertices) = position_axes(op, position)?;
+    let shared = sets.is_none_or(|sets| sets == 1);
+    let expected = format_args!("[{images}, V], [1, V] or [V]");
+    require_shape(op, "position", position.shape(), shared || sets == Some(images), expected)?;
+    Ok(Mesh {
+        positions: call.read("position", position, &position.shape())?,
+        image_stride: if shared { 0 } else { vertices },
+        ..connectivity(op, call, indices, vertices)?
+    })
+}

@@ -1,0 +1,316 @@
+//! Finding the nearest triangle at each pixel.
+//!
+//! A pixel keeps the largest key drawn to it: nearness above, the triangle below, and 0 while it is empty. That does
+//! not depend on order. On the GPU a thread draws a small triangle itself and queues any other, which is then cut into
+//! parts of about equal area, a warp to each. On the CPU a task owns a band of rows.
+
+use core::ops::Range;
+
+use super::outline::{Bounds, Outline, Projected};
+use super::scene::{Frame, Mesh};
+use crate::buffer::{Input, Output};
+use crate::gpu::{atomic, thread, warp};
+use crate::kernel::{ItemKernel, Kernel, task_range};
+use crate::math::Divisor;
+
+const THREADS: u32 = 256;
+const WARPS: u32 = THREADS / warp::SIZE;
+/// The most pixels in the bounds of a triangle that one thread draws.
+const SMALL_AREA: u32 = 256;
+/// The pixels in one part of the bounds of a queued triangle.
+const PART_AREA: u32 = 4096;
+/// A warp draws a strip of rows at once, with this many lanes in each, whose keys fill a sector.
+const ROW_LANES: u32 = 4;
+const STRIP_ROWS: u32 = warp::SIZE / ROW_LANES;
+
+#[inline(always)]
+fn key(nearness: u32, triangle: u32) -> u64 {
+    u64::from(nearness) << 32 | u64::from(triangle)
+}
+
+/// What is drawn, and where.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Canvas {
+    pub mesh: Mesh,
+    pub frame: Frame,
+    /// Optional, `[images, 2]`: the first triangle of each image, and their number.
+    pub ranges: Input<i32>,
+    /// One for each pixel. The GPU needs them zeroed.
+    pub keys: Output<u64>,
+    /// Optional, one for each pixel: the keys of the layer in front.
+    pub peeled: Input<u64>,
+}
+
+impl Canvas {
+    #[inline(always)]
+    unsafe fn triangles_of(&self, image: u32) -> Range<u32> {
+        if !self.ranges.is_present() {
+            return 0..self.mesh.triangles;
+        }
+        // SAFETY: the caller passes an image in range.
+        let [first, count] = unsafe { self.ranges.read_wide(image as usize * 2) };
+        let cut = |row: i32| (row.max(0) as u32).min(self.mesh.triangles);
+        cut(first)..cut(first.saturating_add(count))
+    }
+
+    #[inline(always)]
+    unsafe fn project(&self, image: u32, triangle: u32) -> Option<Projected> {
+        // SAFETY: the caller passes an image in range.
+        Projected::new(unsafe { self.mesh.fetch(image, triangle)?.1 }, &self.frame)
+    }
+
+    /// Draws every `STEP`th pixel of a span. Unless `SHARED`, no other thread may draw to that row.
+    #[inline(always)]
+    unsafe fn fill<const STEP: u32, const SHARED: bool>(
+        &self,
+        (image, triangle): (u32, u32),
+        outline: &Outline,
+        row: i32,
+        span: Range<i32>,
+    ) {
+        let first = (image * self.frame.height + row as u32) * self.frame.width;
+        let mut column = span.start;
+        while column < span.end {
+            let (pixel, nearness) = ((first + column as u32) as usize, outline.nearness(column, row));
+            // SAFETY: the caller passes an image, a row and a span in range.
+            unsafe {
+                if nearness != 0 && (!self.peeled.is_present() || key(nearness, u32::MAX) < self.peeled.read(pixel)) {
+                    if SHARED {
+                        atomic::max_u64(self.keys.address(pixel, 1), key(nearness, triangle));
+                    } else {
+                        self.keys.write(pixel, self.keys.read(pixel).max(key(nearness, triangle)));
+                    }
+                }
+            }
+            column += STEP as i32;
+        }
+    }
+}
+
+/// The triangles left to [`DrawQueued`] by a run of blocks of [`Draw`]. It has room for all that they see.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Queue {
+    /// One, zeroed: the entries in the upper half, and all their parts in the lower.
+    pub totals: Output<u64>,
+    /// `[blocks * BLOCK, 2]`: the thread that queued a triangle, and the number of parts before its own.
+    pub entries: Output<u32>,
+    pub first_block: usize,
+    pub blocks: usize,
+    pub blocks_per_image: Divisor,
+    /// At least 1, and at most `u32::MAX / (2 * blocks * BLOCK)`.
+    pub max_parts: u32,
+}
+
+impl Queue {
+    /// The triangles that a block sees.
+    pub const BLOCK: usize = THREADS as usize;
+
+    /// The image and the triangle of a thread of [`Draw`].
+    #[inline(always)]
+    fn locate(&self, thread: u32) -> (u32, u32) {
+        let (image, block) = self.blocks_per_image.div_rem(self.first_block + (thread / THREADS) as usize);
+        (image as u32, block as u32 * THREADS + thread % THREADS)
+    }
+
+    #[inline(always)]
+    fn parts(&self, bounds: &Bounds) -> u32 {
+        bounds.area().div_ceil(PART_AREA).min(bounds.height().div_ceil(STRIP_ROWS)).min(self.max_parts)
+    }
+
+    /// Queues the triangle of each lane that has parts. One atomic takes both the slots and the parts' numbers, so
+    /// the entries come out sorted. The whole warp must call it.
+    #[inline(always)]
+    unsafe fn push(&self, thread: u32, parts: u32) {
+        let (lane, queued) = (warp::lane_id(), warp::ballot(parts != 0));
+        if queued == 0 {
+            return;
+        }
+        let mut parts_so_far = parts;
+        for level in 0..5 {
+            let below = warp::shuffle_up(parts_so_far, 1 << level);
+            parts_so_far += if lane >= 1 << level { below } else { 0 };
+        }
+        let (last, mut before) = (warp::SIZE - 1, 0);
+        // SAFETY: each thread takes at most one slot, which is then its own.
+        unsafe {
+            if lane == last {
+                let added = u64::from(queued.count_ones()) << 32 | u64::from(parts_so_far);
+                before = atomic::add_u64(self.totals.address(0, 1), added);
+            }
+            let slot = warp::shuffle((before >> 32) as u32, last) + (queued & ((1 << lane) - 1)).count_ones();
+            let first_part = warp::shuffle(before as u32, last) + parts_so_far - parts;
+            if parts != 0 {
+                self.entries.write_wide(slot as usize * 2, [thread, first_part]);
+            }
+        }
+    }
+
+    /// The entry, of `count`, that a part belongs to. The whole warp must call it, and each lane probes one place.
+    #[inline(always)]
+    unsafe fn find(&self, part: u32, mut count: u32) -> [u32; 2] {
+        let (entries, mut first) = (self.entries.as_input(), 0);
+        // SAFETY: `first + count` never grows, and starts as the number of entries.
+        unsafe {
+            while count > 1 {
+                let step = count.div_ceil(warp::SIZE);
+                let probe = warp::lane_id() * step;
+                let reached = probe < count && entries.read((first + probe) as usize * 2 + 1) <= part;
+                let skipped = (warp::ballot(reached).count_ones() - 1) * step;
+                (first, count) = (first + skipped, step.min(count - skipped));
+            }
+            entries.read_wide(first as usize * 2)
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub canvas: Canvas,
+    /// For the GPU.
+    pub queue: Queue,
+    /// For the CPU: the bands in an image. The result does not depend on it.
+    pub bands: Divisor,
+}
+
+impl Kernel for Draw {
+    fn blocks(&self) -> usize {
+        self.queue.blocks
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let thread = thread::block_idx() * THREADS + thread::thread_idx();
+        let ((image, triangle), mut parts) = (self.queue.locate(thread), 0);
+        // SAFETY: the grid spans the images, bounds lie within one, and the whole warp reaches `push`.
+        unsafe {
+            if self.canvas.triangles_of(image).contains(&triangle)
+                && let Some(projected) = self.canvas.project(image, triangle)
+            {
+                let bounds = &projected.bounds;
+                if !projected.is_snapped() || bounds.area() > SMALL_AREA {
+                    parts = self.queue.parts(bounds);
+                } else if let Some(outline) = projected.snapped_outline() {
+                    for row in bounds.rows.clone() {
+                        let span = outline.span(row, bounds.columns.clone());
+                        self.canvas.fill::<1, true>((image, triangle), &outline, row, span);
+                    }
+                }
+            }
+            self.queue.push(thread, parts);
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        self.canvas.frame.images as usize * self.bands.get()
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, task: usize) {
+        let (canvas, (image, band)) = (&self.canvas, self.bands.div_rem(task));
+        let (height, width) = (canvas.frame.height as usize, canvas.frame.width as usize);
+        let band = task_range(band, height.div_ceil(self.bands.get()), height);
+        if band.is_empty() {
+            return;
+        }
+        // SAFETY: the image is in range, bounds lie within it, and the band's rows are this task's.
+        unsafe {
+            canvas.keys.slice((image * height + band.start) * width..(image * height + band.end) * width).fill(0);
+            for triangle in canvas.triangles_of(image as u32) {
+                let Some(projected) = canvas.project(image as u32, triangle) else { continue };
+                let Bounds { columns, rows } = &projected.bounds;
+                let rows = rows.start.max(band.start as i32)..rows.end.min(band.end as i32);
+                if !rows.is_empty()
+                    && let Some(outline) = projected.outline(&canvas.frame)
+                {
+                    for row in rows {
+                        let span = outline.span(row, columns.clone());
+                        canvas.fill::<1, false>((image as u32, triangle), &outline, row, span);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Draws what [`Draw`] queued on the GPU. The host does not know how much that is, so warps take parts in turn.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DrawQueued {
+    pub canvas: Canvas,
+    pub queue: Queue,
+}
+
+impl Kernel for DrawQueued {
+    #[inline(always)]
+    fn blocks(&self) -> usize {
+        // Enough to fill the largest cards, and few enough that an empty queue costs little.
+        const MAX_BLOCKS: usize = 2048;
+        (self.canvas.frame.pixels as usize / PART_AREA as usize + self.queue.blocks * 4).min(MAX_BLOCKS)
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let (canvas, lane) = (&self.canvas, warp::lane_id());
+        // SAFETY: entries name images in range, bounds lie within one, and a warp's lanes share their part.
+        unsafe {
+            let totals = self.queue.totals.as_input().read(0);
+            let mut part = thread::block_idx() * WARPS + thread::thread_idx() / warp::SIZE;
+            while part < totals as u32 {
+                let [thread, first_part] = self.queue.find(part, (totals >> 32) as u32);
+                let (image, triangle) = self.queue.locate(thread);
+                if let Some(projected) = canvas.project(image, triangle)
+                    && let Some(outline) = projected.outline(&canvas.frame)
+                {
+                    let bounds = &projected.bounds;
+                    let mut row = bounds.rows.start + ((part - first_part) * STRIP_ROWS + lane / ROW_LANES) as i32;
+                    while row < bounds.rows.end {
+                        let mut span = outline.span(row, bounds.columns.clone());
+                        span.start += (lane % ROW_LANES) as i32;
+                        canvas.fill::<ROW_LANES, true>((image, triangle), &outline, row, span);
+                        row += (self.queue.parts(bounds) * STRIP_ROWS) as i32;
+                    }
+                }
+                part += self.blocks() as u32 * WARPS;
+            }
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        0
+    }
+
+    unsafe fn cpu(&self, _: usize) {}
+}
+
+/// Rebuilds the keys of a layer from its triangles, with the very depths that chose them.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RecallDepth {
+    pub canvas: Canvas,
+    /// One for each pixel.
+    pub triangles: Input<i32>,
+}
+
+impl ItemKernel for RecallDepth {
+    fn items(&self) -> usize {
+        self.canvas.frame.pixels as usize
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, pixel: usize) {
+        let (frame, mut nearness) = (&self.canvas.frame, 0);
+        let place = frame.locate(pixel as u32);
+        // SAFETY: the pixel is in range and this item's.
+        unsafe {
+            if let Some(projected) = self.canvas.project(place.image, self.triangles.read(pixel) as u32)
+                && let Some(outline) = projected.outline(frame)
+            {
+                nearness = outline.nearness(place.column as i32, place.row as i32);
+            }
+            self.canvas.keys.write(pixel, key(nearness, 0));
+        }
+    }
+}

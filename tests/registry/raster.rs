@@ -1,0 +1,66 @@
+use gradiance::raster::*;
+use gradiance::{Result, Vec4};
+
+use crate::support::{Array, Gen, Operator, Problem, Run};
+use crate::{forward_all, given, wanted};
+
+/// A vertex within `spread` of `centre` on screen. With `wild`, some lie past the near or far plane or behind the eye.
+pub fn vertex(random: &mut Gen, centre: [f32; 2], spread: f32, wild: bool) -> Vec4 {
+    let [x, y] = centre.map(|middle| middle + random.number(-spread, spread));
+    let (depth, w) = (random.number(-0.9, 0.9), random.number(0.5, 2.0));
+    match random.rng.u32(..10) {
+        0 if wild => Vec4::new(x, y, -3.0, -w),
+        1 if wild => Vec4::new(x, y, 2.0 * depth, 1.0) * w,
+        _ => Vec4::new(x, y, depth, 1.0) * w,
+    }
+}
+
+/// Strips of small and large triangles, with a few bad indices. `sets` is the shape of the positions before `V`.
+pub fn strips(random: &mut Gen, sets: &[usize], wild: bool) -> Problem {
+    let (vertices, triangles) = (3 * random.size(100), 2 * random.size(200));
+    let (mut centre, mut spread, mut positions) = ([0.0; 2], 0.0, Vec::new());
+    for index in 0..sets.iter().product::<usize>() * vertices {
+        if index % vertices % 12 == 0 {
+            centre = [(); 2].map(|()| random.number(-0.7, 0.7));
+            spread = if vertices < 20 { 1.2 } else { random.pick(&[0.05, 0.2, 1.0]) };
+        }
+        positions.extend(vertex(random, centre, spread, wild).to_array());
+    }
+    let indices = Array::from_fn(&[triangles, 3], |slot| match random.rng.u32(..60) {
+        0 => random.rng.i32(-1..vertices as i32 + 2),
+        _ => ((slot / 3 + slot % 3) % vertices.max(1)) as i32,
+    });
+    let position = Array::new(&[sets, &[vertices, 4]].concat(), positions);
+    Problem::default().input("position", position).input("indices", indices)
+}
+
+fn run_rasterize(run: &Run) -> Result<()> {
+    let (position, indices) = (run.input("position")?, run.input("indices")?);
+    let inputs = RasterizeInputs { position, indices, height: run.param("height"), width: run.param("width") };
+    let mut op = Rasterize::new(inputs).layer(run.param("layer"));
+    if run.has_input("ranges") {
+        op = op.ranges(run.input("ranges")?);
+    }
+    let outputs = forward_all!(run, op, RasterizeTargets: triangle, bary, depth, bary_da);
+    if run.uses_targets() {
+        op = op.saved_triangle(outputs.triangle.view());
+    }
+    op.backward(given!(run, RasterizeUpstream: bary, depth, bary_da), wanted!(run, RasterizeGrads: position))
+}
+
+fn draw_rasterize(random: &mut Gen) -> Problem {
+    let [images, height, width] = [3, 70, 90].map(|max| random.size(max));
+    let problem = if random.rng.bool() {
+        strips(random, &[images], true)
+    } else {
+        let problem = strips(random, &[], true);
+        let triangles = problem.inputs["indices"].shape[0] as i32;
+        let range = |slot: usize| if slot % 2 == 0 { -2..triangles / 2 } else { triangles / 2..triangles + 3 };
+        problem.input("ranges", Array::from_fn(&[images, 2], |slot| random.rng.i32(range(slot))))
+    };
+    problem.param("height", height).param("width", width).param("layer", random.pick(&[0, 0, 1, 2]))
+}
+
+operators! {
+    rasterize = Operator::new("rasterize", run_rasterize, draw_rasterize);
+}
