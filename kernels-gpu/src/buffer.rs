@@ -71,6 +71,20 @@ impl<T: Copy> Input<T> {
         unsafe { memory::load_constant(self.address(index, N).cast()) }
     }
 
+    /// Like [`Input::read_wide`], `steps * step_bytes` bytes past `index`. That takes one instruction, which the compiler
+    /// does not split into terms that it then keeps in registers.
+    ///
+    /// # Safety
+    /// As for [`Input::read_wide`], at that place.
+    #[inline(always)]
+    pub unsafe fn read_stepped<const N: usize>(self, index: usize, steps: u32, step_bytes: u32) -> [T; N] {
+        self.address(index + steps as usize * step_bytes as usize / size_of::<T>(), N);
+        // SAFETY: the caller's contract.
+        unsafe {
+            memory::load_constant(memory::offset(self.address(index, 0).cast_mut().cast(), steps, step_bytes).cast())
+        }
+    }
+
     /// A range as a slice, for CPU schedules.
     ///
     /// # Safety

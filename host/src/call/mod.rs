@@ -6,6 +6,7 @@
 pub(crate) mod map;
 mod plan;
 mod scatter;
+mod strided;
 
 use std::fmt::Display;
 
@@ -15,6 +16,7 @@ use gradiance_kernels::runtime::{SumBatch, SumRows};
 pub(crate) use map::Arg;
 #[allow(unused_imports)]
 pub(crate) use scatter::{Pass, Scattered};
+pub(crate) use strided::Strided;
 
 use crate::device::Buffer;
 use crate::error::limit;
@@ -62,6 +64,11 @@ fn output_of<S: Copy>(view: RawView<'_>) -> Output<S> {
 impl<'a> Call<'a> {
     pub fn new(op: &'static str, device: &'a Device) -> Self {
         Self { op, device, scratch: Vec::new(), uncleared: Vec::new(), sums: Vec::new(), staged: Vec::new() }
+    }
+
+    /// The operator's name, for errors.
+    pub fn op(&self) -> &'static str {
+        self.op
     }
 
     fn check(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
