@@ -13,6 +13,7 @@ mod encoding;
 mod mesh;
 mod optim;
 mod overhead;
+mod points;
 mod raster;
 mod shading;
 
@@ -29,6 +30,7 @@ const FAMILIES: &[Family] = &[
     ("optim", optim::run),
     ("overhead", overhead::run),
     ("raster", raster::run),
+    ("points", points::run),
     ("shading", shading::run),
 ];
 

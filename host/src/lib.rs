@@ -15,6 +15,7 @@ pub mod cubemap;
 pub mod encoding;
 pub mod mesh;
 pub mod optim;
+pub mod points;
 pub mod raster;
 pub mod shading;
 

@@ -36,5 +36,6 @@ mod cuda;
 mod devices;
 mod encoding;
 mod mesh;
+mod points;
 mod shading;
 mod tensors;

@@ -39,6 +39,7 @@ pub mod cubemap;
 pub mod encoding;
 pub mod mesh;
 pub mod optim;
+pub mod points;
 pub mod raster;
 pub mod shading;
 
@@ -50,5 +51,6 @@ families![
     mesh,
     optim,
     raster,
+    points,
     shading,
 ];

@@ -16,7 +16,7 @@ macro_rules! families {
 }
 
 static FAMILIES: &[(&str, &str)] =
-    &families!["arithmetic", "cubemap", "encoding", "mesh", "optim", "raster", "runtime", "shading",];
+    &families!["arithmetic", "cubemap", "encoding", "mesh", "optim", "points", "raster", "runtime", "shading",];
 
 /// The first driver that reads the sm_90 form.
 const SM90_DRIVER: i32 = 12_010;

@@ -1,0 +1,87 @@
+use gradiance_kernels::points::{self as kernels, Discs};
+
+use super::point_count;
+use crate::call::{Call, axes};
+use crate::{Result, Tensor, View, ViewMut};
+
+/// What [`DiscAlphas`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct DiscAlphasInputs<'a> {
+    /// The point in each slot, in any shape. An index outside `0..P` marks an empty slot.
+    pub idx: View<'a, i32>,
+    /// Squared distances from the pixel centres, shaped like `idx`. Gets a gradient.
+    pub dists: View<'a, f32>,
+    /// `[P]`. Gets a gradient through the fade, though none through which pixels the disc covers.
+    pub radius: View<'a, f32>,
+}
+
+operator! {
+    /// Fades each disc towards its rim, which lets a loss on the image move it: `alphas = 1 - dists / radius[idx]²`.
+    ///
+    /// The result is shaped like `idx`. An empty slot gets 0, and its distance and upstream gradient are ignored.
+    ///
+    /// # Errors
+    /// [`Error::Limit`](crate::Error::Limit) for 2³¹ or more points, and the usual ones for shapes and devices.
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::*;
+    /// use gradiance::points::*;
+    /// let cpu = Device::cpu();
+    /// let (idx, dists, radius) = (cpu.upload(&[0, -1], [2])?, cpu.upload(&[1.0, -1.0], [2])?, cpu.full(2.0, [1])?);
+    /// let op = DiscAlphas::new(DiscAlphasInputs { idx: idx.view(), dists: dists.view(), radius: radius.view() });
+    /// assert_eq!(op.forward()?.to_vec()?, [0.75, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct DiscAlphas(DiscAlphasInputs<'a>) as "disc_alphas";
+}
+
+grads!(DiscAlphasGrads for DiscAlphas { dists: f32, radius: f32 });
+
+impl<'a> DiscAlphas<'a> {
+    fn discs(&self, call: &mut Call<'a>) -> Result<Discs> {
+        let DiscAlphasInputs { idx, dists, radius } = self.inputs;
+        let [points] = axes(Self::OP, "radius", radius.shape(), ["P"])?;
+        Ok(Discs {
+            slots: idx.shape().count(),
+            points: point_count(Self::OP, points)?,
+            idx: call.read("idx", idx, &idx.shape())?,
+            dists: call.read("dists", dists, &idx.shape())?,
+            radius: call.read("radius", radius, &[points])?,
+        })
+    }
+
+    /// Computes `alphas` into a new tensor.
+    pub fn forward(&self) -> Result<Tensor<f32>> {
+        self.inputs.idx.device().produce(self.inputs.idx.shape(), |alphas| self.forward_into(alphas))
+    }
+
+    /// Computes `alphas` into an existing view.
+    pub fn forward_into(&self, alphas: ViewMut<'_, f32>) -> Result<()> {
+        let mut call = Call::new(Self::OP, self.inputs.idx.device());
+        let alphas = call.write("alphas", alphas, &self.inputs.idx.shape())?;
+        let discs = self.discs(&mut call)?;
+        // SAFETY: the buffers have the shapes that `discs` was made from.
+        unsafe { call.launch(&kernels::DiscAlphas { discs, alphas })? };
+        call.finish()
+    }
+
+    /// Turns `upstream`, the gradient of `alphas`, into those asked for.
+    pub fn backward(&self, upstream: View<'_, f32>, grads: DiscAlphasGrads<'_>) -> Result<()> {
+        let (mut call, shape) = (Call::new(Self::OP, self.inputs.idx.device()), self.inputs.idx.shape());
+        let discs = self.discs(&mut call)?;
+        let d_alphas = call.read("upstream", upstream, &shape)?;
+        let d_dists = call.sink("grads.dists", grads.dists, &shape)?;
+        let d_radius = call.scattered("grads.radius", grads.radius, &self.inputs.radius.shape())?;
+        // SAFETY: the buffers have the shapes that `discs` was made from.
+        unsafe {
+            call.scatter([d_radius], |[d_radius], pass| kernels::DiscAlphasBackward {
+                discs,
+                d_alphas,
+                d_dists: pass.sink(d_dists),
+                d_radius,
+            })?;
+        }
+        call.finish()
+    }
+}

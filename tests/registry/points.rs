@@ -1,0 +1,74 @@
+use gradiance::Result;
+use gradiance::points::*;
+
+use crate::support::{Array, Gen, Operator, Problem, Run};
+use crate::{forward_all, given, wanted};
+
+fn rasterize(run: &Run) -> Result<()> {
+    let op = RasterizePoints::new(RasterizePointsInputs {
+        points: run.input("points")?,
+        radius: run.input("radius")?,
+        offsets: run.input("offsets")?,
+        height: run.param("height"),
+        width: run.param("width"),
+    })
+    .points_per_pixel(run.param("points_per_pixel"));
+    let slots = forward_all!(run, op, PointSlotTargets: idx, zbuf, dists);
+    let upstream = given!(run, RasterizePointsUpstream: zbuf, dists);
+    op.backward(slots.idx.view(), upstream, wanted!(run, RasterizePointsGrads: points))
+}
+
+fn clouds(random: &mut Gen) -> Problem {
+    let [images, height, width, slots, per_image] = [3, 30, 45, 36, 200].map(|max| random.size(max));
+    let (count, largest) = (images * per_image, random.pick(&[0.3, 1.0, 3.0]));
+    let mut offsets: Vec<_> = (0..=images).map(|_| random.rng.i32(0..=count as i32)).collect();
+    offsets.sort();
+    (offsets[0], offsets[images]) = (0, count as i32);
+    Problem::default()
+        .input("points", random.vectors(&[count], |random| random.near(gradiance::Vec3::Z, 1.2)))
+        .input("radius", random.uniform(&[count], -0.01, largest))
+        .input("offsets", Array::new(&[images + 1], offsets))
+        .param("height", height)
+        .param("width", width)
+        .param("points_per_pixel", slots)
+}
+
+fn layers(random: &mut Gen) -> Problem {
+    let slots = random.pick(&[[2, 8, 9, 40], [2, 36, 3, 20]]).map(|max| random.size(max));
+    let most_channels = random.pick(&[4, 37]);
+    let [channels, points] = [most_channels, 300].map(|max| random.size(max));
+    Problem::default()
+        .input("features", random.uniform(&[channels, points], -1.0, 2.0))
+        .input("alphas", random.uniform(&slots, 0.05, 1.1))
+        .input("indices", random.indices(&slots, -1 - points as i32 / 2..points as i32 + 1))
+}
+
+fn discs(random: &mut Gen) -> Problem {
+    let (shape, points) = ([7, 500].map(|max| random.size(max)), random.size(50));
+    Problem::default()
+        .input("idx", random.indices(&shape, -1..points as i32 + 1))
+        .input("dists", random.uniform(&shape, 0.0, 1.0))
+        .input("radius", random.uniform(&[points], 0.5, 1.5))
+}
+
+macro_rules! compositor {
+    ($name:literal, $operator:ty) => {
+        Operator::new(
+            $name,
+            both_passes!($operator, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas } -> "image"),
+            layers,
+        )
+    };
+}
+
+operators! {
+    rasterize_points = Operator::new("rasterize_points", rasterize, clouds);
+    disc_alphas = Operator::new(
+        "disc_alphas",
+        both_passes!(DiscAlphas, DiscAlphasInputs { idx, dists, radius }, DiscAlphasGrads { dists, radius } -> "alphas"),
+        discs,
+    );
+    weighted_sum = compositor!("weighted_sum", WeightedSum);
+    norm_weighted_sum = compositor!("norm_weighted_sum", NormWeightedSum);
+    alpha_composite = compositor!("alpha_composite", AlphaComposite);
+}
