@@ -32,8 +32,9 @@ impl<T: Copy> Input<T> {
         !self.start.is_null()
     }
 
+    /// The address of `count` scalars from `index` on.
     #[inline(always)]
-    fn address(self, index: usize, count: usize) -> *const T {
+    pub fn address(self, index: usize, count: usize) -> *const T {
         Output::new(self.start.cast_mut(), self.len).address(index, count)
     }
 

@@ -108,8 +108,14 @@ pub fn sum_each(values: &[f32]) -> f32 {
 /// its sums; it costs only as many steps as the longest run needs.
 #[inline(always)]
 pub fn merge_runs<const N: usize>(key: u32, values: &mut [f32; N]) -> bool {
+    merge_marked_runs(shuffle_up(key, 1) != key, values)
+}
+
+/// Like [`merge_runs`], for runs that begin at lane 0 and wherever `starts_run` holds.
+#[inline(always)]
+pub fn merge_marked_runs(starts_run: bool, values: &mut [f32]) -> bool {
     let lane = lane_id();
-    let starts_run = (shuffle_up(key, 1) != key) | (lane == 0);
+    let starts_run = starts_run | (lane == 0);
     let followers = !ballot(starts_run);
     let lanes_after = (followers >> lane >> 1).trailing_ones();
     let (mut distance, mut long_runs) = (1, followers);
@@ -129,12 +135,19 @@ pub fn merge_runs<const N: usize>(key: u32, values: &mut [f32; N]) -> bool {
 /// whole sectors, where storing the triples touches each sector three times.
 #[inline(always)]
 pub fn transpose3<T: Word>(triple: [T; 3]) -> [T; 3] {
-    let lane = lane_id();
+    transpose3_within::<SIZE, T>(triple)
+}
+
+/// Like [`transpose3`], within each group of `GROUP` lanes, which is 8 or 32.
+#[inline(always)]
+pub fn transpose3_within<const GROUP: u32, T: Word>(triple: [T; 3]) -> [T; 3] {
+    const { assert!(GROUP == 8 || GROUP == SIZE) };
+    let (lane, first) = (lane_id() % GROUP, lane_id() / GROUP * GROUP);
     // Word 32 j + l is component (l - j) mod 3 of lane (32 j + l) / 3, so each component is wanted exactly once.
     let rotation = lane % 3;
     let fetch = |component: u32| {
         let turn = (rotation + 3 - component) % 3;
-        shuffle(triple[component as usize], (turn * SIZE + lane) / 3)
+        shuffle(triple[component as usize], first + (turn * GROUP + lane) / 3)
     };
     let (x, y, z) = (fetch(0), fetch(1), fetch(2));
     let pick = |first, second, third| {
