@@ -17,6 +17,7 @@ pub mod mesh;
 pub mod optim;
 pub mod points;
 pub mod raster;
+pub mod sampling;
 pub mod shading;
 
 pub use device::{Device, Graph};

@@ -26,6 +26,7 @@ pub mod mesh;
 pub mod optim;
 pub mod points;
 pub mod raster;
+pub mod sampling;
 pub mod shading;
 
 #[cfg(target_os = "cuda")]

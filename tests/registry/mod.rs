@@ -41,6 +41,7 @@ pub mod mesh;
 pub mod optim;
 pub mod points;
 pub mod raster;
+pub mod sampling;
 pub mod shading;
 
 #[rustfmt::skip]
@@ -52,5 +53,6 @@ families![
     optim,
     raster,
     points,
+    sampling,
     shading,
 ];

@@ -15,8 +15,18 @@ macro_rules! families {
     };
 }
 
-static FAMILIES: &[(&str, &str)] =
-    &families!["arithmetic", "cubemap", "encoding", "mesh", "optim", "points", "raster", "runtime", "shading",];
+static FAMILIES: &[(&str, &str)] = &families![
+    "arithmetic",
+    "cubemap",
+    "encoding",
+    "mesh",
+    "optim",
+    "points",
+    "raster",
+    "runtime",
+    "sampling",
+    "shading",
+];
 
 /// The first driver that reads the sm_90 form.
 const SM90_DRIVER: i32 = 12_010;

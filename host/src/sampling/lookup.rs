@@ -1,0 +1,247 @@
+//! The passes that planar textures and cube maps share.
+
+use std::marker::PhantomData;
+
+use gradiance_kernels::buffer::{Input, Output, Sink, Write};
+use gradiance_kernels::kernel::Entry;
+use gradiance_kernels::sampling::{self as kernels, Level, MAX_LEVELS, PerPixel, Pixels, Projection};
+
+use super::pyramid::Pyramid;
+use super::{Boundary, Filter, Levels};
+use crate::call::{Call, axes};
+use crate::error::require;
+use crate::{Error, Float, Grad, Result, Tensor, View, ViewMut};
+
+/// A kind of texture: its types and the names of its arguments.
+pub(super) trait Kind: Projection {
+    type Coordinates: Float;
+    type Derivatives: Float;
+    /// The axes of the derivatives after `[B, H, W]`.
+    const DERIVATIVE_AXES: &[usize];
+    const OP: &str;
+    /// The coordinates, their derivatives, and the gradients of both.
+    const NAMES: [&str; 4];
+}
+
+pub(super) struct Lookup<'a, K: Kind> {
+    pub texture: View<'a, f32>,
+    pub coordinates: View<'a, K::Coordinates>,
+    pub coordinates_da: Option<View<'a, K::Derivatives>>,
+    pub bias: Option<View<'a, f32>>,
+    pub filter: Filter,
+    pub boundary: Boundary,
+    pub levels: Levels<'a>,
+}
+
+pub(super) struct LookupGrads<'a, K: Kind> {
+    pub texture: Option<Grad<'a, f32>>,
+    pub levels: Vec<Grad<'a, f32>>,
+    pub coordinates: Option<Grad<'a, K::Coordinates>>,
+    pub coordinates_da: Option<Grad<'a, K::Derivatives>>,
+    pub bias: Option<Grad<'a, f32>>,
+}
+
+/// The checked sizes of a call.
+struct Sizes {
+    image: [usize; 3],
+    pixels: Pixels,
+    value: [usize; 4],
+    derivatives: Vec<usize>,
+    textures: usize,
+    /// With the levels that the filter reads.
+    pyramid: Pyramid,
+}
+
+impl<'a, K: Kind> Lookup<'a, K>
+where
+    PerPixel<kernels::Texture<K, 1>>: Entry,
+    PerPixel<kernels::Texture<K, 2>>: Entry,
+    PerPixel<kernels::Texture<K, 3>>: Entry,
+    PerPixel<kernels::Texture<K, 4>>: Entry,
+    PerPixel<kernels::TextureBackward<K, 1>>: Entry,
+    PerPixel<kernels::TextureBackward<K, 2>>: Entry,
+    PerPixel<kernels::TextureBackward<K, 3>>: Entry,
+    PerPixel<kernels::TextureBackward<K, 4>>: Entry,
+{
+    /// How many textures there are, for this many images.
+    fn textures(&self, images: usize) -> Result<usize> {
+        let shape = self.texture.shape();
+        let batch = match shape[..] {
+            [ref batch @ .., 6, height, width, _] if K::IS_CUBE && height == width => Some(batch),
+            [ref batch @ .., _, _, _] if !K::IS_CUBE => Some(batch),
+            _ => None,
+        };
+        match batch {
+            Some([] | [1]) => Ok(1),
+            Some(&[textures]) if textures == images => Ok(images),
+            _ => {
+                let (one, source) = (if K::IS_CUBE { "6, N, N, C" } else { "height, width, C" }, K::NAMES[0]);
+                let expected =
+                    format_args!("[{one}], [1, {one}] or [B, {one}] with B = {images} (taken from `{source}`)");
+                Err(Error::shape(K::OP, "texture", &shape, expected))
+            }
+        }
+    }
+
+    fn supplied(&self) -> &'a [View<'a, f32>] {
+        if let Levels::Supplied(levels) = self.levels { levels } else { &[] }
+    }
+
+    fn sizes(&self) -> Result<Sizes> {
+        let image @ [images, height, width] = axes(K::OP, K::NAMES[0], self.coordinates.shape(), ["B", "H", "W"])?;
+        let (textures, pyramid) = (self.textures(images)?, Pyramid::new(K::OP, self.texture.shape())?);
+        let has_level = !self.filter.uses_levels() || self.coordinates_da.is_some() || self.bias.is_some();
+        let expected = format_args!("`Nearest` or `Linear`, as neither `{}` nor `bias` was given", K::NAMES[1]);
+        require(K::OP, "filter", self.filter, has_level, expected)?;
+        let (supplied, most) = (self.supplied().len(), pyramid.coarsest());
+        let expected = format_args!("at most {most}, the last of which is 1 × 1");
+        require(K::OP, "levels", format_args!("a list of {supplied}"), supplied <= most, expected)?;
+        let last = match self.levels {
+            Levels::Full => most,
+            Levels::UpTo(last) => last,
+            Levels::Prebuilt(chain) => chain.check_texture(K::OP, self.texture).map(|()| chain.last_level())?,
+            Levels::Supplied(_) => supplied,
+        };
+        Ok(Sizes {
+            image,
+            pixels: super::pixels(K::OP, image)?,
+            value: [images, height, width, pyramid.channels().count as usize],
+            derivatives: [&image, K::DERIVATIVE_AXES].concat(),
+            textures,
+            pyramid: pyramid.up_to(K::OP, if self.filter.uses_levels() { last } else { 0 })?,
+        })
+    }
+
+    /// The levels after level 0. Those that this call would have to build are left out unless `are_read`.
+    fn coarser(
+        &self,
+        call: &mut Call<'a>,
+        pyramid: &Pyramid,
+        texture: Input<f32>,
+        are_read: bool,
+    ) -> Result<Vec<Input<f32>>> {
+        let built = match self.levels {
+            Levels::Supplied(levels) => {
+                let read = |(&view, level)| call.read("levels", view, &pyramid.shape(level));
+                return levels.iter().zip(1..).map(read).collect();
+            }
+            Levels::Prebuilt(chain) => {
+                let texels = call.read("levels", chain.texels.view(), &chain.texels.shape())?;
+                pyramid.split_chain(texels.address(0, pyramid.chain_len()).cast_mut())
+            }
+            Levels::Full | Levels::UpTo(_) if are_read && pyramid.last > 0 => {
+                let chain = call.scratch(&[pyramid.chain_len()])?;
+                // SAFETY: the pyramid is the texture's, and the scratch as long as its chain.
+                unsafe { pyramid.build(call, self.texture.device().is_gpu(), texture, chain)? }
+            }
+            Levels::Full | Levels::UpTo(_) => Vec::new(),
+        };
+        Ok(built.into_iter().map(Output::as_input).collect())
+    }
+
+    fn bind(&self, call: &mut Call<'a>, sizes: &Sizes, reads_texels: bool) -> Result<kernels::Lookup<K>> {
+        let pyramid = &sizes.pyramid;
+        let texture = call.read("texture", self.texture, &self.texture.shape())?;
+        let coordinates = call.read(K::NAMES[0], self.coordinates, &sizes.image)?;
+        let coordinates_da = call.read(K::NAMES[1], self.coordinates_da, &sizes.derivatives)?;
+        let bias = call.read("bias", self.bias, &sizes.image)?;
+        let mut texels = [texture].into_iter().chain(self.coarser(call, pyramid, texture, reads_texels)?);
+        let mut levels = [Level { texels: Input::ABSENT, first_row: 0 }; MAX_LEVELS];
+        for (number, level) in levels[..=pyramid.last].iter_mut().enumerate() {
+            *level =
+                Level { texels: texels.next().unwrap_or(Input::ABSENT), first_row: pyramid.first_row(number) as u32 };
+        }
+        let if_levels = |input| if pyramid.last > 0 { input } else { Input::ABSENT };
+        Ok(kernels::Lookup {
+            levels,
+            coordinates,
+            coordinates_da: if_levels(coordinates_da),
+            bias: if_levels(bias),
+            extents: pyramid.extents(0),
+            channels: pyramid.channels(),
+            textures: sizes.textures as u32,
+            last_level: pyramid.last as u32,
+            levels_read: if self.filter == Filter::LinearMipmapLinear { 2 } else { 1 },
+            filter: self.filter.for_kernel(),
+            boundary: self.boundary.for_kernel(),
+            projection: PhantomData,
+        })
+    }
+
+    pub fn forward(&self) -> Result<Tensor<f32>> {
+        self.texture.device().produce(self.sizes()?.value, |value| self.forward_into(value))
+    }
+
+    pub fn forward_into(&self, value: ViewMut<'_, f32>) -> Result<()> {
+        let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
+        let value = call.write("value", value, &sizes.value)?;
+        let (pixels, lookup) = (sizes.pixels, self.bind(&mut call, &sizes, true)?);
+        // SAFETY: every buffer was checked against the sizes that `pixels` and `lookup` hold.
+        unsafe {
+            with_chunk_width!(
+                lookup.channels,
+                call.launch(&PerPixel { pixels, body: kernels::Texture::<K, W> { lookup, value } })?
+            );
+        }
+        call.finish()
+    }
+
+    pub fn backward(&self, upstream: View<'_, f32>, grads: LookupGrads<'_, K>) -> Result<()> {
+        let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
+        let (pyramid, pixels, asked, supplied) =
+            (&sizes.pyramid, sizes.pixels, grads.levels.len(), self.supplied().len());
+        super::require_input(K::OP, K::NAMES[3], grads.coordinates_da.is_some(), self.coordinates_da.is_some())?;
+        super::require_input(K::OP, "grads.bias", grads.bias.is_some(), self.bias.is_some())?;
+        let expected = format_args!("no more than the {supplied} levels that were supplied");
+        require(K::OP, "grads.levels", format_args!("a list of {asked}"), asked <= supplied, expected)?;
+
+        let d_value = call.read("upstream", upstream, &sizes.value)?;
+        let mut d_levels = vec![call.sink("grads.texture", grads.texture, &pyramid.shape(0))?];
+        for (grad, level) in grads.levels.into_iter().zip(1..) {
+            d_levels.push(call.sink("grads.levels", Some(grad), &pyramid.shape(level))?);
+        }
+        let sinks = [
+            call.sink(K::NAMES[2], grads.coordinates, &sizes.image)?,
+            call.sink(K::NAMES[3], grads.coordinates_da, &sizes.derivatives)?,
+            call.sink("grads.bias", grads.bias, &sizes.image)?,
+        ];
+        let lookup = self.bind(&mut call, &sizes, sinks.iter().any(|sink| sink.is_wanted()))?;
+
+        // A single level takes its gradient directly. Several share one buffer, which is handed out afterwards.
+        let is_direct = pyramid.last == 0 || !d_levels.iter().any(|sink| sink.is_wanted());
+        let d_channels = if is_direct { lookup.channels } else { lookup.channels.padded() };
+        let rows = [pyramid.first_row(pyramid.last + 1), d_channels.count as usize];
+        let d_texels = if is_direct { d_levels[0] } else { Sink::set(call.scratch(&rows)?) };
+        let d_texels = call.scattered_into(d_texels);
+        // SAFETY: every buffer was checked against, or made with, the sizes of `pixels`, `lookup` and the pyramid.
+        unsafe {
+            with_chunk_width!(
+                lookup.channels,
+                call.scatter([d_texels], |[d_texels], pass| {
+                    let [d_coordinates, d_coordinates_da, d_bias] = sinks.map(|sink| pass.sink(sink));
+                    let body = kernels::TextureBackward::<K, W> {
+                        lookup,
+                        d_value,
+                        d_texels,
+                        d_channels,
+                        d_coordinates,
+                        d_coordinates_da,
+                        d_bias,
+                    };
+                    PerPixel { pixels, body }
+                })?
+            );
+            for (level, target) in d_levels.into_iter().enumerate().filter(|(_, target)| target.is_wanted()) {
+                if level > pyramid.last && target.write == Write::Set {
+                    call.clear(target.target)?;
+                } else if is_direct {
+                } else if supplied > 0 {
+                    pyramid.hand_out(&call, d_texels.buffer(), level, target)?;
+                } else {
+                    pyramid.fold(&call, self.texture.device().is_gpu(), d_texels.buffer(), target)?;
+                }
+            }
+        }
+        call.finish()
+    }
+}

@@ -1,0 +1,67 @@
+//! Reading vertex attributes and textures at pixels: the steps of deferred rendering that follow rasterisation.
+//!
+//! [`Interpolate`] carries attributes to the pixels. [`Texture`] and [`CubeTexture`] look an image up at the
+//! coordinates that it gives, and [`TextureMips`] builds a [`MipChain`] that several lookups can share. See Laine et
+//! al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020.
+//!
+//! Channels are a last axis of `f32`, of any length. [`View::scalars`](crate::View::scalars) and
+//! [`Tensor::into_elements`](crate::Tensor::into_elements) convert from and to vectors without copying.
+//!
+//! A `_da` tensor holds derivatives for a step of one pixel along the column index X and the row index Y,
+//! interleaved: `(∂q₀/∂X, ∂q₀/∂Y, ∂q₁/∂X, ∂q₁/∂Y, ..)`.
+//!
+//! # Limits
+//! A call takes fewer than 2³¹ pixels, vertices and texels of level 0, each counted over the whole batch, and fewer than
+//! 2³⁰ channels. A texture's side is at most 2²⁴, and a chain has at most 17 levels, which is all of a side of 65 536.
+
+/// Evaluates `$body` with the constant `W` as the width of the chunks of `$channels`.
+macro_rules! with_chunk_width {
+    ($channels:expr, $body:expr) => {
+        with_chunk_width!($channels, $body, 1 2 3)
+    };
+    ($channels:expr, $body:expr, $($width:literal)*) => {
+        match $channels.width() {
+            $($width => {
+                const W: usize = $width;
+                $body
+            })*
+            _ => {
+                const W: usize = 4;
+                $body
+            }
+        }
+    };
+}
+
+mod interpolate;
+mod lookup;
+mod mips;
+mod options;
+mod pyramid;
+mod texture;
+
+use gradiance_kernels::sampling::{Channels, MAX_PIXELS, Pixels};
+pub use interpolate::*;
+pub use mips::*;
+pub use options::*;
+pub use texture::*;
+
+use crate::Result;
+use crate::error::{limit, require};
+
+/// Twice as many still fit 32 bits.
+const MAX_CHANNELS: usize = (1 << 30) - 1;
+
+fn channels(op: &'static str, count: usize) -> Result<Channels> {
+    Ok(Channels::new(limit(op, "the number of channels", count as u128, MAX_CHANNELS)? as u32))
+}
+
+fn pixels(op: &'static str, shape: [usize; 3]) -> Result<Pixels> {
+    limit(op, "the number of pixels", shape.iter().product::<usize>() as u128, MAX_PIXELS)?;
+    Ok(Pixels::new(shape))
+}
+
+/// Refuses a request for the gradient of an optional input that was not given.
+fn require_input(op: &'static str, grad: &'static str, is_asked: bool, is_given: bool) -> Result<()> {
+    require(op, grad, format_args!("asked for"), is_given || !is_asked, "no request, as that input was not given")
+}

@@ -1,0 +1,71 @@
+use gradiance_kernels::sampling as kernels;
+
+use super::MipChain;
+use crate::View;
+
+/// How a lookup weighs texels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// The texel of level 0 that the point lies in. The coordinates get a gradient of 0.
+    Nearest,
+    /// Bilinear, in level 0.
+    Linear,
+    /// Bilinear, in level `⌊λ⌋`: it rounds down, unlike OpenGL. Nothing gets a gradient through `λ`.
+    LinearMipmapNearest,
+    /// Trilinear: levels `⌊λ⌋` and `⌊λ⌋ + 1`, blended by the fractional part of `λ`.
+    LinearMipmapLinear,
+}
+
+impl Filter {
+    pub(super) fn uses_levels(self) -> bool {
+        matches!(self, Self::LinearMipmapNearest | Self::LinearMipmapLinear)
+    }
+
+    pub(super) fn for_kernel(self) -> kernels::Filter {
+        match self {
+            Self::Nearest => kernels::Filter::Nearest,
+            Self::Linear => kernels::Filter::Linear,
+            Self::LinearMipmapNearest => kernels::Filter::LinearMipmapNearest,
+            Self::LinearMipmapLinear => kernels::Filter::LinearMipmapLinear,
+        }
+    }
+}
+
+/// What a column or row outside a [`Texture`](super::Texture) stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Boundary {
+    /// The texture repeats.
+    Wrap,
+    /// The nearest one inside.
+    Clamp,
+    /// Zeros.
+    Zero,
+}
+
+impl Boundary {
+    pub(super) fn for_kernel(self) -> kernels::Boundary {
+        match self {
+            Self::Wrap => kernels::Boundary::Wrap,
+            Self::Clamp => kernels::Boundary::Clamp,
+            Self::Zero => kernels::Boundary::Zero,
+        }
+    }
+}
+
+/// Where the mip filters get the levels after level 0. Level `l` has sides of `max(1, ⌊side / 2ˡ⌋)`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Levels<'a> {
+    /// Each pass builds them, down to 1 × 1, as [`TextureMips`](super::TextureMips) does. Their gradients flow on to
+    /// the texture.
+    Full,
+    /// Like [`Levels::Full`], but no further than this level.
+    UpTo(usize),
+    /// Like [`Levels::Full`], from a chain that was built beforehand. It must be built again when the texture changes.
+    Prebuilt(&'a MipChain),
+    /// Levels 1, 2 and so on, which may stop early, each with the axes of the texture. They are inputs in their own
+    /// right: they get gradients of their own, and pass none to the texture.
+    Supplied(&'a [View<'a, f32>]),
+}

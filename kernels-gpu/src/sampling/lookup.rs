@@ -1,0 +1,187 @@
+//! What both passes of a texture lookup read: each pixel's coordinates, and the texels of any level.
+
+use core::marker::PhantomData;
+
+use glam::{Vec2, Vec3};
+
+use super::level::{Blend, Footprint};
+use super::mips::Extents;
+use super::pixels::Pixel;
+use super::planar::Boundary;
+use super::rows::{Channels, gather, read, resize};
+use super::taps::{Differential, Projection, Taps};
+use crate::buffer::{Input, Output};
+use crate::gpu::{shared::Shared, thread};
+
+/// The full chain of a side of 65 536.
+pub const MAX_LEVELS: usize = 17;
+
+/// Four words for each level. Parameters cannot be indexed at run time, so the GPU keeps the levels here.
+const LEVEL_TABLE: Shared<u32> = Shared::at(0);
+pub(super) const LEVEL_TABLE_BYTES: u32 = 16 * MAX_LEVELS as u32;
+
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filter {
+    Nearest,
+    Linear,
+    LinearMipmapNearest,
+    LinearMipmapLinear,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Level {
+    /// `[textures, faces, height, width, channels]`.
+    pub texels: Input<f32>,
+    /// The number of texels in the levels before it, which is where it starts in the gradient of all levels.
+    pub first_row: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Lookup<P> {
+    /// Those up to `last_level` are in use.
+    pub levels: [Level; MAX_LEVELS],
+    /// Two floats for each pixel, or three for a cube.
+    pub coordinates: Input<f32>,
+    /// Optional: two floats for each coordinate.
+    pub coordinates_da: Input<f32>,
+    /// Optional.
+    pub bias: Input<f32>,
+    /// Of level 0.
+    pub extents: Extents,
+    pub channels: Channels,
+    /// 1, or the number of images.
+    pub textures: u32,
+    pub last_level: u32,
+    /// The most levels that a pixel reads: 1 or 2. As a parameter, it keeps the loop over them rolled up.
+    pub levels_read: u32,
+    pub filter: Filter,
+    pub boundary: Boundary,
+    pub projection: PhantomData<P>,
+}
+
+/// What a pixel asks for.
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub(super) coordinates: Differential<Vec3>,
+    bias: f32,
+}
+
+/// The taps of a pixel at one level.
+pub(super) struct LevelTaps {
+    /// Numbered over all textures of the batch.
+    pub taps: Taps,
+    pub level: Level,
+    pub extents: Extents,
+}
+
+impl<P: Projection> Lookup<P> {
+    const FACES: u32 = if P::IS_CUBE { 6 } else { 1 };
+
+    /// The whole block must call it together.
+    #[inline(always)]
+    pub(super) unsafe fn share_levels(&self) {
+        if thread::thread_idx() == 0 {
+            for number in 0..MAX_LEVELS {
+                let Level { texels, first_row } = self.levels[number];
+                let address = texels.address(0, 0).expose_provenance() as u64;
+                // SAFETY: the table has room for every level, and one thread writes it before the barrier.
+                unsafe { LEVEL_TABLE.write4(4 * number as u32, [address as u32, (address >> 32) as u32, first_row, 0]) }
+                if number as u32 == self.last_level {
+                    break;
+                }
+            }
+        }
+        thread::sync_threads();
+    }
+
+    /// The pixel must be in range.
+    #[inline(always)]
+    pub(super) unsafe fn query(&self, pixel: usize) -> Query {
+        let (mut da, mut bias) = ([0.0; 6], 0.0);
+        // SAFETY: the caller's contract, for the inputs that are present.
+        let at = unsafe {
+            if !self.coordinates_da.is_present() {
+            } else if P::IS_CUBE {
+                for pair in 0..3 {
+                    [da[2 * pair], da[2 * pair + 1]] = read(self.coordinates_da, pixel * 6 + 2 * pair);
+                }
+            } else {
+                da = resize(read::<f32, 4>(self.coordinates_da, pixel * 4));
+            }
+            if self.bias.is_present() {
+                bias = self.bias.read(pixel);
+            }
+            if P::IS_CUBE {
+                read(self.coordinates, pixel * 3)
+            } else {
+                resize(read::<f32, 2>(self.coordinates, pixel * 2))
+            }
+        };
+        let steps = [Vec3::new(da[0], da[2], da[4]), Vec3::new(da[1], da[3], da[5])];
+        Query { coordinates: Differential { at: Vec3::from_array(at), steps }, bias }
+    }
+
+    #[inline(always)]
+    pub(super) fn footprint(&self, point: &P, query: &Query) -> Footprint {
+        let ([x, y], size) = (query.coordinates.steps, self.extents.size());
+        Footprint::new([point.step(x) * size, point.step(y) * size])
+    }
+
+    #[inline(always)]
+    pub(super) fn blend(&self, point: &P, query: &Query) -> Blend {
+        if self.last_level == 0 {
+            return Blend::FIRST_LEVEL;
+        }
+        let level = if self.coordinates_da.is_present() { self.footprint(point, query).level() } else { 0.0 };
+        Blend::new(level + query.bias, self.last_level, self.filter == Filter::LinearMipmapLinear)
+    }
+
+    /// The point must be valid, and the level at most the last.
+    #[inline(always)]
+    pub(super) unsafe fn taps<const WARP: bool>(&self, pixel: Pixel<WARP>, point: &P, number: u32) -> LevelTaps {
+        let extents = self.extents.at_level(number);
+        let per_texture = Self::FACES * extents.width * extents.height;
+        let level = if WARP {
+            // SAFETY: `share_levels` wrote this level.
+            let [low, high, first_row, _] = unsafe { LEVEL_TABLE.read4(4 * number) };
+            let start = core::ptr::with_exposed_provenance_mut((u64::from(high) << 32 | u64::from(low)) as usize);
+            let len = self.textures as usize * per_texture as usize * self.channels.count as usize;
+            Level { texels: Output::new(start, len).as_input(), first_row }
+        } else {
+            self.levels[number as usize]
+        };
+        let mut taps = point.taps(extents, self.filter == Filter::Nearest);
+        let first = if self.textures == 1 { 0 } else { pixel.image * per_texture };
+        for texel in &mut taps.texels {
+            *texel += first;
+        }
+        LevelTaps { taps, level, extents }
+    }
+
+    /// The chunk must be in range, and the level's texels present.
+    #[inline(always)]
+    pub(super) unsafe fn values<const WARP: bool, const W: usize>(&self, at: &LevelTaps, chunk: u32) -> [[f32; W]; 4] {
+        let mut values = [[0.0; W]; 4];
+        for tap in 0..4 {
+            let index = self.channels.locate::<W>(at.taps.texels[tap] as usize, chunk);
+            // SAFETY: every tap is a texel of its level, even a missing one.
+            values[tap] = unsafe { gather::<WARP, f32, W>(at.level.texels, index) };
+        }
+        at.taps.fill_missing(&mut values);
+        values
+    }
+
+    /// Turns the gradients of a valid point's `(u, v)` and level into those of its coordinates.
+    #[inline(always)]
+    pub(super) fn query_backward(&self, point: &P, query: &Query, d_uv: Vec2, d_level: f32) -> Differential<Vec3> {
+        let mut d_uv = Differential { at: d_uv, steps: [Vec2::ZERO; 2] };
+        if self.coordinates_da.is_present() && d_level != 0.0 {
+            let ([d_x, d_y], size) = (self.footprint(point, query).level_backward(d_level), self.extents.size());
+            d_uv.steps = [d_x * size, d_y * size];
+        }
+        point.backward(query.coordinates.steps, d_uv)
+    }
+}

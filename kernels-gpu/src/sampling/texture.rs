@@ -1,0 +1,176 @@
+//! Filtered texture lookups and their adjoint.
+
+use glam::{Vec2, Vec3};
+
+use super::level::Blend;
+use super::lookup::{Filter, LEVEL_TABLE_BYTES, Lookup, Query};
+use super::pixels::{Pixel, PixelBody};
+use super::rows::{Channels, NO_ROW, add_scaled, read};
+use super::taps::{Differential, Projection};
+use crate::accumulator::Accumulator;
+use crate::buffer::{Input, Output, Sink};
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Texture<P, const W: usize> {
+    pub lookup: Lookup<P>,
+    /// `[pixels, channels]`.
+    pub value: Output<f32>,
+}
+
+impl<P: Projection, const W: usize> PixelBody for Texture<P, W> {
+    const SHARED_BYTES: u32 = LEVEL_TABLE_BYTES;
+
+    type Fetched = Query;
+
+    #[inline(always)]
+    unsafe fn fetch(&self, pixel: usize) -> Query {
+        // SAFETY: the caller's contract.
+        unsafe { self.lookup.query(pixel) }
+    }
+
+    #[inline(always)]
+    unsafe fn prepare_block(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.lookup.share_levels() }
+    }
+
+    #[inline(always)]
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, query: Query) {
+        let lookup = &self.lookup;
+        let point = P::of(query.coordinates.at, lookup.boundary);
+        let blend = if point.is_valid() { lookup.blend(&point, &query) } else { Blend::FIRST_LEVEL };
+        let levels = if blend.fraction > 0.0 { lookup.levels_read } else { point.is_valid().into() };
+        for chunk in 0..lookup.channels.chunks {
+            let mut value = [0.0; W];
+            // SAFETY: only valid points read a level, and a fraction above 0 means that there is a next one.
+            unsafe {
+                for offset in 0..levels {
+                    let at = lookup.taps(pixel, &point, blend.finer + offset);
+                    at.taps.add_blend(&mut value, blend.weight(offset), &lookup.values::<WARP, W>(&at, chunk));
+                }
+                pixel.put(Sink::set(self.value), lookup.channels, chunk, value);
+            }
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct TextureBackward<P, const W: usize> {
+    /// Its texels are read only if one of the sinks is wanted.
+    pub lookup: Lookup<P>,
+    pub d_value: Input<f32>,
+    /// A row of `d_channels` for each texel of each level in use.
+    pub d_texels: Accumulator,
+    /// The lookup's channels, padded or not.
+    pub d_channels: Channels,
+    pub d_coordinates: Sink,
+    pub d_coordinates_da: Sink,
+    pub d_bias: Sink,
+}
+
+#[inline(always)]
+fn is_zero<const W: usize>(values: [f32; W]) -> bool {
+    let mut all = true;
+    for value in values {
+        all &= value == 0.0;
+    }
+    all
+}
+
+impl<P: Projection, const W: usize> TextureBackward<P, W> {
+    /// Adds to the texels' gradient, and gives those of the coordinates and the level. A whole warp must call it.
+    #[inline(always)]
+    unsafe fn backward<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) -> (Differential<Vec3>, f32) {
+        let lookup = &self.lookup;
+        let sums = (&self.d_texels, self.d_channels, self.d_channels.count != lookup.channels.count);
+        let wants_slopes = lookup.filter != Filter::Nearest
+            && (self.d_coordinates.is_wanted() | self.d_coordinates_da.is_wanted() | self.d_bias.is_wanted());
+        let (mut d_uv, mut d_level, mut was_read) = (Vec2::ZERO, 0.0, false);
+        // SAFETY: only valid points read a level, a sloped blend has a next one, and the branches around exchanges
+        // are the same in the whole warp.
+        unsafe {
+            let query = lookup.query(pixel.index());
+            let point = P::of(query.coordinates.at, lookup.boundary);
+            let blend = lookup.blend(&point, &query);
+            for chunk in 0..lookup.channels.chunks {
+                let index = lookup.channels.locate::<W>(pixel.index(), chunk);
+                let d_value = if chunk == 0 { first } else { read(self.d_value, index) };
+                let mut reads = pixel.is_live() & point.is_valid() & !is_zero(d_value);
+                was_read |= reads;
+                for offset in 0..lookup.levels_read {
+                    if !pixel.any(reads) {
+                        break;
+                    }
+                    let (weight, mut rows, mut terms) = (blend.weight(offset), [NO_ROW; 4], [[0.0; W]; 4]);
+                    if reads {
+                        let at = lookup.taps(pixel, &point, blend.finer + offset);
+                        if wants_slopes {
+                            let (d_fractions, d_weight) =
+                                at.taps.blend_backward(&lookup.values::<WARP, W>(&at, chunk), d_value);
+                            d_uv += d_fractions * at.extents.size() * weight;
+                            d_level += if offset == 0 { -d_weight } else { d_weight };
+                        }
+                        let shares = at.taps.shares(weight);
+                        for tap in 0..4 {
+                            let is_idle = at.taps.is_missing(tap) | (weight == 0.0);
+                            rows[tap] = if is_idle { NO_ROW } else { at.level.first_row + at.taps.texels[tap] };
+                            add_scaled(&mut terms[tap], shares[tap], d_value);
+                        }
+                    }
+                    if self.d_texels.is_wanted() {
+                        pixel.scatter(sums, chunk, rows, terms);
+                    }
+                    reads &= blend.is_sloped;
+                }
+            }
+            if !(was_read & wants_slopes) {
+                return Default::default();
+            }
+            let d_level = if blend.is_sloped { d_level } else { 0.0 };
+            (lookup.query_backward(&point, &query, d_uv, d_level), d_level)
+        }
+    }
+}
+
+impl<P: Projection, const W: usize> PixelBody for TextureBackward<P, W> {
+    const SHARED_BYTES: u32 = LEVEL_TABLE_BYTES;
+
+    /// The first chunk of the upstream gradient. Where all of that is 0, as on a background, nothing else is read.
+    type Fetched = [f32; W];
+
+    #[inline(always)]
+    unsafe fn fetch(&self, pixel: usize) -> [f32; W] {
+        let channels = self.lookup.channels;
+        // SAFETY: the caller's contract, and there is a first chunk.
+        if channels.chunks == 0 { [0.0; W] } else { unsafe { read(self.d_value, channels.locate::<W>(pixel, 0)) } }
+    }
+
+    #[inline(always)]
+    unsafe fn prepare_block(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.lookup.share_levels() }
+    }
+
+    #[inline(always)]
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) {
+        // SAFETY: the branch is the same in the whole warp, and each sink has the shape of its input.
+        unsafe {
+            let has_work = pixel.any((self.lookup.channels.chunks > 1) | !is_zero(first));
+            let (Differential { at, steps: [x, y] }, d_bias) =
+                if has_work { self.backward(pixel, first) } else { Default::default() };
+            if P::IS_CUBE {
+                pixel.put_row(self.d_coordinates, at.to_array());
+                for pair in 0..3 {
+                    let pairs = Channels { count: 6, chunks: 3 };
+                    pixel.put(self.d_coordinates_da, pairs, pair as u32, [x[pair], y[pair]]);
+                }
+            } else {
+                pixel.put_row(self.d_coordinates, [at.x, at.y]);
+                pixel.put_row(self.d_coordinates_da, [x.x, y.x, x.y, y.y]);
+            }
+            pixel.put_row(self.d_bias, [d_bias]);
+        }
+    }
+}
