@@ -1,7 +1,7 @@
 use gradiance::raster::*;
 use gradiance::{Result, Vec4};
 
-use crate::support::{Array, Gen, Operator, Problem, Run};
+use crate::support::{Array, Gen, Operator, Problem, Run, devices};
 use crate::{forward_all, given, wanted};
 
 /// A vertex within `spread` of `centre` on screen. With `wild`, some lie past the near or far plane or behind the eye.
@@ -61,6 +61,40 @@ fn draw_rasterize(random: &mut Gen) -> Problem {
     problem.param("height", height).param("width", width).param("layer", random.pick(&[0, 0, 1, 2]))
 }
 
+fn run_antialias(run: &Run) -> Result<()> {
+    let inputs = AntialiasInputs {
+        color: run.input("color")?,
+        triangle: run.input("triangle")?,
+        depth: run.input("depth")?,
+        position: run.input("position")?,
+        indices: run.input("indices")?,
+    };
+    let op = Antialias::new(inputs).pos_gradient_boost(run.param("pos_gradient_boost"));
+    if run.uses_targets() {
+        run.forward("image", op.forward(), |image| op.forward_into(image))?;
+        return op.backward(run.upstream("image")?, wanted!(run, AntialiasGrads: color, position));
+    }
+    let topology = Topology::new(inputs.indices, inputs.position.shape().last().copied().unwrap_or(0))?;
+    let op = op.topology(&topology);
+    let (image, silhouettes) = op.forward_saving()?;
+    run.output("image", image.view())?;
+    op.saved(&silhouettes).backward(run.upstream("image")?, wanted!(run, AntialiasGrads: color, position))
+}
+
+fn draw_antialias(random: &mut Gen) -> Problem {
+    let drawn = draw_rasterize(random).param("layer", 0);
+    let seen = rasterize.evaluate(&devices()[0], &drawn);
+    let shape = [&seen["out.depth"].shape[..], &[random.size(6)]].concat();
+    Problem::default()
+        .input("color", random.uniform(&shape, 0.0, 1.0))
+        .input("triangle", seen["out.triangle"].clone())
+        .input("depth", seen["out.depth"].clone())
+        .input("position", drawn.inputs["position"].clone())
+        .input("indices", drawn.inputs["indices"].clone())
+        .param("pos_gradient_boost", random.pick(&[1.0, 2.5]))
+}
+
 operators! {
     rasterize = Operator::new("rasterize", run_rasterize, draw_rasterize);
+    antialias = Operator { inexact_gradients: &["position"], ..Operator::new("antialias", run_antialias, draw_antialias) };
 }

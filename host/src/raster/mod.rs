@@ -1,7 +1,7 @@
 //! Differentiable rasterising of triangle meshes.
 //!
-//! [`Rasterize`] finds the triangle and the barycentrics at each pixel. Coverage has no gradient there: antialiasing
-//! the shaded image gives it one. Both follow Laine et al., "Modular Primitives for High-Performance Differentiable
+//! [`Rasterize`] finds the triangle and the barycentrics at each pixel. Coverage has no gradient there: [`Antialias`]
+//! on the shaded image gives it one. Both follow Laine et al., "Modular Primitives for High-Performance Differentiable
 //! Rendering", ACM TOG 39(6), 2020.
 //!
 //! # Conventions
@@ -11,9 +11,14 @@
 //! A triangle is *valid* if its three indices are distinct and name vertices that exist. Others are ignored.
 //!
 //! # Limits
-//! An image has at most 32768 rows and columns, a batch at most 2³¹ pixels, and a mesh at most 2³¹ − 2 triangles.
+//! An image has at most 32768 rows and columns, a batch at most 2³¹ pixels, and a mesh at most 2³¹ − 2 triangles,
+//! or 2²⁹ to be antialiased.
 
+mod antialias;
 mod rasterize;
 mod scene;
+mod topology;
 
+pub use antialias::*;
 pub use rasterize::*;
+pub use topology::Topology;

@@ -1,0 +1,76 @@
+use gradiance_kernels::buffer::Output;
+use gradiance_kernels::raster::{EdgeTable, FindWings, InsertEdges, MAX_TOPOLOGY_TRIANGLES, Mesh};
+
+use super::scene;
+use crate::call::Call;
+use crate::error::limit;
+use crate::{Result, Tensor, Triangle, View};
+
+/// Which triangles of a mesh share each edge, for [`Antialias`](super::Antialias).
+///
+/// It depends on the indices alone, so build it once and keep it while the vertices move. Vertices are matched by
+/// index and not by place: in a mesh that is not welded, every edge is a silhouette.
+///
+/// # Examples
+/// ```
+/// # use gradiance::*;
+/// let quad = Device::cpu().upload(&[[0, 1, 2], [2, 1, 3]], [2])?;
+/// let topology = raster::Topology::new(quad.view(), 4)?;
+/// assert_eq!(topology.wings().to_vec()?, [Triangle([3, -1, -1]), Triangle([-1, -1, 0])]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Topology {
+    wings: Tensor<Triangle>,
+    vertices: usize,
+}
+
+impl Topology {
+    const OP: &'static str = "antialias_topology";
+
+    /// Builds the topology of `indices`, `[T]`, on their device, for a mesh of this many vertices.
+    ///
+    /// # Errors
+    /// [`Error::Shape`](crate::Error::Shape) unless `indices` has one axis, and [`Error::Limit`](crate::Error::Limit)
+    /// for more than 2²⁹ triangles.
+    pub fn new(indices: View<'_, Triangle>, vertices: usize) -> Result<Self> {
+        let mut call = Call::new(Self::OP, indices.device());
+        let mesh = scene::connectivity(Self::OP, &mut call, indices, vertices)?;
+        let wings = indices.device().produce(indices.shape(), |wings| {
+            let mut call = Call::new(Self::OP, indices.device());
+            let wings = call.write("wings", wings, &indices.shape())?;
+            // SAFETY: the outer call keeps the mesh alive, and there are three wings for each triangle.
+            unsafe { find_wings(Self::OP, &mut call, mesh, wings)? };
+            call.finish()
+        })?;
+        Ok(Self { wings, vertices })
+    }
+
+    /// `[T]`: for the edge opposite each corner, the far vertex of the triangle on its other side.
+    ///
+    /// It is -1 at a boundary, where more than two different triangles meet, and for a triangle that is not
+    /// [valid](super). Winding, order and repeats of a triangle play no part.
+    pub fn wings(&self) -> View<'_, Triangle> {
+        self.wings.view()
+    }
+
+    /// The number of vertices that it was built for.
+    pub fn vertices(&self) -> usize {
+        self.vertices
+    }
+}
+
+/// # Safety
+/// The mesh must be live on the call's device, and `wings` the call's own, with three for each triangle.
+pub(super) unsafe fn find_wings(op: &'static str, call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
+    let sides = 3 * limit(op, "the number of triangles", mesh.triangles.into(), MAX_TOPOLOGY_TRIANGLES)?;
+    // One buffer, so that one pass clears both parts.
+    let words = call.zeroed_scratch::<u32>(&[3, sides])?;
+    let part = |start, len| Output::new(words.address(start, len), len);
+    let table = EdgeTable { mesh, slots: part(0, 2 * sides), other_apexes: part(2 * sides, sides), wings };
+    // SAFETY: the caller's contract, and the table has the sizes that it states.
+    unsafe {
+        call.launch(&InsertEdges(table))?;
+        call.launch(&FindWings(table))
+    }
+}

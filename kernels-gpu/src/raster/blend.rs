@@ -1,0 +1,125 @@
+//! The sparse half of antialiasing: what each listed pair adds to the image, and to the gradients.
+
+use super::crossing::{Crossing, Pair, Rendering};
+use super::scene::Mesh;
+use crate::accumulator::Accumulator;
+use crate::buffer::Input;
+use crate::gpu::thread;
+use crate::kernel::Kernel;
+
+pub trait PairPass: Copy + Sync {
+    /// # Safety
+    /// The crossing must be of this mesh, and of images of the size of the pass's own.
+    unsafe fn apply(&self, mesh: &Mesh, crossing: &Crossing);
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ForEachPair<P> {
+    pub rendering: Rendering,
+    /// As [`FindPairs`](super::FindPairs) left them, for a frame of this size.
+    pub pairs: Input<i32>,
+    pub pass: P,
+}
+
+impl<P: PairPass> ForEachPair<P> {
+    #[inline(always)]
+    unsafe fn visit(&self, mut index: usize, step: usize) {
+        // SAFETY: the list starts with its length, and its pixels are in range.
+        unsafe {
+            while index < self.pairs.read(0) as u32 as usize {
+                if let Some(crossing) = self.rendering.crossing(Pair(self.pairs.read(1 + index) as u32)) {
+                    self.pass.apply(&self.rendering.mesh, &crossing);
+                }
+                index += step;
+            }
+        }
+    }
+}
+
+impl<P: PairPass> Kernel for ForEachPair<P> {
+    const THREADS: u32 = 128;
+
+    /// The host does not know how many pairs there are. This gives each a thread unless silhouettes are everywhere.
+    #[inline(always)]
+    fn blocks(&self) -> usize {
+        self.rendering.frame.pixels.div_ceil(16 * Self::THREADS).min(1024) as usize
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let index = thread::block_idx() * Self::THREADS + thread::thread_idx();
+        // SAFETY: the caller's contract.
+        unsafe { self.visit(index as usize, self.blocks() * Self::THREADS as usize) }
+    }
+
+    /// A second thread would need its own copy of the image, which costs more than all the pairs.
+    fn tasks(&self) -> usize {
+        1
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, _: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { self.visit(0, 1) }
+    }
+}
+
+/// Both images are `[pixels, channels]`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Blend {
+    pub colors: Input<f32>,
+    pub channels: usize,
+    pub image: Accumulator,
+}
+
+impl PairPass for Blend {
+    #[inline(always)]
+    unsafe fn apply(&self, _: &Mesh, crossing: &Crossing) {
+        let (receiver, weight) = crossing.blend();
+        for channel in 0..self.channels {
+            let at = |pixel: u32| pixel as usize * self.channels + channel;
+            // SAFETY: the pixels and the channel are in range.
+            unsafe {
+                let contrast = self.colors.read(at(crossing.front)) - self.colors.read(at(crossing.back));
+                self.image.add(at(receiver), [weight * contrast]);
+            }
+        }
+    }
+}
+
+/// All three images are `[pixels, channels]`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct BlendBackward {
+    pub colors: Input<f32>,
+    pub d_image: Input<f32>,
+    pub channels: usize,
+    pub d_colors: Accumulator,
+    pub d_positions: Accumulator,
+    pub position_boost: f32,
+}
+
+impl PairPass for BlendBackward {
+    #[inline(always)]
+    unsafe fn apply(&self, mesh: &Mesh, crossing: &Crossing) {
+        let ((receiver, weight), mut d_weight) = (crossing.blend(), 0.0);
+        // SAFETY: the pixels, the channels and the vertices are in range.
+        unsafe {
+            for channel in 0..self.channels {
+                let at = |pixel: u32| pixel as usize * self.channels + channel;
+                let upstream = self.d_image.read(at(receiver));
+                d_weight += upstream * (self.colors.read(at(crossing.front)) - self.colors.read(at(crossing.back)));
+                self.d_colors.add(at(crossing.front), [weight * upstream]);
+                self.d_colors.add(at(crossing.back), [-weight * upstream]);
+            }
+            if self.d_positions.is_wanted() && !crossing.is_saturated() {
+                let d_ends = crossing.backward(self.position_boost * d_weight);
+                for end in 0..2 {
+                    self.d_positions.add_wide(mesh.offset(crossing.image, crossing.vertices[end]), d_ends[end]);
+                }
+            }
+        }
+    }
+}
