@@ -16,6 +16,7 @@ mod overhead;
 mod points;
 mod raster;
 mod shading;
+mod volume;
 
 use harness::Bench;
 
@@ -32,6 +33,7 @@ const FAMILIES: &[Family] = &[
     ("raster", raster::run),
     ("points", points::run),
     ("shading", shading::run),
+    ("volume", volume::run),
 ];
 
 fn main() -> anyhow::Result<()> {

@@ -5,10 +5,15 @@ use gradiance::{Result, Vec3};
 
 use crate::Bench;
 
+/// Where a node lies, in a grid over the cube from -1 to 1.
+pub fn node_position(side: usize, node: usize) -> Vec3 {
+    let index = Vec3::new((node / side / side) as f32, (node / side % side) as f32, (node % side) as f32);
+    index * 2.0 / (side - 1) as f32 - 1.0
+}
+
 /// The signed distance of a grid's node from a ball in a ring.
 pub fn solid_distance(side: usize, node: usize) -> f32 {
-    let index = Vec3::new((node / side / side) as f32, (node / side % side) as f32, (node % side) as f32);
-    let point = index * 2.0 / (side - 1) as f32 - 1.0;
+    let point = node_position(side, node);
     (point.length() - 0.45).min((point.x.hypot(point.y) - 0.7).hypot(point.z) - 0.12)
 }
 

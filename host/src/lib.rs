@@ -19,6 +19,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod volume;
 
 pub use device::{Device, Graph};
 pub use error::{Error, Result};

@@ -39,3 +39,4 @@ mod mesh;
 mod points;
 mod shading;
 mod tensors;
+mod volume;

@@ -43,6 +43,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod volume;
 
 #[rustfmt::skip]
 families![
@@ -55,4 +56,5 @@ families![
     points,
     sampling,
     shading,
+    volume,
 ];

@@ -26,6 +26,7 @@ static FAMILIES: &[(&str, &str)] = &families![
     "runtime",
     "sampling",
     "shading",
+    "volume",
 ];
 
 /// The first driver that reads the sm_90 form.

@@ -1,0 +1,162 @@
+use gradiance_kernels::volume::{self as kernels, CountSamples, PerRay, RAYS_PER_GROUP};
+
+use super::Aabb;
+use super::arguments::{self, Packing, ray_count, read_rays, sample_limit};
+use crate::call::Call;
+use crate::{Result, Tensor, Vec3, View};
+
+/// What [`SamplePtsOnRays`] reads.
+#[derive(Clone, Copy, Debug)]
+pub struct SamplePtsOnRaysInputs<'a> {
+    /// `[R]`. Gets a gradient.
+    pub origins: View<'a, Vec3>,
+    /// `[R]`. Gets a gradient.
+    pub directions: View<'a, Vec3>,
+    /// The box.
+    pub bounds: Aabb,
+    /// The distance between samples, in world units: positive.
+    pub spacing: f32,
+}
+
+operator! {
+    /// Evenly spaced, packed samples where rays pass through a box.
+    ///
+    /// ```text
+    /// point = o + t_start d + k spacing d / |d|        k = 0, 1, .., counts − 1
+    /// ```
+    ///
+    /// `t_start` and `t_end` are those of [`InferTMinmax`](super::InferTMinmax), and `counts` those of
+    /// [`InferNSamples`](super::InferNSamples): the entry point is sampled, and the exit point is not. A ray that misses
+    /// has one sample, marked as outside.
+    ///
+    /// The number of samples `M` depends on the data, so the forward pass waits for the device, and there is no
+    /// `forward_into`.
+    ///
+    /// # Gradients
+    /// From all points, outside ones too, to origins and directions, with `t_start` fixed: samples move with their ray,
+    /// and do not slide along it to stay on the box's face. That is the true derivative only where `t_start = near`.
+    ///
+    /// # Errors
+    /// Those of [the family](super#errors). Too many samples are refused before any is allocated.
+    ///
+    /// # Examples
+    /// ```
+    /// # use gradiance::{volume::*, *};
+    /// let cpu = Device::cpu();
+    /// let (o, d) = (cpu.full(-3.0 * Vec3::X, [2])?, cpu.upload(&[Vec3::X, Vec3::Y], [2])?);
+    /// let (origins, directions) = (o.view(), d.view());
+    /// let op = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds: Aabb::cube(1.0), spacing: 1.0 });
+    /// let samples = op.forward()?;
+    /// assert_eq!(samples.points.to_vec()?[..2], [-Vec3::X, Vec3::ZERO]);
+    /// assert_eq!((samples.ray_index.to_vec()?, samples.outside.to_vec()?), (vec![0, 0, 1], vec![0, 0, 1]));
+    ///
+    /// let (d_points, mut d_origins) = (cpu.full(Vec3::Z, [3])?, cpu.zeros([2])?);
+    /// let wanted = SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins));
+    /// op.backward(samples.ray_index.view(), d_points.view(), wanted)?;
+    /// assert_eq!(d_origins.to_vec()?, [2.0 * Vec3::Z, Vec3::Z]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub struct SamplePtsOnRays(SamplePtsOnRaysInputs<'a>) as "sample_pts_on_rays";
+    options {
+        /// The least `t`: finite.
+        near: f32 = 0.0,
+        /// The greatest `t`: at least `near`.
+        far: f32 = f32::INFINITY,
+    }
+}
+
+/// What [`SamplePtsOnRays::forward`] returns.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SamplePtsOnRaysOutputs {
+    /// `[M]`.
+    pub points: Tensor<Vec3>,
+    /// `[M]`: 1 for the single sample of a ray that misses, else 0.
+    pub outside: Tensor<u8>,
+    /// `[M]`: each sample's ray.
+    pub ray_index: Tensor<i32>,
+    /// `[M]`: its `k`.
+    pub step_index: Tensor<i32>,
+    /// `[R]`: each ray's number of samples.
+    pub counts: Tensor<i32>,
+    /// `[R]`: where it enters.
+    pub t_start: Tensor<f32>,
+    /// `[R]`: where it leaves.
+    pub t_end: Tensor<f32>,
+}
+
+grads!(SamplePtsOnRaysGrads for SamplePtsOnRays { origins: Vec3, directions: Vec3 });
+
+impl<'a> SamplePtsOnRays<'a> {
+    fn start(self) -> Result<(Call<'a>, kernels::March)> {
+        let SamplePtsOnRaysInputs { origins, directions, bounds, spacing } = self.inputs;
+        let (clip, spacing) = (bounds.clip(Self::OP, self.near, self.far)?, arguments::spacing(Self::OP, spacing)?);
+        let mut call = Call::new(Self::OP, origins.device());
+        let rays = read_rays(Self::OP, &mut call, origins, directions)?;
+        Ok((call, kernels::March { rays, clip, spacing }))
+    }
+
+    /// Samples into new tensors.
+    pub fn forward(&self) -> Result<SamplePtsOnRaysOutputs> {
+        let (device, rays) = (self.inputs.origins.device(), [ray_count(Self::OP, self.inputs.origins)?]);
+        let groups = rays[0].div_ceil(RAYS_PER_GROUP);
+        let (mut counts, mut totals) = (device.unwritten::<i32>(rays)?, device.unwritten::<i32>([groups, 2])?);
+        let (mut t_start, mut t_end) = (device.unwritten::<f32>(rays)?, device.unwritten::<f32>(rays)?);
+        let (mut call, march) = SamplePtsOnRays::start(*self)?;
+        let kernel = CountSamples {
+            march,
+            counts: call.write("counts", counts.view_mut(), &rays)?,
+            t_start: call.write("t_start", t_start.view_mut(), &rays)?,
+            t_end: call.write("t_end", t_end.view_mut(), &rays)?,
+            totals: call.write("totals", totals.view_mut(), &[groups, 2])?,
+        };
+        // SAFETY: the buffers have an element for each ray, or two for each group.
+        unsafe { call.launch(&kernel)? };
+        call.finish()?;
+
+        let (mut group_starts, mut total) = (Vec::with_capacity(groups), 0);
+        for &halves in totals.to_vec()?.as_chunks().0 {
+            group_starts.push(total as i32);
+            total += CountSamples::total(halves);
+        }
+        let samples = [sample_limit(Self::OP, total.into())?];
+        let group_starts = device.upload(&group_starts, [groups])?;
+        let (mut points, mut outside) = (device.unwritten::<Vec3>(samples)?, device.unwritten::<u8>(samples)?);
+        let (mut ray_index, mut step_index) = (device.unwritten::<i32>(samples)?, device.unwritten::<i32>(samples)?);
+        let (mut call, march) = SamplePtsOnRays::start(*self)?;
+        let kernel = kernels::PackedSamples {
+            march,
+            counts: call.read("counts", counts.view(), &rays)?,
+            group_starts: call.read("group_starts", group_starts.view(), &[groups])?,
+            points: call.write("points", points.view_mut(), &samples)?,
+            outside: call.write("outside", outside.view_mut(), &samples)?,
+            ray_index: call.write("ray_index", ray_index.view_mut(), &samples)?,
+            step_index: call.write("step_index", step_index.view_mut(), &samples)?,
+        };
+        // SAFETY: the outputs' length is the sum of the counts, from which the groups' starts come too.
+        unsafe { call.launch(&PerRay(kernel))? };
+        call.finish()?;
+        Ok(SamplePtsOnRaysOutputs { points, outside, ray_index, step_index, counts, t_start, t_end })
+    }
+
+    /// Turns `upstream`, the gradient of the points, into those asked for. `ray_index` is that of the forward pass,
+    /// and spares this one waiting for the number of samples.
+    pub fn backward(
+        &self,
+        ray_index: View<'_, i32>,
+        upstream: View<'_, Vec3>,
+        grads: SamplePtsOnRaysGrads<'_>,
+    ) -> Result<()> {
+        let (mut call, march) = SamplePtsOnRays::start(*self)?;
+        let packing = Packing::new(Self::OP, ray_index, march.rays.count)?;
+        let kernel = kernels::RayGradients {
+            upstream: call.read("upstream", upstream, &[packing.samples])?,
+            d_origins: call.sink("grads.origins", grads.origins, &[packing.rays])?,
+            d_directions: call.sink("grads.directions", grads.directions, &[packing.rays])?,
+            curve: kernels::PackedCurve { march, segments: packing.segments(&mut call)? },
+        };
+        // SAFETY: the segments lie within `upstream`, and the sinks have an element for each ray.
+        unsafe { call.launch(&kernel)? };
+        call.finish()
+    }
+}

@@ -1,0 +1,59 @@
+//! The schedule that gives each ray a warp on the GPU, and each task a run of rays on the CPU.
+
+use core::ops::Range;
+
+use crate::gpu::{thread, warp};
+use crate::kernel::{Kernel, task_range};
+
+/// Few, because a block lasts as long as its longest ray.
+pub const WARPS: u32 = 4;
+pub const RAYS_PER_TASK: usize = 32;
+
+pub trait RayKernel: Copy + Sync {
+    const SHARED_BYTES_PER_WARP: u32 = 0;
+    /// See [`Kernel::RESIDENT_BLOCKS`].
+    const RESIDENT_BLOCKS: u32 = 0;
+
+    fn rays(&self) -> usize;
+
+    /// # Safety
+    /// As for [`Kernel::gpu`]. A whole warp calls it, with a ray in range that no other warp has.
+    unsafe fn warp(&self, ray: usize);
+
+    /// # Safety
+    /// As for [`Kernel::cpu`], with rays in range that no other task has.
+    unsafe fn serial(&self, rays: Range<usize>);
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PerRay<K>(pub K);
+
+impl<K: RayKernel> Kernel for PerRay<K> {
+    const THREADS: u32 = WARPS * warp::SIZE;
+    const RESIDENT_BLOCKS: u32 = K::RESIDENT_BLOCKS;
+    const SHARED_BYTES: u32 = WARPS * K::SHARED_BYTES_PER_WARP;
+
+    fn blocks(&self) -> usize {
+        self.0.rays().div_ceil(WARPS as usize)
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let ray = (thread::block_idx() * WARPS + thread::thread_idx() / warp::SIZE) as usize;
+        if ray < self.0.rays() {
+            // SAFETY: the ray is in range, and the same for this warp's lanes only.
+            unsafe { self.0.warp(ray) }
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        self.0.rays().div_ceil(RAYS_PER_TASK)
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, task: usize) {
+        // SAFETY: the rays are in range and this task's.
+        unsafe { self.0.serial(task_range(task, RAYS_PER_TASK, self.0.rays())) }
+    }
+}

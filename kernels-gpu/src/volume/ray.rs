@@ -1,0 +1,262 @@
+//! Rays against a box, and the even steps along them.
+//!
+//! Sample counts and occupancy depend on these numbers, so all of them are rounded alike on both devices.
+
+use glam::Vec3;
+
+use crate::buffer::Input;
+use crate::map::{Adjoint, Map};
+use crate::math::float;
+use crate::math::vector::{Unit, keep_if};
+
+/// The range of a direction's largest component, within which its squared length is a normal float.
+const DIRECTION_RANGE: [f32; 2] = [1e-18, 1e18];
+/// A component this much smaller than the largest counts as 0.
+const PARALLEL_RATIO: f32 = 1.0 / (1u64 << 40) as f32;
+
+/// `origin + t direction`, rounded once.
+#[inline(always)]
+pub fn along(origin: Vec3, direction: Vec3, t: f32) -> Vec3 {
+    Vec3::new(
+        float::mul_add(t, direction.x, origin.x),
+        float::mul_add(t, direction.y, origin.y),
+        float::mul_add(t, direction.z, origin.z),
+    )
+}
+
+#[inline(always)]
+pub fn largest_magnitude(vector: Vec3) -> f32 {
+    vector.x.abs().max(vector.y.abs()).max(vector.z.abs())
+}
+
+#[inline(always)]
+fn is_finite(vector: Vec3) -> bool {
+    vector.x.is_finite() & vector.y.is_finite() & vector.z.is_finite()
+}
+
+/// `count` origins and as many directions.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Rays {
+    pub origins: Input<f32>,
+    pub directions: Input<f32>,
+    pub count: usize,
+}
+
+impl Rays {
+    /// # Safety
+    /// `index` must be below `count`.
+    #[inline(always)]
+    pub(super) unsafe fn get(&self, index: usize) -> (Vec3, Vec3) {
+        // SAFETY: the caller's contract.
+        unsafe { (self.origins.read_array(3 * index).into(), self.directions.read_array(3 * index).into()) }
+    }
+}
+
+/// A ray made safe to compute with: a void one is all zeros.
+#[derive(Clone, Copy)]
+pub struct Ray {
+    origin: Vec3,
+    direction: Vec3,
+    length: f32,
+    valid: bool,
+}
+
+impl Ray {
+    #[inline(always)]
+    pub fn new((origin, direction): (Vec3, Vec3)) -> Self {
+        let largest = largest_magnitude(direction);
+        let in_range = (largest >= DIRECTION_RANGE[0]) & (largest <= DIRECTION_RANGE[1]);
+        let valid = is_finite(origin) & is_finite(direction) & in_range;
+        let direction @ Vec3 { x, y, z } = keep_if(valid, direction);
+        let length = float::sqrt_rounded(float::mul_add(x, x, float::mul_add(y, y, float::mul_rounded(z, z))));
+        Self { origin: keep_if(valid, origin), direction, length, valid }
+    }
+
+    #[inline(always)]
+    fn unit(&self) -> Vec3 {
+        self.direction / if self.valid { self.length } else { 1.0 }
+    }
+
+    #[inline(always)]
+    fn at(&self, t: f32) -> Vec3 {
+        along(self.origin, self.direction, t)
+    }
+
+    /// Maps the gradients of the point at a fixed `t` and of the unit direction to those of origin and direction.
+    #[inline(always)]
+    pub fn backward(&self, t: f32, d_point: Vec3, d_unit: Vec3) -> (Vec3, Vec3) {
+        let inverse_length = float::recip(self.length);
+        let unit = Unit { direction: self.direction * inverse_length, inverse_length };
+        (keep_if(self.valid, d_point), keep_if(self.valid, d_point * t + unit.backward(d_unit)))
+    }
+
+    /// From 1 to 2^31 - 1.
+    #[inline(always)]
+    fn steps(&self, t_start: f32, t_end: f32, spacing: f32) -> i32 {
+        (float::ceil((t_end - t_start) * self.length / spacing) as i32).max(1)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub min: [f32; 3],
+    pub max: [f32; 3],
+}
+
+impl Bounds {
+    #[inline(always)]
+    fn spans(&self, axis: usize, coordinate: f32) -> bool {
+        (coordinate >= self.min[axis]) & (coordinate <= self.max[axis])
+    }
+
+    #[inline(always)]
+    pub(super) fn contains(&self, point: Vec3) -> bool {
+        self.spans(0, point.x) & self.spans(1, point.y) & self.spans(2, point.z)
+    }
+}
+
+/// Cuts rays to a box and to `near..=far`. As a map, it gives `t_start` and `t_end`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Clip {
+    pub bounds: Bounds,
+    pub near: f32,
+    pub far: f32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub t_start: f32,
+    pub t_end: f32,
+    pub hits: bool,
+}
+
+impl Clip {
+    /// The slab test.
+    #[inline(always)]
+    pub(super) fn span(&self, ray: &Ray) -> Span {
+        let (origin, direction) = (ray.origin.to_array(), ray.direction.to_array());
+        let negligible = PARALLEL_RATIO * largest_magnitude(ray.direction);
+        let (mut entry, mut exit, mut lost) = (self.near, self.far, !ray.valid);
+        for axis in 0..3 {
+            let parallel = direction[axis].abs() <= negligible;
+            let slope = if parallel { 1.0 } else { direction[axis] };
+            let (low, high) = (self.bounds.min[axis] - origin[axis], self.bounds.max[axis] - origin[axis]);
+            let (earlier, later) = if slope > 0.0 { (low, high) } else { (high, low) };
+            let (earlier, later) = (earlier / slope, later / slope);
+            entry = if !parallel & (earlier > entry) { earlier } else { entry };
+            exit = if !parallel & (later < exit) { later } else { exit };
+            lost |= parallel & !self.bounds.spans(axis, origin[axis]);
+        }
+        Span {
+            t_start: if lost { self.near } else { entry.min(self.far) },
+            t_end: if lost { self.near } else { exit.max(self.near) },
+            hits: !lost & (entry <= exit),
+        }
+    }
+}
+
+impl Map for Clip {
+    type In = (Vec3, Vec3);
+    type Out = (f32, f32);
+
+    #[inline(always)]
+    fn apply(&self, ray: Self::In) -> Self::Out {
+        let span = self.span(&Ray::new(ray));
+        (span.t_start, span.t_end)
+    }
+}
+
+/// From a direction, `t_start` and `t_end` to the number of samples.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StepCount {
+    pub spacing: f32,
+}
+
+impl Map for StepCount {
+    type In = (Vec3, f32, f32);
+    type Out = i32;
+
+    #[inline(always)]
+    fn apply(&self, (direction, t_start, t_end): Self::In) -> i32 {
+        Ray::new((Vec3::ZERO, direction)).steps(t_start, t_end, self.spacing)
+    }
+}
+
+/// From an origin, a direction and `t_start` to the first sample and the unit direction.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StartAndUnit;
+
+impl Map for StartAndUnit {
+    type In = (Vec3, Vec3, f32);
+    type Out = (Vec3, Vec3);
+    const ITEMS: usize = 2;
+
+    #[inline(always)]
+    fn apply(&self, (origin, direction, t_start): Self::In) -> Self::Out {
+        let ray = Ray::new((origin, direction));
+        (ray.at(t_start), ray.unit())
+    }
+}
+
+impl Adjoint for StartAndUnit {
+    #[inline(always)]
+    fn adjoint(&self, (origin, direction, t_start): Self::In, (d_start, d_unit): Self::Out) -> Self::In {
+        let (d_origin, d_direction) = Ray::new((origin, direction)).backward(t_start, d_start, d_unit);
+        (d_origin, d_direction, 0.0)
+    }
+}
+
+/// Rays to be sampled every `spacing` in world units, within a box.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct March {
+    pub rays: Rays,
+    pub clip: Clip,
+    pub spacing: f32,
+}
+
+/// One ray's samples.
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub span: Span,
+    pub steps: u32,
+    start: Vec3,
+    stride: Vec3,
+    t_stride: f32,
+}
+
+impl March {
+    /// # Safety
+    /// `index` must be a ray's.
+    #[inline(always)]
+    pub(super) unsafe fn path(&self, index: usize) -> Path {
+        // SAFETY: the caller's contract.
+        let ray = Ray::new(unsafe { self.rays.get(index) });
+        let span = self.clip.span(&ray);
+        Path {
+            span,
+            steps: ray.steps(span.t_start, span.t_end, self.spacing) as u32,
+            start: ray.at(span.t_start),
+            stride: ray.unit() * self.spacing,
+            t_stride: self.spacing * float::recip(ray.length),
+        }
+    }
+}
+
+impl Path {
+    #[inline(always)]
+    pub fn point(&self, step: u32) -> Vec3 {
+        along(self.start, self.stride, step as i32 as f32)
+    }
+
+    /// The ray's parameter at a step, if it hits.
+    #[inline(always)]
+    pub fn t(&self, step: u32) -> f32 {
+        self.span.t_start + step as i32 as f32 * self.t_stride
+    }
+}

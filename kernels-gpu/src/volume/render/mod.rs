@@ -1,0 +1,170 @@
+//! The fused renderer: the maths of the separate operators, with no list of samples between them.
+
+#[cfg(not(target_os = "cuda"))]
+mod cpu;
+mod gpu;
+
+use core::ops::Range;
+
+use glam::Vec3;
+
+use super::lattice::{Cell, Channels, Lattice};
+use super::occupancy::Occupancy;
+use super::opacity::Opacity;
+use super::per_ray::RayKernel;
+use super::ray::{March, Path};
+use super::weights::{read_or_zeros, write_if_present};
+use crate::accumulator::Accumulator;
+use crate::buffer::{Input, Output};
+use crate::gpu::per_target;
+
+/// The most steps along a ray: as many as the GPU's three levels of checkpoints cover.
+pub const MAX_STEPS: usize = 1 << 20;
+
+/// `density` has a float for each node of `lattice`, and `color` three. The occupancy's mask is optional.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Scene {
+    pub march: March,
+    /// At most [`MAX_STEPS`]. From far enough away, rounding makes a ray's way through the box any length.
+    pub max_steps: u32,
+    pub lattice: Lattice,
+    pub density: Input<f32>,
+    pub color: Input<f32>,
+    pub occupancy: Occupancy,
+    pub opacity: Opacity,
+    pub stop: f32,
+    pub cull: f32,
+    pub background: [f32; 3],
+}
+
+impl Scene {
+    /// A ray that misses has no steps.
+    #[inline(always)]
+    unsafe fn path(&self, ray: usize) -> Path {
+        // SAFETY: the caller passes a ray in range.
+        let mut path = unsafe { self.march.path(ray) };
+        path.steps = if path.span.hits { path.steps.min(self.max_steps) } else { 0 };
+        path
+    }
+
+    /// Whether an alpha or a weight is worth keeping. NaN is, so that a diverged fit shows.
+    #[inline(always)]
+    fn keeps(&self, amount: f32) -> bool {
+        !(amount <= self.cull) | (self.cull == 0.0)
+    }
+
+    #[inline(always)]
+    unsafe fn raw_density(&self, cell: &Cell) -> f32 {
+        // SAFETY: the caller passes a cell of the lattice.
+        unsafe { cell.interpolate(self.density, Channels::<1>::ALL)[0] }
+    }
+
+    #[inline(always)]
+    unsafe fn raw_color(&self, cell: &Cell) -> [f32; 3] {
+        // SAFETY: the caller passes a cell of the lattice.
+        unsafe { cell.interpolate(self.color, Channels::ALL) }
+    }
+}
+
+/// The sums over a ray's samples.
+#[derive(Clone, Copy, Default)]
+struct Pixel {
+    rgb: Vec3,
+    depth: f32,
+}
+
+impl Pixel {
+    #[inline(always)]
+    fn add(&mut self, weight: f32, color: Vec3, t: f32) {
+        self.rgb += weight * color;
+        self.depth += weight * t;
+    }
+
+    /// Adjoint of [`Pixel::add`], on the pixel's gradient: gives those of the weight and of the raw colour.
+    #[inline(always)]
+    fn add_backward(&self, weight: f32, color: Vec3, t: f32) -> (f32, Vec3) {
+        (self.rgb.dot(color) + self.depth * t, weight * self.rgb * color * (1.0 - color))
+    }
+}
+
+/// Each output is optional, and has an element for each ray.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Render {
+    pub scene: Scene,
+    pub rgb: Output<f32>,
+    pub depth: Output<f32>,
+    pub final_transmittance: Output<f32>,
+}
+
+impl Render {
+    #[inline(always)]
+    unsafe fn put(&self, ray: usize, pixel: Pixel, transmittance: f32) {
+        let rgb = pixel.rgb + transmittance * Vec3::from(self.scene.background);
+        // SAFETY: the caller passes a ray of its own.
+        unsafe {
+            if self.rgb.is_present() {
+                self.rgb.write_array(3 * ray, rgb.to_array());
+            }
+            write_if_present(self.depth, ray, pixel.depth);
+            write_if_present(self.final_transmittance, ray, transmittance);
+        }
+    }
+}
+
+/// Each upstream gradient is optional, and has an element for each ray. The accumulators match the scene's grids.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RenderBackward {
+    pub scene: Scene,
+    pub d_rgb: Input<f32>,
+    pub d_depth: Input<f32>,
+    pub d_final_transmittance: Input<f32>,
+    pub d_density: Accumulator,
+    pub d_color: Accumulator,
+}
+
+impl RenderBackward {
+    /// Adjoint of [`Render::put`]: the gradients of the pixel and of the final transmittance.
+    #[inline(always)]
+    unsafe fn upstream(&self, ray: usize) -> (Pixel, f32) {
+        // SAFETY: the caller passes a ray in range.
+        let (rgb, [depth], [d_transmittance]) = unsafe {
+            let rgb = Vec3::from(read_or_zeros::<3>(self.d_rgb, 3 * ray));
+            (rgb, read_or_zeros(self.d_depth, ray), read_or_zeros(self.d_final_transmittance, ray))
+        };
+        (Pixel { rgb, depth }, d_transmittance + rgb.dot(self.scene.background.into()))
+    }
+}
+
+macro_rules! schedules {
+    ($($kernel:ty: $pass:ident, $shared_bytes:expr, $resident_blocks:expr;)*) => {$(
+        impl RayKernel for $kernel {
+            const SHARED_BYTES_PER_WARP: u32 = $shared_bytes;
+            const RESIDENT_BLOCKS: u32 = $resident_blocks;
+
+            #[inline(always)]
+            fn rays(&self) -> usize {
+                self.scene.march.rays.count
+            }
+
+            #[inline(always)]
+            unsafe fn warp(&self, ray: usize) {
+                // SAFETY: the caller's contract.
+                unsafe { gpu::$pass(self, ray) }
+            }
+
+            #[inline(always)]
+            unsafe fn serial(&self, rays: Range<usize>) {
+                // SAFETY: the caller's contract.
+                per_target!(ptx: drop(rays), host: unsafe { cpu::$pass(self, rays) })
+            }
+        }
+    )*};
+}
+
+schedules! {
+    Render: forward, 0, 0;
+    RenderBackward: backward, gpu::STAGE_BYTES, 5;
+}

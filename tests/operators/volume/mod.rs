@@ -1,0 +1,222 @@
+//! What is particular to volume rendering.
+
+mod composition;
+
+use gradiance::camera::{Camera, Pinhole};
+use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
+use gradiance::volume::*;
+use gradiance::{Error, Grad, Result, Vec3};
+
+use crate::registry::volume::{BOUNDS, accumulate_along_rays, alpha2weight, raw2alpha, render_rays, resample_grid};
+use crate::support::{Array, Gen, Problem, Scale, Settings, assert_refused, devices};
+
+fn scene(seed: u64) -> Problem {
+    (render_rays.generate)(&mut Gen::new(seed, Scale::Varied))
+}
+
+#[test]
+fn ray_gradients_recover_a_camera_position() -> Result<()> {
+    const SIDE: usize = 12;
+    let (eye, bounds, rays) = (Vec3::new(0.3, -2.5, 0.6), Aabb::cube(1.0), 36);
+    let field = (0..SIDE.pow(3)).map(|node| {
+        let point = Vec3::from([node / SIDE / SIDE, node / SIDE % SIDE, node % SIDE].map(|i| i as f32)) / 5.5 - 1.0;
+        (1.0 - point * point).element_product() * (1.0 + point)
+    });
+    let field: Vec<Vec3> = field.collect();
+    for device in devices() {
+        let grid = device.upload(&field, [SIDE; 3])?.into_scalars()?;
+        let camera = Camera::look_at(eye, Vec3::ZERO, Vec3::Z, Pinhole::from_fov_x(6, 6, 0.6))?.rays(device)?;
+        // An X-ray picture, and the gradient of its squared error with respect to the camera's position.
+        let observe = |position: Vec3, target: &[f32]| -> Result<(Vec<f32>, Vec3)> {
+            let origins = device.full(position, [rays])?;
+            let (origins, directions) = (origins.view(), camera.directions.view());
+            let sampler = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing: 0.1 });
+            let samples = sampler.forward()?;
+            let lookup = GridSample::new(GridSampleInputs { grid: grid.view(), points: samples.points.view(), bounds });
+            let (values, weights) = (lookup.forward()?, device.full(0.1, samples.points.shape())?);
+            let inputs =
+                AccumulateAlongRaysInputs { weights: weights.view(), ray_index: samples.ray_index.view(), rays };
+            let sum = AccumulateAlongRays::new(inputs).values(values.view());
+            let picture = sum.forward()?.to_vec()?;
+
+            let errors: Vec<f32> = picture.iter().zip(target).map(|(got, want)| got - want).collect();
+            let (mut d_values, mut d_points) = (device.zeros(values.shape())?, device.zeros(samples.points.shape())?);
+            let (d_picture, mut d_origins) = (device.upload(&errors, [rays, 3])?, device.zeros([rays])?);
+            sum.backward(d_picture.view(), AccumulateAlongRaysGrads::default().values(Grad::set(&mut d_values)))?;
+            lookup.backward(d_values.view(), GridSampleGrads::default().points(Grad::set(&mut d_points)))?;
+            let wanted = SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins));
+            sampler.backward(samples.ray_index.view(), d_points.view(), wanted)?;
+            Ok((picture, d_origins.to_vec()?.iter().sum()))
+        };
+        let (target, _) = observe(eye, &vec![0.0; 3 * rays])?;
+        let mut position = device.full(eye + Vec3::new(0.2, -0.25, -0.15), [1])?;
+        let mut state = AdamState::new(device, [1])?;
+        for step in 0..100 {
+            let grad = device.full(observe(position.item()?, &target)?.1, [1])?;
+            let adam = AdamStep::new(AdamStepInputs { grad: grad.view(), lr: 0.04 * 0.97f32.powi(step) });
+            adam.beta1(0.7).beta2(0.9).apply(position.view_mut(), &mut state)?;
+        }
+        assert!(position.item()?.distance(eye) < 5e-3, "{} on {device:?}", position.item()?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_malformed_ray_index_leaves_no_output_unwritten() {
+    for operator in [&alpha2weight, &accumulate_along_rays] {
+        for seed in 0..6 {
+            let mut random = Gen::new(seed, Scale::Varied);
+            let problem = (operator.generate)(&mut random);
+            let ray_index = random.indices(&problem.inputs["ray_index"].shape, -5..80);
+            let problem = problem.input("ray_index", ray_index);
+            let want = operator.evaluate(&devices()[0], &problem);
+            for device in devices() {
+                // Results start out as NaN, and a sample with two owners would be added to twice.
+                let set = operator.execute(device, &problem, &Settings { awkward: Some(seed), ..Settings::default() });
+                let added = operator.execute(device, &problem, &Settings { add_to: Some(0.0), ..Settings::default() });
+                for (name, array) in set.arrays.iter().chain(&added.arrays) {
+                    assert!(array.values.iter().all(|value| value.is_finite()), "{name} on {device:?}");
+                    array.compare(&want[name], operator.tolerance).unwrap();
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn too_many_samples_or_steps_are_refused_at_once() -> Result<()> {
+    for device in devices() {
+        let (o, d) = (device.full(-2.0 * Vec3::X, [70])?, device.full(Vec3::X, [70])?);
+        let (origins, directions, bounds) = (o.view(), d.view(), Aabb::cube(1.0));
+        for spacing in [2.0 * 69.0 / 2f32.powi(31), 1e-30] {
+            let refusal =
+                SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing }).forward();
+            assert!(matches!(refusal, Err(Error::Limit { limit: 0x7fff_ffff, .. })), "{refusal:?}");
+        }
+        let inputs = SampleNdcPtsOnRaysInputs { origins, directions, bounds, samples: 1 << 25 };
+        assert_refused(SampleNdcPtsOnRays::new(inputs).forward(), &["number of samples", "2147483647"]);
+        let outcome = render_rays.execute(device, &scene(0).param("spacing", 1e-9), &Settings::default());
+        assert_refused(outcome.result, &["`spacing`", "1048576"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn parameters_out_of_range_are_named() {
+    let bad = [
+        ("spacing", 0.0),
+        ("far", 0.05),
+        ("near", 1e300),
+        ("thickness", -1.0),
+        ("stop", 1.5),
+        ("cull", -1e-3),
+        ("bias", 1e300),
+    ];
+    let refusal = |problem: Problem| render_rays.execute(&devices()[0], &problem, &Settings::default()).result;
+    for (name, value) in bad {
+        assert_refused(refusal(scene(0).param(name, value)), &["render_rays", &format!("`{name}`")]);
+    }
+    assert_refused(refusal(scene(0).param("box_max", [1.0, BOUNDS.min.y, 1.0])), &["`bounds`", "min < max"]);
+    assert_refused(refusal(scene(0).input("density", Array::new::<f32>(&[2, 0, 2], []))), &["`density`", "size of 0"]);
+    let orphans = Problem::default().input("alpha", Array::new(&[1], [0.5])).input("ray_index", Array::new(&[1], [0]));
+    let outcome =
+        alpha2weight.execute(&devices()[0], &orphans.param("rays", 0).param("stop", 0.0), &Settings::default());
+    assert_refused(outcome.result, &["`ray_index`", "no rays"]);
+}
+
+#[test]
+fn rays_without_samples_show_the_background() {
+    let (start, ahead) = (-2.0 * Vec3::X, Vec3::X);
+    let void = [Vec3::ZERO, Vec3::NAN, Vec3::new(f32::INFINITY, 0.0, 0.0), 1e-20 * ahead, 1e20 * ahead];
+    let lost = [(start, -ahead), (start + Vec3::Y, ahead), (Vec3::NAN, ahead)];
+    let (origins, directions): (Vec<_>, Vec<_>) =
+        void.map(|direction| (start, direction)).into_iter().chain(lost).unzip();
+    let array = |vectors: Vec<Vec3>| Array::new(&[8, 3], vectors.iter().flat_map(Vec3::to_array));
+    let missing = scene(1).param("far", 1e300).input("origins", array(origins)).input("directions", array(directions));
+    let masked = scene(2).input("occupancy", Array::new(&[1, 1, 1], [0u8]));
+    for problem in [missing, masked, scene(3).param("cull", 1.0)] {
+        for device in devices() {
+            let results = render_rays.evaluate(device, &problem);
+            let all = |name: &str, want: &[f32]| {
+                results[name].values.iter().zip(want.iter().cycle()).all(|(&got, &want)| got == f64::from(want))
+            };
+            assert!(
+                all("out.rgb", &[0.2, 0.5, 0.9]) && all("out.final_transmittance", &[1.0]) && all("out.depth", &[0.0])
+            );
+            assert!(all("din.density", &[0.0]) && all("din.color", &[0.0]));
+        }
+    }
+}
+
+#[test]
+fn an_infinite_far_changes_nothing() {
+    for device in devices() {
+        let [finite, infinite] = [1e9, 1e300].map(|far| render_rays.evaluate(device, &scene(4).param("far", far)));
+        assert!(finite["out.rgb"].has_same_bits(&infinite["out.rgb"]));
+    }
+}
+
+#[test]
+fn an_updated_occupancy_leaves_the_picture_as_it_was() -> Result<()> {
+    let (mut random, shape) = (Gen::new(5, Scale::Small), [14, 11, 12]);
+    let density: Vec<f32> = (0..14 * 11 * 12).map(|_| if random.rng.f32() < 0.02 { 9.0 } else { -12.0 }).collect();
+    for device in devices() {
+        let (density, color) = (device.upload(&density, shape)?, device.zeros(shape)?);
+        let rays =
+            Camera::look_at(Vec3::splat(1.5), Vec3::ZERO, Vec3::Z, Pinhole::from_fov_x(12, 12, 1.0))?.rays(device)?;
+        let (origins, directions, density) = (rays.origins.view(), rays.directions.view(), density.view());
+        let mask = UpdateOccupancy::new(UpdateOccupancyInputs { density, cull: 1e-4 }).forward()?;
+        let set = mask.to_vec()?.iter().filter(|&&node| node == 1).count();
+        assert!((200..1000).contains(&set), "{set} nodes are set");
+        let inputs =
+            RenderRaysInputs { origins, directions, density, color: color.view(), bounds: BOUNDS, spacing: 0.05 };
+        let op = RenderRays::new(inputs).cull(1e-4);
+        let (plain, masked) = (op.forward()?.rgb.to_vec()?, op.occupancy(mask.view()).forward()?.rgb.to_vec()?);
+        assert!(plain == masked && plain.iter().any(|rgb| rgb.x > 0.1));
+    }
+    Ok(())
+}
+
+#[test]
+fn resampling_keeps_a_linear_field() {
+    let ramp = |[nx, ny, nz]: [usize; 3]| {
+        let share = |index: usize, nodes: usize| index as f32 / (nodes - 1) as f32;
+        Array::from_fn(&[nx, ny, nz, 1], |node| {
+            share(node / nz / ny, nx) - 2.0 * share(node / nz % ny, ny) + 4.0 * share(node % nz, nz)
+        })
+    };
+    for device in devices() {
+        let problem = Problem::default().input("grid", ramp([4, 7, 3])).param("size", [11, 5, 8]);
+        resample_grid.evaluate(device, &problem)["out.values"].compare(&ramp([11, 5, 8]), 1e-6).unwrap();
+    }
+}
+
+#[test]
+fn alpha_keeps_its_relative_accuracy_and_stays_finite() {
+    let raws: Vec<f32> = (-240..=240).map(|step| step as f32 / 8.0).chain([100.0, 300.0]).collect();
+    let problem = |raws: &[f32], bias: f32, thickness: f32| {
+        let problem = Problem::default().input("raw", Array::new(&[raws.len()], raws.iter().copied()));
+        problem.param("bias", bias).param("thickness", thickness)
+    };
+    for device in devices() {
+        for thickness in [0.01, 0.05] {
+            let results = raw2alpha.evaluate(device, &problem(&raws, 0.0, thickness));
+            for (index, &raw) in raws.iter().enumerate() {
+                let (grown, thickness) = (f64::from(raw).exp(), f64::from(thickness));
+                let depth = thickness * grown.ln_1p();
+                let slope = (-depth).exp() * thickness * grown / (1.0 + grown) * results["dout.alpha"].values[index];
+                for (name, want) in [("out.alpha", -(-depth).exp_m1()), ("din.raw", slope)] {
+                    let got = results[name].values[index];
+                    assert!(
+                        (got - want).abs() <= 4e-6 * want.abs(),
+                        "{name} at {raw} on {device:?}: {got}, want {want}"
+                    );
+                }
+            }
+        }
+        for (bias, thickness) in [(f32::MAX, 0.0), (f32::MAX, f32::MAX), (f32::MIN, f32::MAX)] {
+            let results = raw2alpha.evaluate(device, &problem(&[f32::MIN, f32::MAX], bias, thickness));
+            assert!(results.values().flat_map(|array| &array.values).all(|value| value.is_finite()));
+        }
+    }
+}
