@@ -1,7 +1,8 @@
-//! Rasterising and antialiasing the torus scenes.
+//! Rasterising and antialiasing the torus scenes, alone and as the ends of a whole textured rendering.
 
 use gradiance::raster::*;
-use gradiance::{Grad, Result, Vec2, Vec4};
+use gradiance::sampling::*;
+use gradiance::{Grad, Result, Vec2, Vec4, View};
 
 use crate::Bench;
 use crate::inputs::bytes;
@@ -9,10 +10,11 @@ use crate::torus::{Torus, WORKLOADS, covered_normal};
 
 pub fn run(bench: &Bench) -> Result<()> {
     for workload in WORKLOADS {
-        if bench.wants(workload, &["rasterize", "antialias"]) {
+        if bench.wants(workload, &["rasterize", "antialias", "chain", "chain_topology"]) {
             let torus = Torus::new(bench, workload)?;
             rasterize(bench, workload, &torus)?;
             antialias(bench, workload, &torus)?;
+            chain(bench, workload, &torus)?;
         }
     }
     for workload in ["torus10k", "torus1m"] {
@@ -60,5 +62,64 @@ fn rasterize(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
             RasterizeUpstream::default().bary(d_bary.view()).bary_da(d_bary_da.view()),
             RasterizeGrads::default().position(Grad::set(&mut d_clip)),
         )
+    })
+}
+
+/// Renders the textured torus and, given the gradient of the image, finds those of the positions and the texture.
+fn render(
+    bench: &Bench,
+    torus: &Torus,
+    topology: &Topology,
+    texture: View<'_, f32>,
+    d_image: Option<View<'_, f32>>,
+) -> Result<()> {
+    let (position, indices, pixels) = (torus.clip.view(), torus.indices.view(), torus.shape);
+    let seen = torus.rasterize().forward()?;
+    let (triangle, depth, bary) = (seen.triangle.view(), seen.depth.view(), seen.bary.view());
+    let (attributes, uv_indices) = (torus.uv.view().scalars()?, torus.uv_indices.view());
+    let interpolate = Interpolate::new(InterpolateInputs { attributes, indices: uv_indices, triangle, bary })
+        .bary_da(seen.bary_da.view())
+        .derivatives(&[0, 1]);
+    let uv = interpolate.forward()?;
+    let mips = TextureMips::new(TextureMipsInputs { texture }).forward()?;
+    let lookup = Texture::new(TextureInputs { texture, uv: uv.value.view().elements()? })
+        .uv_da(uv.value_da.view().elements()?)
+        .filter(Filter::LinearMipmapLinear)
+        .levels(Levels::Prebuilt(&mips));
+    let color = lookup.forward()?;
+    let antialias =
+        Antialias::new(AntialiasInputs { color: color.view(), triangle, depth, position, indices }).topology(topology);
+    let (_image, silhouettes) = antialias.forward_saving()?;
+    let Some(d_image) = d_image else { return Ok(()) };
+
+    let (mut d_color, mut d_position) = (bench.fresh(color.shape())?, bench.fresh(position.shape())?);
+    let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).position(Grad::set(&mut d_position));
+    antialias.saved(&silhouettes).backward(d_image, grads)?;
+    let (mut d_texture, mut d_uv, mut d_uv_da) =
+        (bench.fresh(texture.shape())?, bench.fresh(pixels)?, bench.fresh(pixels)?);
+    let grads = TextureGrads::default().texture(Grad::set(&mut d_texture));
+    lookup.backward(d_color.view(), grads.uv(Grad::set(&mut d_uv)).uv_da(Grad::set(&mut d_uv_da)))?;
+    let (mut d_bary, mut d_bary_da) = (bench.fresh(pixels)?, bench.fresh(pixels)?);
+    interpolate.backward(
+        InterpolateUpstream::default().value(d_uv.view().scalars()?).value_da(d_uv_da.view().scalars()?),
+        InterpolateGrads::default().bary(Grad::set(&mut d_bary)).bary_da(Grad::set(&mut d_bary_da)),
+    )?;
+    torus.rasterize().saved_triangle(triangle).backward(
+        RasterizeUpstream::default().bary(d_bary.view()).bary_da(d_bary_da.view()),
+        RasterizeGrads::default().position(Grad::add(&mut d_position)),
+    )
+}
+
+fn chain(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
+    let texture = bench.uniform::<f32>(&[1, torus.texture_size, torus.texture_size, torus.channels], 0.0, 1.0)?;
+    let d_image = covered_normal::<f32>(bench, torus.rasterize().forward()?.triangle.view(), &[torus.channels])?;
+    let (texture, d_image, ready) = (texture.view(), d_image.view(), topology(torus)?);
+    let with_gradients = bytes(torus.clip.view()) + bytes(texture) + bytes(d_image);
+    let forward = with_gradients + 2 * bytes(torus.indices.view()) + bytes(torus.uv.view());
+    bench.row(workload, "chain", "fwd", forward, || render(bench, torus, &ready, texture, None))?;
+    let both = forward + with_gradients;
+    bench.row(workload, "chain", "fwd+bwd", both, || render(bench, torus, &ready, texture, Some(d_image)))?;
+    bench.row(workload, "chain_topology", "fwd+bwd", both, || {
+        render(bench, torus, &topology(torus)?, texture, Some(d_image))
     })
 }

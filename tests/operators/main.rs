@@ -28,6 +28,7 @@ mod registry;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod antialias;
 mod arithmetic;
 mod camera;
 mod cubemap;
@@ -37,6 +38,7 @@ mod devices;
 mod encoding;
 mod mesh;
 mod points;
+mod rasterize;
 mod shading;
 mod tensors;
 mod volume;

@@ -64,10 +64,12 @@ impl Topology {
 /// The mesh must be live on the call's device, and `wings` the call's own, with three for each triangle.
 pub(super) unsafe fn find_wings(op: &'static str, call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
     let sides = 3 * limit(op, "the number of triangles", mesh.triangles.into(), MAX_TOPOLOGY_TRIANGLES)?;
+    // A small mesh takes as long as its longest run of collisions, so it gets a sparser table.
+    let slots = (8 * sides).min(1 << 20).max(2 * sides);
     // One buffer, so that one pass clears both parts.
-    let words = call.zeroed_scratch::<u32>(&[3, sides])?;
+    let words = call.zeroed_scratch::<u32>(&[slots + sides])?;
     let part = |start, len| Output::new(words.address(start, len), len);
-    let table = EdgeTable { mesh, slots: part(0, 2 * sides), other_apexes: part(2 * sides, sides), wings };
+    let table = EdgeTable { mesh, slots: part(0, slots), other_apexes: part(slots, sides), wings };
     // SAFETY: the caller's contract, and the table has the sizes that it states.
     unsafe {
         call.launch(&InsertEdges(table))?;

@@ -6,6 +6,23 @@ pub mod vector;
 
 pub use divisor::Divisor;
 
+/// `a * b + c` in 64 bits: one instruction on the GPU, which the compiler does not find by itself.
+#[inline(always)]
+pub fn widening_mul_add(a: i32, b: i32, c: i64) -> i64 {
+    crate::gpu::per_target!(
+        ptx: {
+            let sum;
+            // SAFETY: the instruction only reads its operands and writes its result.
+            unsafe {
+                core::arch::asm!("mad.wide.s32 {}, {}, {}, {};", out(reg64) sum, in(reg32) a, in(reg32) b, in(reg64) c,
+                    options(pure, nomem, nostack));
+            }
+            sum
+        },
+        host: i64::from(a) * i64::from(b) + c,
+    )
+}
+
 /// A 32-bit scalar, which a register, a shuffle or shared memory can carry.
 pub trait Word: Copy {
     fn to_word(self) -> u32;

@@ -4,7 +4,7 @@
 
 use glam::{Vec2, Vec3};
 
-use super::scene::{Corners, Frame, Place, cross_rounded, unit_scale};
+use super::scene::{Corners, Frame, cross_rounded, unit_scale};
 use crate::math::float::{self, mul_add, mul_rounded};
 use crate::math::vector::cross_backward;
 
@@ -14,6 +14,19 @@ pub struct Fragment {
     pub bary: [f32; 2],
     pub bary_da: [f32; 4],
     pub depth: f32,
+}
+
+impl Fragment {
+    #[inline(always)]
+    pub fn to_array(self) -> [f32; 7] {
+        let Self { bary: [a, b], bary_da: [c, d, e, f], depth } = self;
+        [a, b, c, d, e, f, depth]
+    }
+
+    #[inline(always)]
+    pub fn from_fn(scalar: impl Fn(usize) -> f32) -> Self {
+        Self { bary: [scalar(0), scalar(1)], bary_da: [scalar(2), scalar(3), scalar(4), scalar(5)], depth: scalar(6) }
+    }
 }
 
 /// A triangle as seen from the centre of one pixel.
@@ -36,10 +49,11 @@ fn finite_or_zero(value: f32) -> f32 {
 }
 
 impl Sample {
+    /// `centre` is as [`Frame::centre`] gives it.
     #[inline(always)]
-    pub fn new(corners: &Corners, frame: &Frame, place: Place) -> Self {
-        let (pixel_size, [x, y]) = (Vec2::from(frame.pixel_size), frame.centre(place));
-        let (centre, scale) = (Vec2::new(x, y) * pixel_size, unit_scale(corners));
+    pub fn new(corners: &Corners, frame: &Frame, centre: [f32; 2]) -> Self {
+        let pixel_size = Vec2::from(frame.pixel_size);
+        let (centre, scale) = (Vec2::from(centre) * pixel_size, unit_scale(corners));
         let shifted = |[x, y, _, w]: [f32; 4]| Vec3::new(mul_add(-centre.x, w, x), mul_add(-centre.y, w, y), w) * scale;
         let [a, b, c] = [shifted(corners[0]), shifted(corners[1]), shifted(corners[2])];
         let edges = [cross_rounded(b, c), cross_rounded(c, a), cross_rounded(a, b)];
@@ -119,7 +133,7 @@ impl Sample {
             sum += gradient[4 * k + 3];
         }
         // A sliver admitted by snapping passes nothing. An upstream NaN does pass, so that a diverged fit shows.
-        let Fragment { bary: [a, b], bary_da: [c, d, e, f], depth: g } = *upstream;
+        let [a, b, c, d, e, f, g] = upstream.to_array();
         let overflowed = !sum.is_finite() & (a + b + c + d + e + f + g).is_finite();
         let inside = (bary[0] >= -1.0) & (bary[1] >= -1.0) & (bary[2] >= -1.0) & inverse.is_finite();
         for value in &mut gradient {

@@ -60,7 +60,7 @@ impl Canvas {
         Projected::new(unsafe { self.mesh.fetch(image, triangle)?.1 }, &self.frame)
     }
 
-    /// Draws every `STEP`th pixel of a span. Unless `SHARED`, no other thread may draw to that row.
+    /// Draws the columns of a span that are `phase` modulo `STEP`. Unless `SHARED`, no other thread may draw to that row.
     #[inline(always)]
     unsafe fn fill<const STEP: u32, const SHARED: bool>(
         &self,
@@ -68,14 +68,16 @@ impl Canvas {
         outline: &Outline,
         row: i32,
         span: Range<i32>,
+        phase: u32,
     ) {
         let first = (image * self.frame.height + row as u32) * self.frame.width;
-        let mut column = span.start;
+        let mut column = (span.start as u32 / STEP * STEP + phase) as i32;
         while column < span.end {
             let (pixel, nearness) = ((first + column as u32) as usize, outline.nearness(column, row));
             // SAFETY: the caller passes an image, a row and a span in range.
             unsafe {
-                if nearness != 0 && (!self.peeled.is_present() || key(nearness, u32::MAX) < self.peeled.read(pixel)) {
+                let visible = (nearness != 0) & (STEP == 1 || column >= span.start);
+                if visible && (!self.peeled.is_present() || key(nearness, u32::MAX) < self.peeled.read(pixel)) {
                     if SHARED {
                         atomic::max_u64(self.keys.address(pixel, 1), key(nearness, triangle));
                     } else {
@@ -182,7 +184,8 @@ impl Kernel for Draw {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let thread = thread::block_idx() * THREADS + thread::thread_idx();
+        // Backwards, so that this starts where clearing the keys ended, and ends where resolving them starts.
+        let thread = (self.queue.blocks as u32 - 1 - thread::block_idx()) * THREADS + thread::thread_idx();
         let ((image, triangle), mut parts) = (self.queue.locate(thread), 0);
         // SAFETY: the grid spans the images, bounds lie within one, and the whole warp reaches `push`.
         unsafe {
@@ -195,7 +198,7 @@ impl Kernel for Draw {
                 } else if let Some(outline) = projected.snapped_outline() {
                     for row in bounds.rows.clone() {
                         let span = outline.span(row, bounds.columns.clone());
-                        self.canvas.fill::<1, true>((image, triangle), &outline, row, span);
+                        self.canvas.fill::<1, true>((image, triangle), &outline, row, span, 0);
                     }
                 }
             }
@@ -227,7 +230,7 @@ impl Kernel for Draw {
                 {
                     for row in rows {
                         let span = outline.span(row, columns.clone());
-                        canvas.fill::<1, false>((image as u32, triangle), &outline, row, span);
+                        canvas.fill::<1, false>((image as u32, triangle), &outline, row, span, 0);
                     }
                 }
             }
@@ -244,6 +247,8 @@ pub struct DrawQueued {
 }
 
 impl Kernel for DrawQueued {
+    const RESIDENT_BLOCKS: u32 = 2;
+
     #[inline(always)]
     fn blocks(&self) -> usize {
         // Enough to fill the largest cards, and few enough that an empty queue costs little.
@@ -261,15 +266,13 @@ impl Kernel for DrawQueued {
             while part < totals as u32 {
                 let [thread, first_part] = self.queue.find(part, (totals >> 32) as u32);
                 let (image, triangle) = self.queue.locate(thread);
-                if let Some(projected) = canvas.project(image, triangle)
-                    && let Some(outline) = projected.outline(&canvas.frame)
-                {
+                let Some(projected) = canvas.project(image, triangle) else { return };
+                if let Some(outline) = projected.outline(&canvas.frame) {
                     let bounds = &projected.bounds;
                     let mut row = bounds.rows.start + ((part - first_part) * STRIP_ROWS + lane / ROW_LANES) as i32;
                     while row < bounds.rows.end {
-                        let mut span = outline.span(row, bounds.columns.clone());
-                        span.start += (lane % ROW_LANES) as i32;
-                        canvas.fill::<ROW_LANES, true>((image, triangle), &outline, row, span);
+                        let span = outline.span(row, bounds.columns.clone());
+                        canvas.fill::<ROW_LANES, true>((image, triangle), &outline, row, span, lane % ROW_LANES);
                         row += (self.queue.parts(bounds) * STRIP_ROWS) as i32;
                     }
                 }

@@ -1,6 +1,7 @@
 //! Drawing triangles, and antialiasing their silhouettes.
 
 mod barycentric;
+mod batch;
 mod blend;
 mod crossing;
 mod draw;

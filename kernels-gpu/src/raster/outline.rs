@@ -8,6 +8,7 @@ use core::ops::Range;
 
 use super::scene::{Corners, Frame};
 use crate::math::float::{self, mul_add, mul_add_f64, mul_rounded};
+use crate::math::widening_mul_add;
 
 /// Corners are snapped to 1/256 pixel.
 const SUBPIXEL_BITS: u32 = 8;
@@ -16,6 +17,8 @@ const SUBPIXELS: i32 = 1 << SUBPIXEL_BITS;
 const GUARD_BAND: f32 = (1 << 23) as f32;
 /// The larger slope of an edge with an end that is not snapped.
 const FINE_SLOPE: f64 = (1 << 30) as f64;
+/// Such an edge does not change sign in any image if it has this value in the middle.
+const OUT_OF_SIGHT: f64 = (1u64 << 60) as f64;
 
 /// Subpixels from the centre of the first pixel.
 type Point = [i32; 2];
@@ -43,7 +46,7 @@ impl Edge {
 
     #[inline(always)]
     fn at(self, [x, y]: Point) -> i64 {
-        i64::from(self.x_slope) * i64::from(x) + i64::from(self.y_slope) * i64::from(y) + self.offset
+        widening_mul_add(self.x_slope, x, widening_mul_add(self.y_slope, y, self.offset))
     }
 
     #[inline(always)]
@@ -166,7 +169,10 @@ impl Projected {
         }
         let per_pixel = SUBPIXELS as f32 / area as f32;
         let slope = |of_b: i32, of_c: i32| {
-            mul_add(depth_b - depth_a, of_b as f32, mul_rounded(depth_c - depth_a, of_c as f32)) * per_pixel
+            // The two products of a sliver nearly cancel, so the rounding error of one is added back.
+            let product = mul_rounded(depth_c - depth_a, of_c as f32);
+            let lost = mul_add(depth_c - depth_a, of_c as f32, -product);
+            (mul_add(depth_b - depth_a, of_b as f32, product) + lost) * per_pixel
         };
         let inward = |k: usize| edges[k].negated_if(area < 0).with_fill_rule();
         Some(Outline {
@@ -189,22 +195,20 @@ impl Projected {
     #[inline(always)]
     fn edge(&self, k: usize, line: [f64; 3], frame: &Frame) -> Edge {
         let (from, to) = ((k + 1) % 3, (k + 2) % 3);
+        if self.snapped[from] & self.snapped[to] {
+            return Edge::between(self.points[from], self.points[to]);
+        }
         let (width, height) = (f64::from(frame.width), f64::from(frame.height));
         let (x_slope, y_slope) = (line[0] * height, line[1] * width);
         let scale = FINE_SLOPE / x_slope.abs().max(y_slope.abs());
-        let through = |point| Edge::through(point, (x_slope * scale) as i32, (y_slope * scale) as i32);
-        match (self.snapped[from], self.snapped[to]) {
-            (true, true) => Edge::between(self.points[from], self.points[to]),
-            (true, false) => through(self.points[from]),
-            (false, true) => through(self.points[to]),
-            (false, false) => {
-                const OUT_OF_SIGHT: i64 = 1 << 60;
-                let at_middle = (line[2] * width * height * f64::from(SUBPIXELS / 2) * scale) as i64;
-                let held = if at_middle < 0 { at_middle.max(-OUT_OF_SIGHT) } else { at_middle.min(OUT_OF_SIGHT) };
-                let centred = through(middle(frame));
-                Edge { offset: centred.offset + held, ..centred }
-            }
-        }
+        let at_middle = line[2] * width * height * f64::from(SUBPIXELS / 2) * scale;
+        let (anchor, value) = match (self.snapped[from], self.snapped[to]) {
+            (true, _) => (self.points[from], 0),
+            (_, true) => (self.points[to], 0),
+            _ => (middle(frame), at_middle.clamp(-OUT_OF_SIGHT, OUT_OF_SIGHT) as i64),
+        };
+        let edge = Edge::through(anchor, (x_slope * scale) as i32, (y_slope * scale) as i32);
+        Edge { offset: edge.offset + value, ..edge }
     }
 
     #[inline(always)]
@@ -260,11 +264,12 @@ impl Outline {
         for k in 0..3 {
             let edge = self.edges[k];
             // The estimate is within a pixel of the crossing, so one exact test settles it. NaN goes to `first`.
-            let estimate = edge.at([0, row]) as f32 * -float::recip(edge.x_slope as f32);
+            let at_first_column = widening_mul_add(edge.y_slope, row, edge.offset);
+            let estimate = at_first_column as f32 * -float::recip(edge.x_slope as f32);
             let raised = if estimate > first { estimate } else { first };
             let held = if raised < last { raised } else { last };
             let column = ((held + ROUNDER).to_bits() - ROUNDER.to_bits()) as i32;
-            let (inside, opens) = (edge.at([column, row]) >= 0, edge.x_slope >= 0);
+            let (inside, opens) = (widening_mul_add(edge.x_slope, column, at_first_column) >= 0, edge.x_slope >= 0);
             let boundary = column + i32::from(inside != opens);
             span.start = span.start.max(if opens { boundary } else { 0 });
             span.end = span.end.min(if opens { i32::MAX } else { boundary });

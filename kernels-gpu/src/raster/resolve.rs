@@ -1,11 +1,14 @@
 //! The per-pixel passes of the rasteriser: from the winning triangles to the outputs, and back.
 
 use super::barycentric::{Fragment, Sample};
+use super::batch::{Batch, LANES, set_lane};
 use super::scene::{Frame, Mesh};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output};
 use crate::gpu::{thread, warp};
-use crate::kernel::{ItemKernel, Kernel, task_range};
+use crate::kernel::{Kernel, task_range};
+
+const TASK_PIXELS: usize = 2048;
 
 /// Each buffer has an element for each pixel, and each output is optional.
 #[repr(C)]
@@ -20,26 +23,19 @@ pub struct Resolve {
     pub bary_da: Output<f32>,
 }
 
-impl ItemKernel for Resolve {
-    fn items(&self) -> usize {
-        self.frame.pixels as usize
+impl Resolve {
+    /// The triangle at a pixel, or -1.
+    #[inline(always)]
+    unsafe fn triangle(&self, pixel: usize) -> i32 {
+        // SAFETY: the caller passes a pixel in range.
+        let key = unsafe { self.keys.read(pixel) };
+        if key == 0 { -1 } else { key as i32 }
     }
 
     #[inline(always)]
-    unsafe fn item(&self, pixel: usize) {
-        // SAFETY: the pixel is in range and this item's.
+    unsafe fn write(&self, pixel: usize, fragment: Fragment) {
+        // SAFETY: the caller passes a pixel of its own.
         unsafe {
-            let (key, mut triangle, mut fragment) = (self.keys.read(pixel), -1, Fragment::default());
-            if key != 0 {
-                let place = self.frame.locate(pixel as u32);
-                triangle = key as i32;
-                if let Some((_, corners)) = self.mesh.fetch(place.image, key as u32) {
-                    fragment = Sample::new(&corners, &self.frame, place).fragment();
-                }
-            }
-            if self.triangles.is_present() {
-                self.triangles.write(pixel, triangle);
-            }
             if self.bary.is_present() {
                 self.bary.write_wide(pixel * 2, fragment.bary);
             }
@@ -48,6 +44,64 @@ impl ItemKernel for Resolve {
             }
             if self.bary_da.is_present() {
                 self.bary_da.write_wide(pixel * 4, fragment.bary_da);
+            }
+        }
+    }
+}
+
+impl Kernel for Resolve {
+    fn blocks(&self) -> usize {
+        self.frame.pixels.div_ceil(Self::THREADS) as usize
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let pixel = thread::block_idx() * Self::THREADS + thread::thread_idx();
+        if pixel >= self.frame.pixels {
+            return;
+        }
+        // SAFETY: the pixel is in range and this thread's.
+        unsafe {
+            let (triangle, place) = (self.triangle(pixel as usize), self.frame.locate(pixel));
+            let mut fragment = Fragment::default();
+            if let Some((_, corners)) = self.mesh.fetch(place.image, triangle as u32) {
+                fragment = Sample::new(&corners, &self.frame, self.frame.centre(place)).fragment();
+            }
+            if self.triangles.is_present() {
+                self.triangles.write(pixel as usize, triangle);
+            }
+            self.write(pixel as usize, fragment);
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        (self.frame.pixels as usize).div_ceil(TASK_PIXELS)
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, task: usize) {
+        let pixels = task_range(task, TASK_PIXELS, self.frame.pixels as usize);
+        // SAFETY: the pixels are in range and this task's.
+        unsafe {
+            if self.triangles.is_present() {
+                pixels.clone().for_each(|pixel| self.triangles.write(pixel, self.triangle(pixel)));
+            }
+            for (output, width) in [(self.bary, 2), (self.depth, 1), (self.bary_da, 4)] {
+                if output.is_present() {
+                    output.slice(pixels.start * width..pixels.end * width).fill(0.0);
+                }
+            }
+            if !(self.bary.is_present() || self.depth.is_present() || self.bary_da.is_present()) {
+                return;
+            }
+            let (mut batch, mut fragments) = (Batch::new(&self.frame, pixels), [[0.0; LANES]; 7]);
+            while batch.refill(&self.mesh, &self.frame, |pixel| self.triangle(pixel) as u32) {
+                for lane in 0..LANES {
+                    set_lane(&mut fragments, lane, batch.sample(&self.frame, lane).fragment().to_array());
+                }
+                for lane in 0..batch.len {
+                    self.write(batch.pixels[lane], Fragment::from_fn(|scalar| fragments[scalar][lane]));
+                }
             }
         }
     }
@@ -67,8 +121,6 @@ pub struct RasterizeBackward {
 }
 
 impl RasterizeBackward {
-    const ROWS_PER_TASK: usize = 16;
-
     #[inline(always)]
     unsafe fn upstream(&self, pixel: usize) -> Fragment {
         // SAFETY: the caller passes a pixel in range.
@@ -82,9 +134,9 @@ impl RasterizeBackward {
     }
 
     #[inline(always)]
-    unsafe fn scatter(&self, image: u32, vertices: [u32; 3], gradient: [f32; 12]) {
+    unsafe fn scatter(&self, image: u32, vertices: [u32; 3], gradient: impl Fn(usize) -> f32) {
         for k in 0..3 {
-            let corner = [gradient[4 * k], gradient[4 * k + 1], gradient[4 * k + 2], gradient[4 * k + 3]];
+            let corner = [gradient(4 * k), gradient(4 * k + 1), gradient(4 * k + 2), gradient(4 * k + 3)];
             // SAFETY: the caller passes an image and vertices in range.
             unsafe { self.d_positions.add_wide(self.mesh.offset(image, vertices[k]), corner) }
         }
@@ -94,13 +146,15 @@ impl RasterizeBackward {
 impl Kernel for RasterizeBackward {
     const THREADS: u32 = 128;
 
+    #[inline(always)]
     fn blocks(&self) -> usize {
         self.frame.pixels.div_ceil(Self::THREADS) as usize
     }
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let pixel = thread::block_idx() * Self::THREADS + thread::thread_idx();
+        // Backwards, since the end of a gradient that has just been zeroed is still in the cache.
+        let pixel = (self.blocks() as u32 - 1 - thread::block_idx()) * Self::THREADS + thread::thread_idx();
         // SAFETY: only pixels in range are read, `fetch` checks the indices, and the whole warp reaches each exchange.
         unsafe {
             let triangle = if pixel < self.frame.pixels { self.triangles.read(pixel as usize) } else { -1 } as u32;
@@ -113,44 +167,38 @@ impl Kernel for RasterizeBackward {
             if triangle < self.mesh.triangles {
                 let upstream = self.upstream(pixel as usize);
                 if let Some((indices, corners)) = self.mesh.fetch(place.image, triangle) {
-                    gradient = Sample::new(&corners, &self.frame, place).backward(&upstream);
+                    gradient = Sample::new(&corners, &self.frame, self.frame.centre(place)).backward(&upstream);
                     (vertices, run) = (Some(indices), triangle | place.image << 31);
                 }
             }
             if warp::merge_runs(run, &mut gradient)
                 && let Some(vertices) = vertices
             {
-                self.scatter(place.image, vertices, gradient);
+                self.scatter(place.image, vertices, |scalar| gradient[scalar]);
             }
         }
     }
 
     fn tasks(&self) -> usize {
-        (self.frame.images as usize * self.frame.height as usize).div_ceil(Self::ROWS_PER_TASK)
+        (self.frame.pixels as usize).div_ceil(TASK_PIXELS)
     }
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        let width = self.frame.width as usize;
-        for line in task_range(task, Self::ROWS_PER_TASK, self.frame.images as usize * self.frame.height as usize) {
-            let mut place = self.frame.locate((line * width) as u32);
-            // SAFETY: the row is in range, and `fetch` checks the indices.
-            unsafe {
-                for run in self.triangles.slice(line * width..(line + 1) * width).chunk_by(i32::eq) {
-                    let end = place.column + run.len() as u32;
-                    if let Some((vertices, corners)) = self.mesh.fetch(place.image, run[0] as u32) {
-                        let mut sums = [0.0; 12];
-                        while place.column < end {
-                            let upstream = self.upstream(line * width + place.column as usize);
-                            let gradient = Sample::new(&corners, &self.frame, place).backward(&upstream);
-                            for slot in 0..12 {
-                                sums[slot] += gradient[slot];
-                            }
-                            place.column += 1;
-                        }
-                        self.scatter(place.image, vertices, sums);
-                    }
-                    place.column = end;
+        let mut batch = Batch::new(&self.frame, task_range(task, TASK_PIXELS, self.frame.pixels as usize));
+        let (mut upstream, mut gradients) = ([[0.0; LANES]; 7], [[0.0; LANES]; 12]);
+        // SAFETY: the pixels are in range, and the batch holds only valid triangles.
+        unsafe {
+            while batch.refill(&self.mesh, &self.frame, |pixel| self.triangles.read(pixel) as u32) {
+                for lane in 0..batch.len {
+                    set_lane(&mut upstream, lane, self.upstream(batch.pixels[lane]).to_array());
+                }
+                for lane in 0..LANES {
+                    let upstream = Fragment::from_fn(|scalar| upstream[scalar][lane]);
+                    set_lane(&mut gradients, lane, batch.sample(&self.frame, lane).backward(&upstream));
+                }
+                for lane in 0..batch.len {
+                    self.scatter(batch.images[lane], batch.vertices[lane], |scalar| gradients[scalar][lane]);
                 }
             }
         }

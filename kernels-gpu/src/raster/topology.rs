@@ -19,7 +19,7 @@ pub const MAX_TOPOLOGY_TRIANGLES: usize = 1 << 29;
 pub struct EdgeTable {
     /// Without positions.
     pub mesh: Mesh,
-    /// Zeroed, two for each side: an owner plus 1.
+    /// Zeroed, at least two for each side: an owner plus 1.
     pub slots: Output<u32>,
     /// Zeroed, one for each side: if it is an owner, the apex that is not its own, plus 1.
     pub other_apexes: Output<u32>,
