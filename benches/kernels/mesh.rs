@@ -2,7 +2,7 @@
 
 use gradiance::mesh::*;
 use gradiance::optim::{UniformAdamState, UniformAdamStep, UniformAdamStepInputs};
-use gradiance::{Grad, Result, Triangle, Vec2, Vec3, Vec4};
+use gradiance::{Grad, Result, Tensor, Triangle, Vec2, Vec3, Vec4};
 
 use crate::inputs::{bytes, normal3};
 use crate::{Bench, both_passes};
@@ -98,7 +98,7 @@ fn geometry(bench: &Bench) -> Result<()> {
 
 fn images(bench: &Bench) -> Result<()> {
     const NAME: &str = "gbuffer_4x1024";
-    if !bench.wants(NAME, &["blend_background"]) {
+    if !bench.wants(NAME, &["blend_background", "split_sum"]) {
         return Ok(());
     }
     let shape = bench.scaled([4, 1024, 1024], [4, 256, 256]);
@@ -111,5 +111,35 @@ fn images(bench: &Bench) -> Result<()> {
     bench.row(NAME, "blend_background", "bwd", moved, || {
         op.backward(d_image.view(), BlendBackgroundGrads::default().color(Grad::set(&mut bench.fresh(shape)?)))
     })?;
-    Ok(())
+
+    // A ball that fills each picture's height, so that neighbouring pixels look up neighbouring texels.
+    let normal = bench.generate(&shape, |_, pixel| {
+        let place =
+            Vec2::new((pixel % shape[2]) as f32, (pixel / shape[2] % shape[1]) as f32) * 2.0 / shape[1] as f32 - 1.0;
+        if place.length() < 1.0 { place.extend((1.0 - place.length_squared()).max(0.0).sqrt()) } else { Vec3::ZERO }
+    })?;
+    let (material, eye) = (bench.uniform::<Vec3>(&shape, 0.3, 0.4)?, bench.device.full(3.0 * Vec3::Z, [1, 1, 1])?);
+    let cube = |side: usize| bench.uniform::<Vec3>(&[6, side, side], 0.0, 1.0);
+    let (levels, diffuse) = ((0..5).map(|level| cube(256 >> level)).collect::<Result<Vec<_>>>()?, cube(16)?);
+    let (specular, table) = (&levels.iter().map(Tensor::view).collect::<Vec<_>>(), brdf_table(&bench.device, 64)?);
+    let (material, normal, eye, diffuse) = (material.view(), normal.view(), eye.view(), diffuse.view());
+    let op = SplitSum::new(SplitSumInputs {
+        albedo: color,
+        material,
+        position: normal,
+        normal,
+        eye,
+        specular,
+        diffuse,
+        brdf_table: table.view(),
+    });
+    bench.row(NAME, "split_sum", "fwd", 4 * bytes(color), || op.forward())?;
+    bench.row(NAME, "split_sum", "bwd", 7 * bytes(color), || {
+        let [mut d_albedo, mut d_material, mut d_normal] =
+            [bench.fresh(shape)?, bench.fresh(shape)?, bench.fresh(shape)?];
+        let mut d_levels = levels.iter().map(|level| bench.fresh(level.shape())).collect::<Result<Vec<_>>>()?;
+        let grads = SplitSumGrads::default().albedo(Grad::set(&mut d_albedo)).material(Grad::set(&mut d_material));
+        let grads = grads.normal(Grad::set(&mut d_normal)).specular(d_levels.iter_mut().map(Grad::set).collect());
+        op.backward(material, grads.diffuse(Grad::set(&mut bench.fresh(diffuse.shape())?)))
+    })
 }

@@ -22,6 +22,11 @@ impl<'a, T: Float> Grad<'a, T> {
         Self { target: target.into(), adds: true }
     }
 
+    /// The same request, with the elements opened into trailing axes: see [`View::scalars`](crate::View::scalars).
+    pub fn scalars(self) -> crate::Result<Grad<'a, f32>> {
+        Ok(Grad { target: self.target.scalars()?, adds: self.adds })
+    }
+
     pub(crate) fn write(&self) -> Write {
         if self.adds { Write::Add } else { Write::Set }
     }

@@ -40,5 +40,6 @@ mod mesh;
 mod points;
 mod rasterize;
 mod shading;
+mod split_sum;
 mod tensors;
 mod volume;

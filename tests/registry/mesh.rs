@@ -64,7 +64,59 @@ fn run_laplacian_smooth(run: &Run) -> Result<()> {
     op.backward(run.upstream("smoothed")?, wanted!(run, LaplacianSmoothGrads: values))
 }
 
+const LEVELS: [&str; 4] = ["specular0", "specular1", "specular2", "specular3"];
+
+/// Finite differences need one step for the `MAPS` and another for the rest, so each run asks for one group.
+fn run_split_sum<const MAPS: bool>(run: &Run) -> Result<()> {
+    let levels = LEVELS.into_iter().filter(|name| run.has_input(name));
+    let specular = levels.clone().map(|name| run.input(name)).collect::<Result<Vec<_>>>()?;
+    let op = SplitSum::new(SplitSumInputs {
+        albedo: run.input("albedo")?,
+        material: run.input("material")?,
+        position: run.input("position")?,
+        normal: run.input("normal")?,
+        eye: run.input("eye")?,
+        specular: &specular,
+        diffuse: run.input("diffuse")?,
+        brdf_table: run.input("brdf_table")?,
+    });
+    run.forward("color", op.forward(), |color| op.forward_into(color))?;
+    let grads = if MAPS {
+        let d_levels = levels.take_while(|name| run.wants_grad(name)).map(|name| run.grad(name));
+        wanted!(run, SplitSumGrads: albedo, diffuse).specular(d_levels.collect::<Result<_>>()?)
+    } else {
+        wanted!(run, SplitSumGrads: albedo, material, position, normal, eye)
+    };
+    op.backward(run.upstream("color")?, grads)
+}
+
+fn lit_pixels(random: &mut Gen) -> Problem {
+    let common = [random.size(3), random.size(20), random.size(70)];
+    let draws = [
+        ("albedo", Vec3::splat(0.6), 0.35),
+        ("material", Vec3::new(0.3, 0.55, 0.5), 0.5),
+        ("position", Vec3::ZERO, 1.0),
+        ("normal", 0.7 * Vec3::Z, 0.8),
+        ("eye", 3.0 * Vec3::Z, 1.5),
+    ];
+    let mut problem = Problem::default();
+    for (name, centre, spread) in draws {
+        let shape = random.repeated(&common);
+        problem = problem.input(name, random.vectors(&shape, |random| random.near(centre, spread)));
+    }
+    for (level, name) in LEVELS[..random.pick(&[3, 4])].iter().enumerate() {
+        problem = problem.input(name, random.uniform(&[6, 8 >> level, 8 >> level, 3], 0.0, 2.0));
+    }
+    problem
+        .input("diffuse", random.uniform(&[6, 3, 3, 3], 0.0, 2.0))
+        .input("brdf_table", random.uniform(&[5, 5, 2], 0.0, 1.0))
+}
+
 operators! {
+    // Every texel border is a kink, and a repeated input moves many lookups: a longer step crosses some on both sides.
+    split_sum = Operator { step: 2e-4, ..Operator::new("split_sum", run_split_sum::<false>, lit_pixels) };
+    // The result is linear in the maps, and a texel's weight may be tiny.
+    split_sum_maps = Operator { step: 0.1, ..Operator::new("split_sum_maps", run_split_sum::<true>, lit_pixels) };
     face_normals = Operator::new(
         "face_normals",
         both_passes!(FaceNormals, FaceNormalsInputs { positions, indices }, FaceNormalsGrads { positions } -> "normals"),

@@ -71,7 +71,8 @@ impl<'a> Call<'a> {
         self.op
     }
 
-    fn check(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
+    /// Refuses a view of another device or shape.
+    pub fn check(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
         if view.device != self.device {
             let (found, expected) = (view.device.name().into(), self.device.name().into());
             return Err(Error::Device { op: self.op, argument, found, expected });
@@ -79,7 +80,8 @@ impl<'a> Call<'a> {
         require_shape(self.op, argument, view.shape(), view.shape()[..] == *shape, format_args!("{shape:?}"))
     }
 
-    fn check_grad(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
+    /// Like [`Call::check`], and refuses bf16 too.
+    pub fn check_grad(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
         self.check(argument, view, shape)?;
         crate::error::require(self.op, argument, format_args!("stored as bf16"), view.kind != Kind::Bf16, "f32")
     }

@@ -10,7 +10,7 @@ use crate::{Device, Result, Tensor, Vec3, View, ViewMut};
 /// The side of the last level.
 const COARSEST: usize = 16;
 /// The roughness of the first level and of the last but one.
-const ROUGHNESS_RANGE: (f64, f64) = (0.08, 0.5);
+pub(crate) const ROUGHNESS_RANGE: (f64, f64) = (0.08, 0.5);
 
 /// The tables of a [`PrefilterChain`] for one size and device.
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use crate::{Device, Result, Tensor, Vec2};
 /// The sides that a BRDF table may have.
 pub(super) const TABLE_SIZES: std::ops::RangeInclusive<usize> = 2..=1024;
 
-/// Computes the table `[size, size]` that split-sum shading reads. A size of 64 is ample; build it once.
+/// Computes the table `[size, size]` that [`SplitSum`](super::SplitSum) reads. A size of 64 is ample; build it once.
 ///
 /// Row `i` is for a roughness of `i / (size − 1)` and column `j` for `n·v = j / (size − 1)`. An entry is the `(scale,
 /// bias)` for which `f0 scale + bias` is the integral of [`PbrSpecular`](crate::shading::PbrSpecular) over all

@@ -55,8 +55,8 @@ pub struct SumAtVerticesBackward<F> {
 }
 
 impl<F: FaceVector> ItemKernel for SumAtVerticesBackward<F> {
-    // Left to itself, the assembler spills to stay at 40 registers.
-    const MIN_RESIDENT_BLOCKS: u32 = 5;
+    // Left to itself, the assembler spills to save a few registers.
+    const MIN_RESIDENT_BLOCKS: u32 = 4;
 
     fn items(&self) -> usize {
         self.faces.positions().triangles
