@@ -127,6 +127,17 @@ pub fn widen(word: u32, shift: u32) -> u32 {
     per_target!(ptx: super::ptx_value!("shl.b32 {}, {}, {};", reg32, word, shift), host: word << shift)
 }
 
+/// Hints that a CPU core's L2 cache should fetch `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch_on_cpu(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes no value and never faults, and every x86-64 has the instruction.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// Hints that the GPU's L2 cache should fetch `address`.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
