@@ -102,7 +102,7 @@ impl Scene {
         features: View<'_, f32>,
         d_image: View<'_, f32>,
     ) -> Result<()> {
-        let moved = self.bytes() + 2 * bytes(self.points.view()) + 3 * bytes(features) + 2 * bytes(d_image);
+        let moved = 2 * self.bytes() + bytes(self.points.view()) + 3 * bytes(features) + 2 * bytes(d_image);
         COMPOSITORS.iter().try_for_each(|compositor| {
             bench.row(workload, &chain_name(compositor), "fwd+bwd", moved, || {
                 let slots = self.rasterizer().forward()?;

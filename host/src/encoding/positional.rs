@@ -6,6 +6,8 @@ use crate::call::Call;
 use crate::error::require;
 use crate::{Result, Shape, Tensor, View, ViewMut};
 
+const SECTOR_FLOATS: usize = 8;
+
 /// What [`PositionalEncoding`] reads.
 #[derive(Clone, Copy, Debug)]
 pub struct PositionalEncodingInputs<'a> {
@@ -60,7 +62,7 @@ grads!(PositionalEncodingGrads for PositionalEncoding { x: f32 });
 ///
 /// # Safety
 /// As for [`Call::launch`], with buffers of the sizes that `layout` describes.
-unsafe fn launch<Pass>(call: &Call<'_>, layout: &Layout, pass: Pass) -> Result<()>
+unsafe fn launch<Pass>(call: &Call<'_>, layout: &Layout, may_stage: bool, pass: Pass) -> Result<()>
 where
     Staged<Pass>: Entry,
     Direct<Pass, 1>: Entry,
@@ -69,7 +71,7 @@ where
     let rows = staged_rows(layout);
     // SAFETY: the caller's contract, and each schedule's own condition is tested here.
     unsafe {
-        if rows > 0 {
+        if may_stage && rows > 0 {
             call.launch(&Staged { pass, rows })
         } else if layout.width.get().is_multiple_of(4) {
             call.launch(&Direct::<Pass, 4>(pass))
@@ -106,7 +108,7 @@ impl PositionalEncoding<'_> {
         let mut call = Call::new(Self::OP, x.device());
         let pass = Encode { layout, y: call.write("y", y, &encoded)?, x: call.read("x", x, &x.shape())? };
         // SAFETY: the buffers have the shapes that `layout` was made from.
-        unsafe { launch(&call, &layout, pass)? };
+        unsafe { launch(&call, &layout, true, pass)? };
         call.finish()
     }
 
@@ -120,9 +122,11 @@ impl PositionalEncoding<'_> {
             d_y: call.read("upstream", upstream, &encoded)?,
             x: call.read("x", x, &x.shape())?,
         };
+        // Reads that fill whole sectors gain nothing from the stage. Writes do.
+        let may_stage = !layout.width.get().is_multiple_of(SECTOR_FLOATS);
         if pass.d_x.is_wanted() {
             // SAFETY: the buffers have the shapes that `layout` was made from.
-            unsafe { launch(&call, &layout, pass)? };
+            unsafe { launch(&call, &layout, may_stage, pass)? };
         }
         call.finish()
     }

@@ -80,7 +80,7 @@ impl EncodeBackward {
             // SAFETY: the tile's elements are in range, and their gradients this task's.
             unsafe {
                 let tile = Tile::load(&self.layout, self.x, first);
-                let d_x = self.layout.bands.encode_backward(
+                let d_x = self.layout.bands.encode_backward::<TILE, 1>(
                     tile.x,
                     #[inline(always)]
                     |block| {

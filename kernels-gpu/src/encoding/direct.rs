@@ -5,6 +5,8 @@ use crate::gpu::thread;
 use crate::kernel::Kernel;
 
 const THREADS: usize = 256;
+/// Degrees whose upstream gradients a thread loads together.
+const DEGREES_IN_FLIGHT: usize = 4;
 
 /// A thread takes `N` adjacent elements. The width must be a multiple of `N`.
 #[repr(C)]
@@ -58,7 +60,7 @@ impl<const N: usize> Kernel for Direct<EncodeBackward, N> {
             // SAFETY: the elements are in range, aligned and in one row, and their gradients this thread's.
             unsafe {
                 let load = |block| d_y.read_wide::<N>(first + block as usize * width);
-                d_x.put_wide(element, layout.bands.encode_backward(x.read_wide(element), load));
+                d_x.put_wide(element, layout.bands.encode_backward::<N, DEGREES_IN_FLIGHT>(x.read_wide(element), load));
             }
         }
     }

@@ -11,13 +11,14 @@ use crate::math::float::{self, mul_add};
 pub const MAX_DEGREES: u32 = 16;
 /// Adding this rounds a number below 2²² to a whole one, which is left in the low bits of the sum.
 const ROUNDER: f32 = 12_582_912.0;
-/// Degrees whose upstream gradients a GPU thread loads together.
-const DEGREES_IN_FLIGHT: u32 = 4;
 
-/// `x` less the nearest even number: in `[-1, 1]`, and NaN unless `x` is finite.
+/// Each `x` less the nearest even number: in `[-1, 1]`, and NaN unless `x` is finite.
 #[inline(always)]
-pub fn phase(x: f32) -> f32 {
-    mul_add(float::round_ties_even(0.5 * x), -2.0, x)
+fn phases<const N: usize>(mut x: [f32; N]) -> [f32; N] {
+    for x in &mut x {
+        *x = mul_add(float::round_ties_even(0.5 * *x), -2.0, *x);
+    }
+    x
 }
 
 #[inline(always)]
@@ -27,7 +28,7 @@ fn frequency(degree: u32) -> f32 {
 
 /// The sine and cosine of `2^degree π phase`.
 #[inline(always)]
-pub fn sin_cos(phase: f32, degree: u32) -> [f32; 2] {
+fn sin_cos(phase: f32, degree: u32) -> [f32; 2] {
     per_target!(
         ptx: {
             let scale = 0.5 * frequency(degree);
@@ -54,7 +55,7 @@ pub fn sin_cos(phase: f32, degree: u32) -> [f32; 2] {
 
 /// Adjoint of [`sin_cos`].
 #[inline(always)]
-pub fn sin_cos_backward(phase: f32, degree: u32, d_sin: f32, d_cos: f32) -> f32 {
+fn sin_cos_backward(phase: f32, degree: u32, d_sin: f32, d_cos: f32) -> f32 {
     let [sin, cos] = sin_cos(phase, degree);
     PI * frequency(degree) * (cos * d_sin - sin * d_cos)
 }
@@ -76,10 +77,7 @@ impl Bands {
     /// Hands each block of features of `N` elements to `store`.
     #[inline(always)]
     pub(super) fn encode<const N: usize>(self, x: [f32; N], store: impl Fn(u32, [f32; N])) {
-        let mut phases = x;
-        for lane in 0..N {
-            phases[lane] = phase(x[lane]);
-        }
+        let phases = phases(x);
         for degree in 0..self.degrees {
             let (mut sines, mut cosines) = ([0.0; N], [0.0; N]);
             for lane in 0..N {
@@ -93,27 +91,28 @@ impl Bands {
         }
     }
 
-    /// Adjoint of [`Bands::encode`], with the upstream gradient of each block from `load`.
+    /// Adjoint of [`Bands::encode`]. It asks `load` for the upstream gradients of `STEPS` degrees at a time.
     #[inline(always)]
-    pub(super) fn encode_backward<const N: usize>(self, x: [f32; N], load: impl Fn(u32) -> [f32; N]) -> [f32; N] {
-        const STEPS: usize = DEGREES_IN_FLIGHT as usize;
-        // The CPU's `N` is a whole tile, which has enough loads in flight by itself.
-        let steps = if N <= 4 { STEPS } else { 1 };
+    pub(super) fn encode_backward<const N: usize, const STEPS: usize>(
+        self,
+        x: [f32; N],
+        load: impl Fn(u32) -> [f32; N],
+    ) -> [f32; N] {
         let mut d_x = if self.include_input { load(2 * self.degrees) } else { [0.0; N] };
-        let (mut first, mut upstream) = (0, [[[0.0; N]; 2]; STEPS]);
+        let (phases, mut first, mut upstream) = (phases(x), 0, [[[0.0; N]; 2]; STEPS]);
         while first < self.degrees {
-            for step in 0..steps {
+            for step in 0..STEPS {
                 let held = (first + step as u32).min(self.degrees - 1);
                 upstream[step] = [load(2 * held), load(2 * held + 1)];
             }
-            for step in 0..steps {
+            for step in 0..STEPS {
                 let (degree, [d_sin, d_cos]) = (first + step as u32, &upstream[step]);
                 for lane in 0..N {
-                    let term = sin_cos_backward(phase(x[lane]), degree, d_sin[lane], d_cos[lane]);
+                    let term = sin_cos_backward(phases[lane], degree, d_sin[lane], d_cos[lane]);
                     d_x[lane] += if degree < self.degrees { term } else { 0.0 };
                 }
             }
-            first += steps as u32;
+            first += STEPS as u32;
         }
         d_x
     }

@@ -155,7 +155,10 @@ impl Kernel for Staged<EncodeBackward> {
             thread::sync_threads();
             piece.for_each_element(&layout, |turn, first| {
                 let load = |block| [STAGE.read(swizzled(first + block * width))];
-                d_x.put(piece.first_element + Piece::nth(turn) as usize, layout.bands.encode_backward([x[turn]], load));
+                d_x.put(
+                    piece.first_element + Piece::nth(turn) as usize,
+                    layout.bands.encode_backward::<1, 2>([x[turn]], load),
+                );
             });
         }
     }

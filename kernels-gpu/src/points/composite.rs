@@ -2,6 +2,7 @@
 
 use super::blend::{BATCH, Front, NORMALIZED, OVER, PerSlot, WEIGHTED, alphas_backward};
 use super::planes::multiply_add;
+use super::warm::warm;
 use super::{Pixels, Planes, Teams, is_filled};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output, Sink};
@@ -56,6 +57,14 @@ impl Layers {
         batch
     }
 
+    /// `tables` are packed like the features.
+    #[inline(always)]
+    unsafe fn warm<const TABLES: usize>(&self, pixel: [usize; 3], tables: [Input<f32>; TABLES]) {
+        let tables = tables.map(|table| (table, 4 * self.teams.quads as usize));
+        // SAFETY: the caller passes a pixel in range.
+        unsafe { warm(&self.pixels, pixel, (self.indices, &self.index_planes), self.points, tables) }
+    }
+
     #[inline(always)]
     unsafe fn gather(&self, batch: &Batch, quad: u32) -> [[f32; 4]; BATCH] {
         let mut features = [[0.0; 4]; BATCH];
@@ -90,6 +99,7 @@ impl<const BLEND: u8> ItemKernel for Composite<BLEND> {
         let (pixel, mut quad) = (layers.pixels.locate(layers.teams.team(item)), layers.teams.member(item));
         // SAFETY: the pixel, the batches and the quads are in range, and the pixel's quads this item's.
         unsafe {
+            layers.warm(pixel, [layers.features]);
             while quad < layers.teams.quads {
                 let (mut sums, mut front) = ([0.0; 4], Front::<BLEND>::START);
                 for number in 0..layers.batches() {
@@ -129,10 +139,10 @@ pub struct CompositeBackward<const BLEND: u8> {
 }
 
 impl<const BLEND: u8> CompositeBackward<BLEND> {
-    /// The transmittance in front of each batch but the first and the last, for each item.
+    /// The transmittance in front of each batch but the first and the last: `[items, batches - 2]`.
     pub fn checkpoint_shape(layers: &Layers) -> [usize; 2] {
         let threads = layers.teams.threads(layers.pixels.count).next_multiple_of(warp::SIZE as usize);
-        [if BLEND == OVER { layers.batches().saturating_sub(2) as usize } else { 0 }, threads]
+        [threads, if BLEND == OVER { layers.batches().saturating_sub(2) as usize } else { 0 }]
     }
 
     #[inline(always)]
@@ -159,14 +169,14 @@ impl<const BLEND: u8> CompositeBackward<BLEND> {
     }
 
     #[inline(always)]
-    unsafe fn scatter(&self, pixel: [usize; 3], mut quad: u32, batch: &Batch, visibility: &PerSlot) {
+    unsafe fn scatter(&self, pixel: [usize; 3], mut quad: u32, batch: &Batch, weights: &PerSlot) {
         // SAFETY: the pixel and the quad are in range, and so is the point of a filled slot.
         unsafe {
             while batch.any_filled && quad < self.layers.teams.quads {
                 let upstream = self.upstream(pixel, quad);
                 for slot in 0..BATCH {
                     if batch.points[slot] >= 0 {
-                        let terms = upstream.map(|upstream| batch.alphas[slot] * visibility[slot] * upstream);
+                        let terms = upstream.map(|upstream| weights[slot] * upstream);
                         let place =
                             multiply_add(batch.points[slot] as u32, 4 * self.layers.teams.quads, 4 * quad as usize);
                         self.d_features.add_wide(place, terms);
@@ -189,7 +199,7 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
 
     /// Whole warps, for the sums over teams. The spare items follow the last pixel and write no gradient.
     fn items(&self) -> usize {
-        Self::checkpoint_shape(&self.layers)[1]
+        Self::checkpoint_shape(&self.layers)[0]
     }
 
     #[inline(always)]
@@ -197,11 +207,12 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
         let layers = &self.layers;
         let (team, member, batches) = (layers.teams.team(item), layers.teams.member(item), layers.batches());
         let (is_spare, pixel) = (team >= layers.pixels.count, layers.pixels.locate(team.min(layers.pixels.count - 1)));
-        let checkpoint = |number: u32| (number - 1) as usize * self.items() + item;
+        let checkpoint = |number: u32| item * (batches - 2) as usize + (number - 1) as usize;
         let (mut front, mut blended, mut displaced) = (Front::<BLEND>::START, 0.0, 0.0);
         // SAFETY: the pixel and the batches are in range. The checkpoints are this item's, and the pixel's alphas its
         // first member's. The branches around `dots` are the same in the whole grid.
         unsafe {
+            layers.warm(pixel, [layers.features, self.d_features.target.as_input()]);
             for number in 0..if BLEND == WEIGHTED { 0 } else { batches.saturating_sub(1) } {
                 let batch = layers.batch(pixel, number);
                 if BLEND == OVER && number > 0 {
@@ -227,6 +238,14 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
                     }
                     visibility = [front.scale(); BATCH];
                 }
+                if self.d_features.is_wanted() && !is_spare {
+                    self.scatter(
+                        pixel,
+                        member,
+                        &batch,
+                        &core::array::from_fn(|slot| batch.alphas[slot] * visibility[slot]),
+                    );
+                }
                 if self.d_alphas.is_wanted() {
                     let dots = self.dots(pixel, member, &batch);
                     if BLEND == NORMALIZED && is_last {
@@ -240,9 +259,6 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
                         let planes = &self.d_alpha_planes;
                         planes.put(self.d_alphas, planes.list(pixel), number * BATCH as u32, d_alphas);
                     }
-                }
-                if self.d_features.is_wanted() && !is_spare {
-                    self.scatter(pixel, member, &batch, &visibility);
                 }
             }
         }

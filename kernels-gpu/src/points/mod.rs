@@ -9,6 +9,7 @@ mod pack;
 mod planes;
 mod rasterize;
 mod rasterize_backward;
+mod warm;
 
 pub use alphas::{DiscAlphas, DiscAlphasBackward, Discs};
 pub use bins::{Cells, Cloud, CountPoints, FillCells, MAX_SIDE, PlaceRows};

@@ -73,7 +73,7 @@ impl Planes {
     }
 
     #[inline(always)]
-    fn place(&self, list: usize, entry: u32) -> usize {
+    pub(super) fn place(&self, list: usize, entry: u32) -> usize {
         multiply_add(self.stride, entry, list)
     }
 
@@ -107,7 +107,7 @@ impl Planes {
                 }
             } else {
                 for entry in 0..N {
-                    [values[entry]] = input.read_stepped(start, self.stride, (4 * entry as u32).min(4 * present - 4));
+                    [values[entry]] = input.read_stepped(start, self.stride, 4 * (entry as u32).min(present - 1));
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! The gradient of the points, with the point of every slot held fixed.
 
 use super::disc::{Screen, squared_distance_backward};
+use super::warm::warm;
 use super::{BATCH, Pixels, Planes, is_filled};
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
@@ -35,6 +36,9 @@ impl ItemKernel for RasterizeBackward {
         let (screen, pixel @ [_, row, column]) = (self.screen, self.pixels.locate(item));
         let centre = [screen.centre(column as u32, screen.width), screen.centre(row as u32, screen.height)];
         let list = self.planes.list(pixel);
+        let tables = [(self.points, 3), (self.d_points.target.as_input(), 4)];
+        // SAFETY: the pixel is in range.
+        unsafe { warm(&self.pixels, pixel, (self.idx, &self.planes), self.count, tables) };
         for first in (0..self.planes.len.div_ceil(BATCH as u32)).map(|batch| batch * BATCH as u32) {
             // SAFETY: the pixel and the batch are in range. So is the point of a filled slot, and then the first point.
             unsafe {
