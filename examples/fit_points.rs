@@ -173,6 +173,8 @@ impl Cloud {
             points.step(stride)?;
             radius.step(stride)?;
             radius.value.view_mut().clamp(RADII[0] * self.spacing, RADII[1] * self.spacing)?;
+            // The loss gives a pixel no gradient once it is black or less.
+            colors.value.view_mut().clamp(1e-4, 1.0)?;
             progress.inc(1);
         }
         Ok(())

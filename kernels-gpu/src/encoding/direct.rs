@@ -1,12 +1,10 @@
 //! The GPU schedule for long rows, where neighbouring elements have neighbouring features.
 
-use super::{Encode, EncodeBackward};
+use super::{DEGREES_IN_FLIGHT, Encode, EncodeBackward};
 use crate::gpu::thread;
 use crate::kernel::Kernel;
 
 const THREADS: usize = 256;
-/// Degrees whose upstream gradients a thread loads together.
-const DEGREES_IN_FLIGHT: usize = 4;
 
 /// A thread takes `N` adjacent elements. The width must be a multiple of `N`.
 #[repr(C)]

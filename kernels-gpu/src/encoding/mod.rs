@@ -12,6 +12,9 @@ pub use staged::{Staged, staged_rows};
 use crate::buffer::{Input, Output, Sink};
 use crate::math::Divisor;
 
+/// Degrees whose upstream gradients a GPU thread loads together.
+const DEGREES_IN_FLIGHT: usize = 4;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Layout {

@@ -1,7 +1,7 @@
 //! The GPU schedule for short rows. A block keeps the features of whole rows in shared memory, and moves them to or
 //! from global memory as one contiguous piece.
 
-use super::{Encode, EncodeBackward, Layout};
+use super::{DEGREES_IN_FLIGHT, Encode, EncodeBackward, Layout};
 use crate::buffer::Input;
 use crate::gpu::{shared::Shared, thread};
 use crate::kernel::Kernel;
@@ -157,7 +157,7 @@ impl Kernel for Staged<EncodeBackward> {
                 let load = |block| [STAGE.read(swizzled(first + block * width))];
                 d_x.put(
                     piece.first_element + Piece::nth(turn) as usize,
-                    layout.bands.encode_backward::<1, 2>([x[turn]], load),
+                    layout.bands.encode_backward::<1, DEGREES_IN_FLIGHT>([x[turn]], load),
                 );
             });
         }
