@@ -114,7 +114,7 @@ macro_rules! compositor {
             ///
             /// The image is `[N, C, H, W]`. Only filled slots count: an empty one may come anywhere in a pixel's list,
             /// its alpha is ignored even if NaN, and its gradient is 0. A pixel without a filled slot is 0. Slots, image
-            /// and gradients may have any strides, and are not copied: see [the module's example](super::points).
+            /// and gradients may have any strides, and are not copied: see [the module's example](crate::points).
             ///
             /// # Errors
             /// [`Error::Limit`](crate::Error::Limit) for 2³¹ or more points, more than 2²⁹ slots or channels, or a
