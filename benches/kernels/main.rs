@@ -15,6 +15,7 @@ mod optim;
 mod overhead;
 mod points;
 mod raster;
+mod sampling;
 mod shading;
 mod volume;
 
@@ -32,6 +33,7 @@ const FAMILIES: &[Family] = &[
     ("overhead", overhead::run),
     ("raster", raster::run),
     ("points", points::run),
+    ("sampling", sampling::run),
     ("shading", shading::run),
     ("volume", volume::run),
 ];

@@ -39,6 +39,7 @@ mod encoding;
 mod mesh;
 mod points;
 mod rasterize;
+mod sampling;
 mod shading;
 mod split_sum;
 mod tensors;

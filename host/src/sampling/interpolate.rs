@@ -68,7 +68,7 @@ operator! {
     }
 }
 
-outputs!(Interpolated, InterpolateTargets for Interpolate {
+outputs!(InterpolateOutputs, InterpolateTargets for Interpolate {
     /// `[B, H, W, C]`.
     value: f32,
     /// `[B, H, W, 2K]`, which is empty without `derivatives`.
@@ -149,10 +149,10 @@ impl<'a> Interpolate<'a> {
     }
 
     /// Interpolates into new tensors.
-    pub fn forward(&self) -> Result<Interpolated> {
+    pub fn forward(&self) -> Result<InterpolateOutputs> {
         let (sizes, device) = (self.sizes()?, self.inputs.attributes.device());
         let mut outputs =
-            Interpolated { value: device.unwritten(sizes.value)?, value_da: device.unwritten(sizes.value_da)? };
+            InterpolateOutputs { value: device.unwritten(sizes.value)?, value_da: device.unwritten(sizes.value_da)? };
         self.forward_into(outputs.targets())?;
         Ok(outputs)
     }
@@ -183,13 +183,11 @@ impl<'a> Interpolate<'a> {
         let d_bary = call.sink("grads.bary", grads.bary, &sizes.image)?;
         let d_bary_da = call.sink("grads.bary_da", grads.bary_da, &sizes.image)?;
         let (pixels, surface) = self.surface(&mut call, &sizes, d_value_da.is_present())?;
-        // SAFETY: every buffer was checked against the sizes that `pixels` and `surface` hold.
-        unsafe {
-            with_chunk_width!(
-                surface.channels,
+        macro_rules! scatter {
+            ($width:expr, $plain:expr) => {
                 call.scatter([d_attributes], |[d_attributes], pass| {
                     let (d_bary, d_bary_da) = (pass.sink(d_bary), pass.sink(d_bary_da));
-                    let body = kernels::InterpolateBackward::<W> {
+                    let body = kernels::InterpolateBackward::<$width, $plain> {
                         surface,
                         d_value,
                         d_value_da,
@@ -199,7 +197,14 @@ impl<'a> Interpolate<'a> {
                     };
                     PerPixel { pixels, body }
                 })?
-            );
+            };
+        }
+        // SAFETY: every buffer was checked against the sizes that `pixels` and `surface` hold.
+        unsafe {
+            match (surface.channels.count, surface.derivatives) {
+                (3, Derivatives::None) => scatter!(3, true),
+                _ => with_chunk_width!(surface.channels, scatter!(W, false)),
+            }
         }
         call.finish()
     }

@@ -4,7 +4,10 @@ use std::marker::PhantomData;
 
 use gradiance_kernels::buffer::{Input, Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
-use gradiance_kernels::sampling::{self as kernels, Level, MAX_LEVELS, PerPixel, Pixels, Projection};
+use gradiance_kernels::sampling::{
+    self as kernels, ANY, BILINEAR, HandOut, Level, MAX_LEVELS, PerPixel, Pixels, Projection, TRILINEAR, Texture,
+    TextureBackward,
+};
 
 use super::pyramid::Pyramid;
 use super::{Boundary, Filter, Levels};
@@ -54,14 +57,19 @@ struct Sizes {
 
 impl<'a, K: Kind> Lookup<'a, K>
 where
-    PerPixel<kernels::Texture<K, 1>>: Entry,
-    PerPixel<kernels::Texture<K, 2>>: Entry,
-    PerPixel<kernels::Texture<K, 3>>: Entry,
-    PerPixel<kernels::Texture<K, 4>>: Entry,
-    PerPixel<kernels::TextureBackward<K, 1>>: Entry,
-    PerPixel<kernels::TextureBackward<K, 2>>: Entry,
-    PerPixel<kernels::TextureBackward<K, 3>>: Entry,
-    PerPixel<kernels::TextureBackward<K, 4>>: Entry,
+    PerPixel<Texture<K, 1, ANY>>: Entry,
+    PerPixel<Texture<K, 2, ANY>>: Entry,
+    PerPixel<Texture<K, 3, ANY>>: Entry,
+    PerPixel<Texture<K, 3, BILINEAR>>: Entry,
+    PerPixel<Texture<K, 3, TRILINEAR>>: Entry,
+    PerPixel<Texture<K, 4, ANY>>: Entry,
+    PerPixel<Texture<K, 4, BILINEAR>>: Entry,
+    PerPixel<Texture<K, 4, TRILINEAR>>: Entry,
+    PerPixel<TextureBackward<K, 1, ANY>>: Entry,
+    PerPixel<TextureBackward<K, 2, ANY>>: Entry,
+    PerPixel<TextureBackward<K, 3, ANY>>: Entry,
+    PerPixel<TextureBackward<K, 3, TRILINEAR>>: Entry,
+    PerPixel<TextureBackward<K, 4, ANY>>: Entry,
 {
     /// How many textures there are, for this many images.
     fn textures(&self, images: usize) -> Result<usize> {
@@ -176,12 +184,20 @@ where
         let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
         let value = call.write("value", value, &sizes.value)?;
         let (pixels, lookup) = (sizes.pixels, self.bind(&mut call, &sizes, true)?);
-        // SAFETY: every buffer was checked against the sizes that `pixels` and `lookup` hold.
+        macro_rules! launch {
+            ($width:expr, $case:expr) => {
+                call.launch(&PerPixel { pixels, body: Texture::<K, $width, $case> { lookup, value } })?
+            };
+        }
+        // SAFETY: every buffer was checked against the sizes that `pixels` and `lookup` hold, and the case is its own.
         unsafe {
-            with_chunk_width!(
-                lookup.channels,
-                call.launch(&PerPixel { pixels, body: kernels::Texture::<K, W> { lookup, value } })?
-            );
+            match (lookup.channels.width(), lookup.case()) {
+                (3, BILINEAR) => launch!(3, BILINEAR),
+                (3, TRILINEAR) => launch!(3, TRILINEAR),
+                (4, BILINEAR) => launch!(4, BILINEAR),
+                (4, TRILINEAR) => launch!(4, TRILINEAR),
+                _ => with_chunk_width!(lookup.channels, launch!(W, ANY)),
+            }
         }
         call.finish()
     }
@@ -209,37 +225,45 @@ where
 
         // A single level takes its gradient directly. Several share one buffer, which is handed out afterwards.
         let is_direct = pyramid.last == 0 || !d_levels.iter().any(|sink| sink.is_wanted());
-        let d_channels = if is_direct { lookup.channels } else { lookup.channels.padded() };
-        let rows = [pyramid.first_row(pyramid.last + 1), d_channels.count as usize];
+        let channels = lookup.channels.count as usize;
+        let rows = [pyramid.first_row(pyramid.last + 1), channels];
         let d_texels = if is_direct { d_levels[0] } else { Sink::set(call.scratch(&rows)?) };
         let d_texels = call.scattered_into(d_texels);
-        // SAFETY: every buffer was checked against, or made with, the sizes of `pixels`, `lookup` and the pyramid.
-        unsafe {
-            with_chunk_width!(
-                lookup.channels,
+        macro_rules! scatter {
+            ($width:expr, $case:expr) => {
                 call.scatter([d_texels], |[d_texels], pass| {
                     let [d_coordinates, d_coordinates_da, d_bias] = sinks.map(|sink| pass.sink(sink));
-                    let body = kernels::TextureBackward::<K, W> {
+                    let body = TextureBackward::<K, $width, $case> {
                         lookup,
                         d_value,
                         d_texels,
-                        d_channels,
                         d_coordinates,
                         d_coordinates_da,
                         d_bias,
                     };
                     PerPixel { pixels, body }
                 })?
-            );
-            for (level, target) in d_levels.into_iter().enumerate().filter(|(_, target)| target.is_wanted()) {
-                if level > pyramid.last && target.write == Write::Set {
-                    call.clear(target.target)?;
-                } else if is_direct {
-                } else if supplied > 0 {
-                    pyramid.hand_out(&call, d_texels.buffer(), level, target)?;
-                } else {
-                    pyramid.fold(&call, self.texture.device().is_gpu(), d_texels.buffer(), target)?;
-                }
+            };
+        }
+        // SAFETY: every buffer was checked against, or made with, the sizes of `pixels`, `lookup` and the pyramid.
+        unsafe {
+            match (channels, lookup.case()) {
+                (3, TRILINEAR) => scatter!(3, TRILINEAR),
+                _ => with_chunk_width!(lookup.channels, scatter!(W, ANY)),
+            }
+            let (used, unused) = d_levels.split_at(d_levels.len().min(pyramid.last + 1));
+            for level in unused.iter().filter(|level| level.write == Write::Set) {
+                call.clear(level.target)?;
+            }
+            if is_direct {
+            } else if supplied > 0 {
+                let starts = (0..).map(|level| pyramid.first_row(level) * channels);
+                call.launch(&HandOut::new(
+                    d_texels.buffer().as_input(),
+                    used.iter().zip(starts).map(|(&level, start)| (start, level)),
+                ))?;
+            } else {
+                pyramid.fold(&call, self.texture.device().is_gpu(), d_texels.buffer(), used[0])?;
             }
         }
         call.finish()

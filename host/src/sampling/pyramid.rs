@@ -68,9 +68,9 @@ impl Pyramid {
         self.grid(level).iter().product()
     }
 
-    /// The number of texels in the levels before `level`.
+    /// Where a level starts in the gradient of all levels, in texels. That is on a 16-byte boundary.
     pub fn first_row(&self, level: usize) -> usize {
-        (0..level).map(|finer| self.texels(finer)).sum()
+        (0..level).map(|finer| self.texels(finer).next_multiple_of(4)).sum()
     }
 
     /// Where a level after level 0 lies among the floats of a chain. Each starts on a 16-byte boundary.
@@ -135,29 +135,20 @@ impl Pyramid {
     /// Passes the gradients of all levels on to level 0, and puts that into `target`.
     ///
     /// # Safety
-    /// As for [`Pyramid::hand_out`].
+    /// The buffers must come from `call`: a row of channels for each texel of each level, and level 0.
     pub unsafe fn fold(&self, call: &Call<'_>, on_gpu: bool, d_levels: Output<f32>, target: Sink) -> Result<()> {
         // A launch costs the GPU more than reading the same coarse texels many times. On the CPU it is the reverse.
         let (max_depth, mut starts) = (if on_gpu { FOLD_DEPTH } else { 1 }, vec![0]);
         while let level = starts[starts.len() - 1]
             && level < self.last
         {
-            starts.push(level + (1 + self.even_steps(level + 1)).min(max_depth));
+            starts.push(level + self.even_steps(level).clamp(1, max_depth));
         }
         for span in starts.windows(2).rev() {
-            // SAFETY: the caller's contract, and only the first step of a span may be uneven.
+            // SAFETY: the caller's contract, and an uneven step is a span of its own.
             unsafe { self.fold_into(call, d_levels, span[0], span[1] - span[0], (span[0] == 0).then_some(target))? };
         }
         Ok(())
-    }
-
-    /// Puts the gradient of one level alone into `target`.
-    ///
-    /// # Safety
-    /// The buffers must come from `call`: a row of padded channels for each texel of each level, and that level.
-    pub unsafe fn hand_out(&self, call: &Call<'_>, d_levels: Output<f32>, level: usize, target: Sink) -> Result<()> {
-        // SAFETY: the caller's contract.
-        unsafe { self.fold_into(call, d_levels, level, 0, Some(target)) }
     }
 
     /// Without a target, the level is updated where it lies.
@@ -169,31 +160,32 @@ impl Pyramid {
         depth: usize,
         target: Option<Sink>,
     ) -> Result<()> {
-        let (padded, grid) = (self.channels().padded(), self.grid(level));
-        let [start, len] = [self.first_row(level), self.texels(level)].map(|rows| rows * padded.count as usize);
+        let (channels, grid) = (self.channels(), self.grid(level));
+        let [start, len] = [self.first_row(level), self.texels(level)].map(|rows| rows * channels.count as usize);
         let rows = Output::new(d_levels.address(start, len), len);
-        let (own, channels, target) = match target {
-            Some(target) => (rows.as_input(), self.channels(), target),
-            None => (Input::ABSENT, padded, Sink { target: rows, write: Write::Add }),
+        let (own, target) = match target {
+            Some(target) => (rows.as_input(), target),
+            None => (Input::ABSENT, Sink { target: rows, write: Write::Add }),
         };
         let ancestors = std::array::from_fn(|step| {
-            let [first, this] = [1, step + 1].map(|offset| level + offset.min(depth));
+            let this = level + (step + 1).min(depth);
             let area = |level| self.extents(level).size().element_product();
             Ancestor {
                 first_row: self.first_row(this) as u32,
                 extents: self.extents(this),
-                weight: area(this) / area(first),
+                weight: area(this) / area(level),
             }
         });
         let (d_levels, depth, extents, width) =
             (d_levels.as_input(), depth as u32, self.extents(level), Divisor::new(grid[2]));
-        // SAFETY: the callers' contract; the ancestors' rows lie after those that are written.
-        unsafe {
-            with_chunk_width!(channels, {
+        macro_rules! launch {
+            ($width:expr, $whole:expr) => {{
                 let body =
-                    FoldLevels::<W> { d_levels, padded, own, ancestors, depth, extents, width, channels, target };
+                    FoldLevels::<$width, $whole> { d_levels, own, ancestors, depth, extents, width, channels, target };
                 call.launch(&PerPixel { pixels: Pixels::new(grid), body })
-            })
+            }};
         }
+        // SAFETY: the caller's contract; the ancestors' rows lie after those that are written.
+        unsafe { if channels.count == 3 { launch!(3, true) } else { with_chunk_width!(channels, launch!(W, false)) } }
     }
 }

@@ -135,19 +135,12 @@ pub fn merge_marked_runs(starts_run: bool, values: &mut [f32]) -> bool {
 /// whole sectors, where storing the triples touches each sector three times.
 #[inline(always)]
 pub fn transpose3<T: Word>(triple: [T; 3]) -> [T; 3] {
-    transpose3_within::<SIZE, T>(triple)
-}
-
-/// Like [`transpose3`], within each group of `GROUP` lanes, which is 8 or 32.
-#[inline(always)]
-pub fn transpose3_within<const GROUP: u32, T: Word>(triple: [T; 3]) -> [T; 3] {
-    const { assert!(GROUP == 8 || GROUP == SIZE) };
-    let (lane, first) = (lane_id() % GROUP, lane_id() / GROUP * GROUP);
+    let lane = lane_id();
     // Word 32 j + l is component (l - j) mod 3 of lane (32 j + l) / 3, so each component is wanted exactly once.
     let rotation = lane % 3;
     let fetch = |component: u32| {
         let turn = (rotation + 3 - component) % 3;
-        shuffle(triple[component as usize], first + (turn * GROUP + lane) / 3)
+        shuffle(triple[component as usize], (turn * SIZE + lane) / 3)
     };
     let (x, y, z) = (fetch(0), fetch(1), fetch(2));
     let pick = |first, second, third| {

@@ -67,6 +67,12 @@ pub fn floor(x: f32) -> f32 {
     per_target!(ptx: ptx_value!("cvt.rmi.f32.f32 {}, {};", reg32, x), host: x.floor())
 }
 
+/// `floor(x) as i32`, without the checks that the GPU's conversion makes by itself.
+#[inline(always)]
+pub fn floor_to_i32(x: f32) -> i32 {
+    per_target!(ptx: ptx_value!("cvt.rmi.s32.f32 {}, {};", reg32, x), host: x.floor() as i32)
+}
+
 #[inline(always)]
 pub fn ceil(x: f32) -> f32 {
     per_target!(ptx: ptx_value!("cvt.rpi.f32.f32 {}, {};", reg32, x), host: x.ceil())

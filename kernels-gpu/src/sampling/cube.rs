@@ -63,7 +63,7 @@ impl Face {
         let is_off = (x as u32 >= size) | (y as u32 >= size);
         let centre = self.world(Vec3::new(centred(x), centred(y), if is_off { side - 1.0 } else { side }));
         let face = Self::towards(centre);
-        let index = |centred: f32| ((centred as i32 + last) >> 1).max(0).min(last) as u32;
+        let index = |centred: f32| ((float::floor_to_i32(centred) + last) >> 1).max(0).min(last) as u32;
         let local = face.local(centre);
         (face.number() * size + index(local.y)) * size + index(local.x)
     }
@@ -131,12 +131,7 @@ impl Projection for Cube {
         let cell = |slope: f32| cell(float::mul_add(slope, 0.5, 0.5), size, is_nearest);
         let ((x, along), (y, down), last) = (cell(self.slopes.x), cell(self.slopes.y), size - 1);
         let first = (self.face.number() * size + (y as u32).min(last)) * size + (x as u32).min(last);
-        let mut taps = Taps {
-            texels: [first, first + 1, first + size, first + size + 1],
-            fractions: Vec2::new(along, down),
-            missing: 0,
-            has_corner: false,
-        };
+        let mut taps = Taps::square(first, size, Vec2::new(along, down));
         let (crosses_x, crosses_y) = (x as u32 >= last, y as u32 >= last);
         if is_nearest {
             (taps.texels, taps.missing) = ([first; 4], Taps::ALL_BUT_FIRST);

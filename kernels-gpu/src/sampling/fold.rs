@@ -1,8 +1,8 @@
-//! Handing out the gradient of all levels: the adjoint of building them.
+//! Passing the gradients of coarser levels on to a finer one: the adjoint of building them.
 
 use super::mips::{Extents, is_split, share};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, add_scaled, read, resize};
+use super::rows::{Channels, add_scaled, read};
 use crate::buffer::{Input, Sink};
 use crate::math::Divisor;
 
@@ -15,21 +15,22 @@ pub const FOLD_DEPTH: usize = 6;
 pub struct Ancestor {
     pub first_row: u32,
     pub extents: Extents,
-    /// The weight in one of its texels of a texel of the first ancestor.
+    /// The weight in one of its texels of a texel of that level, if every step halves evenly.
     pub weight: f32,
 }
 
-/// Gives one level its own gradient and its share of those of `depth` coarser ones. All steps after the first must
-/// halve evenly. Its pixels are the level's texels, and its images the faces.
+/// Gives one level its own gradient and its share of those of `depth` coarser ones. Unless that is 1, all steps
+/// must halve evenly. Its pixels are the level's texels, and its images the faces. With `WHOLE`, there is one chunk.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct FoldLevels<const W: usize> {
-    /// A row of `padded` channels for each texel of each level. The rows that are read are not written.
+pub struct FoldLevels<const W: usize, const WHOLE: bool> {
+    /// A row of channels for each texel of each level. The rows that are read are not written.
     pub d_levels: Input<f32>,
-    pub padded: Channels,
+
     /// The rows of this level alone, unless `target` holds them already.
     pub own: Input<f32>,
     pub ancestors: [Ancestor; FOLD_DEPTH],
+    /// At least 1.
     pub depth: u32,
     pub extents: Extents,
     pub width: Divisor,
@@ -37,20 +38,34 @@ pub struct FoldLevels<const W: usize> {
     pub target: Sink,
 }
 
-impl<const W: usize> FoldLevels<W> {
+impl<const W: usize, const WHOLE: bool> FoldLevels<W, WHOLE> {
     /// The row and the chunk must be in range.
     #[inline(always)]
     unsafe fn chunk(&self, rows: Input<f32>, row: usize, chunk: u32) -> [f32; W] {
         // SAFETY: the caller's contract.
-        unsafe {
-            match W {
-                3 => resize(read::<f32, 4>(rows, self.padded.locate::<4>(row, chunk))),
-                _ => read(rows, self.padded.locate::<W>(row, chunk)),
-            }
-        }
+        unsafe { read(rows, self.channels.locate::<W>(row, chunk)) }
     }
 
-    /// The whole gradient of a texel of the first ancestor, which must be in range.
+    /// A texel's share of the gradients of the up to four that overlap it in the first ancestor. It must be in range.
+    #[inline(always)]
+    unsafe fn overlapped(&self, face: u32, x: u32, y: u32, chunk: u32) -> [f32; W] {
+        let (Extents { width, height }, Ancestor { first_row, extents, .. }) = (self.extents, self.ancestors[0]);
+        let covering = |fine: u32, extent: u32| {
+            fine.saturating_sub(is_split(extent).into()) / 2..(fine / 2 + 1).min((extent / 2).max(1))
+        };
+        let mut sum = [0.0; W];
+        for row in covering(y, height) {
+            for column in covering(x, width) {
+                // SAFETY: the covering texels lie within the ancestor.
+                let term =
+                    unsafe { self.chunk(self.d_levels, first_row as usize + extents.texel(face, column, row), chunk) };
+                add_scaled(&mut sum, share(height, row, y) * share(width, column, x), term);
+            }
+        }
+        sum
+    }
+
+    /// A texel's share of the gradients of the one that holds it in each ancestor. It must be in range.
     #[inline(always)]
     unsafe fn inherited<const WARP: bool>(&self, face: u32, x: u32, y: u32, chunk: u32) -> [f32; W] {
         let (mut sum, mut row) = ([0.0; W], 0);
@@ -58,7 +73,7 @@ impl<const W: usize> FoldLevels<W> {
             let (ancestor, is_used) = (self.ancestors[step], step == 0 || (step as u32) < self.depth);
             // The GPU reads the last row again rather than branch, so that all loads are in flight together.
             if is_used {
-                row = ancestor.first_row as usize + ancestor.extents.texel(face, x >> step, y >> step);
+                row = ancestor.first_row as usize + ancestor.extents.texel(face, x >> (step + 1), y >> (step + 1));
             } else if !WARP {
                 break;
             }
@@ -72,9 +87,17 @@ impl<const W: usize> FoldLevels<W> {
     }
 }
 
-impl<const W: usize> PixelBody for FoldLevels<W> {
+impl<const W: usize, const WHOLE: bool> PixelBody for FoldLevels<W, WHOLE> {
+    const RESIDENT_BLOCKS: u32 = if WHOLE { 10 } else { 6 };
+
     /// The first chunk of the texel's own gradient.
     type Fetched = [f32; W];
+    type Memory = ();
+
+    #[inline(always)]
+    fn narrowed(self) -> Self {
+        if WHOLE { Self { channels: Channels::whole(W), ..self } } else { self }
+    }
 
     #[inline(always)]
     unsafe fn fetch(&self, texel: usize) -> [f32; W] {
@@ -87,24 +110,19 @@ impl<const W: usize> PixelBody for FoldLevels<W> {
     }
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) {
-        let (Extents { width, height }, (x, y)) = (self.extents, self.extents.place(pixel, self.width));
-        let covering = |fine: u32, extent: u32| {
-            fine.saturating_sub(is_split(extent).into()) / 2..(fine / 2 + 1).min((extent / 2).max(1))
-        };
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W], (): &mut ()) {
+        let (x, y) = self.extents.place(pixel, self.width);
         for chunk in 0..self.channels.chunks {
-            // SAFETY: the covering texels lie within the first ancestor, and the target's texel is this pixel's.
+            // SAFETY: the texel and the chunk are in range, and this pixel's.
             unsafe {
                 let mut sum =
                     if chunk > 0 && self.own.is_present() { self.chunk(self.own, pixel.index(), chunk) } else { first };
-                if self.depth > 0 {
-                    for row in covering(y, height) {
-                        for column in covering(x, width) {
-                            let weight = share(height, row, y) * share(width, column, x);
-                            add_scaled(&mut sum, weight, self.inherited::<WARP>(pixel.image, column, row, chunk));
-                        }
-                    }
-                }
+                let inherited = if self.extents.halves_evenly() {
+                    self.inherited::<WARP>(pixel.image, x, y, chunk)
+                } else {
+                    self.overlapped(pixel.image, x, y, chunk)
+                };
+                add_scaled(&mut sum, 1.0, inherited);
                 pixel.put(self.target, self.channels, chunk, sum);
             }
         }

@@ -1,7 +1,8 @@
 //! Vertex attributes, blended by each pixel's barycentrics.
 
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, NO_ROW, gather};
+use super::rows::{Channels, gather};
+use super::scatter::NO_ROW;
 use crate::buffer::{Input, Output, Sink};
 use crate::kernel::ItemKernel;
 
@@ -91,7 +92,7 @@ impl Surface {
                 if self.derivatives != Derivatives::None {
                     hit.bary_da = self.bary_da.read_wide(pixel.index() * 4);
                 }
-                gather::<WARP, i32, 3>(self.indices, triangle as u32 as usize * 3)
+                gather::<WARP, i32, 3>(self.indices, Channels::whole(3), triangle as u32, 0)
             };
             let (vertices, base) = ([first as u32, second as u32, third as u32], pixel.image * self.image_stride);
             if vertices[0].max(vertices[1]).max(vertices[2]) < self.vertices {
@@ -106,9 +107,9 @@ impl Surface {
     pub(super) unsafe fn corners<const WARP: bool, const W: usize>(&self, hit: &Hit, chunk: u32) -> [[f32; W]; 3] {
         let mut corners = [[0.0; W]; 3];
         for corner in 0..3 {
-            let index = self.channels.locate::<W>(hit.rows[corner] as usize, chunk);
             // SAFETY: `hit` checked the row.
-            corners[corner] = unsafe { gather::<WARP, f32, W>(self.attributes, index) };
+            corners[corner] =
+                unsafe { gather::<WARP, f32, W>(self.attributes, self.channels, hit.rows[corner], chunk) };
         }
         corners
     }
@@ -137,7 +138,10 @@ pub struct Interpolate<const W: usize> {
 }
 
 impl<const W: usize> PixelBody for Interpolate<W> {
+    const RESIDENT_BLOCKS: u32 = 10;
+
     type Fetched = i32;
+    type Memory = ();
 
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> i32 {
@@ -146,7 +150,7 @@ impl<const W: usize> PixelBody for Interpolate<W> {
     }
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32) {
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32, (): &mut ()) {
         let (surface, sink_da) = (&self.surface, Sink::set(self.value_da));
         let derived = surface.derived_channels();
         // SAFETY: chunks and listed channels are in range, and only covered pixels read corners.
@@ -161,9 +165,7 @@ impl<const W: usize> PixelBody for Interpolate<W> {
                         value_da[channel] = hit.value_da(channel_of(&corners, channel));
                     }
                 }
-                if self.value.is_present() {
-                    pixel.put(Sink::set(self.value), surface.channels, chunk, value);
-                }
+                pixel.put(Sink::set(self.value), surface.channels, chunk, value);
                 if surface.derivatives != Derivatives::All {
                 } else if W.is_multiple_of(2) {
                     for pair in 0..W / 2 {

@@ -2,13 +2,16 @@
 
 use super::interpolate::{Derivatives, Hit, Surface, channel_of};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::read;
+use super::rows::{Channels, read};
+use super::staging::RECORDS_END;
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Sink};
+use crate::gpu::memory;
 
+/// With `PLAIN`, there is one chunk, and there are no derivatives.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct InterpolateBackward<const W: usize> {
+pub struct InterpolateBackward<const W: usize, const PLAIN: bool> {
     pub surface: Surface,
     /// Optional.
     pub d_value: Input<f32>,
@@ -41,7 +44,7 @@ fn value_da_backward(hit: &Hit, corners: [f32; 3], [d_x, d_y]: [f32; 2], d_bary_
     [d_edges[0], d_edges[1], -d_edges[0] - d_edges[1]]
 }
 
-impl<const W: usize> InterpolateBackward<W> {
+impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
     /// The pixel must be in range, and `place` below the number of derived channels.
     #[inline(always)]
     unsafe fn upstream_da(&self, pixel: usize, place: u32) -> [f32; 2] {
@@ -84,8 +87,22 @@ impl<const W: usize> InterpolateBackward<W> {
     }
 }
 
-impl<const W: usize> PixelBody for InterpolateBackward<W> {
+impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLAIN> {
+    const SHARED_BYTES: u32 = RECORDS_END;
+    const RESIDENT_BLOCKS: u32 = match (W, PLAIN) {
+        (_, true) => 10,
+        (4, _) => 7,
+        _ => 8,
+    };
+
     type Fetched = i32;
+    type Memory = ();
+
+    #[inline(always)]
+    fn narrowed(self) -> Self {
+        let surface = Surface { channels: Channels::whole(W), derivatives: Derivatives::None, ..self.surface };
+        if PLAIN { Self { surface, ..self } } else { self }
+    }
 
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> i32 {
@@ -94,9 +111,13 @@ impl<const W: usize> PixelBody for InterpolateBackward<W> {
     }
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32) {
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32, (): &mut ()) {
         let surface = &self.surface;
-        let (sums, mut d_bary, mut d_bary_da) = ((&self.d_attributes, surface.channels, false), [0.0; 2], [0.0; 4]);
+        let (sums, mut d_bary, mut d_bary_da) = ((&self.d_attributes, surface.channels), [0.0; 2], [0.0; 4]);
+        if PLAIN && triangle >= 0 && self.d_value.is_present() {
+            // It is read only once the indices have arrived and been checked.
+            memory::prefetch(self.d_value.address(pixel.index() * W, W).cast());
+        }
         // SAFETY: chunks and listed channels are in range, only covered pixels have rows, and the branches around
         // `scatter` are the same in the whole warp.
         unsafe {

@@ -68,7 +68,7 @@ impl Blend {
     #[inline(always)]
     pub fn new(level: f32, last: u32, blends: bool) -> Self {
         let is_sloped = blends & (level >= 0.0) & (level < last as f32);
-        let finer = (level as u32).min(last);
+        let finer = (float::floor_to_i32(level).max(0) as u32).min(last);
         Self { finer, fraction: if is_sloped { level - finer as f32 } else { 0.0 }, is_sloped }
     }
 

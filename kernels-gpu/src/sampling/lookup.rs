@@ -8,17 +8,19 @@ use super::level::{Blend, Footprint};
 use super::mips::Extents;
 use super::pixels::Pixel;
 use super::planar::Boundary;
-use super::rows::{Channels, gather, read, resize};
+use super::rows::{Channels, gather, is_zero, read, resize};
+use super::staging::LEVELS;
 use super::taps::{Differential, Projection, Taps};
 use crate::buffer::{Input, Output};
-use crate::gpu::{shared::Shared, thread};
+use crate::gpu::thread;
 
 /// The full chain of a side of 65 536.
 pub const MAX_LEVELS: usize = 17;
 
-/// Four words for each level. Parameters cannot be indexed at run time, so the GPU keeps the levels here.
-const LEVEL_TABLE: Shared<u32> = Shared::at(0);
-pub(super) const LEVEL_TABLE_BYTES: u32 = 16 * MAX_LEVELS as u32;
+/// The cases that RGB and RGBA lookups have kernels for. Only this one takes a batch of textures, or several chunks.
+pub const ANY: u8 = 0;
+pub const BILINEAR: u8 = 1;
+pub const TRILINEAR: u8 = 2;
 
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub enum Filter {
 pub struct Level {
     /// `[textures, faces, height, width, channels]`.
     pub texels: Input<f32>,
-    /// The number of texels in the levels before it, which is where it starts in the gradient of all levels.
+    /// Where it starts in the gradient of all levels, in texels.
     pub first_row: u32,
 }
 
@@ -69,6 +71,15 @@ pub struct Query {
     bias: f32,
 }
 
+impl Query {
+    /// Whether it is what interpolation leaves at an empty pixel.
+    #[inline(always)]
+    pub(super) fn is_background(&self) -> bool {
+        let Differential { at, steps: [x, y] } = self.coordinates;
+        is_zero([at.x, at.y, at.z, x.x, x.y, x.z, y.x, y.y, y.z, self.bias])
+    }
+}
+
 /// The taps of a pixel at one level.
 pub(super) struct LevelTaps {
     /// Numbered over all textures of the batch.
@@ -80,15 +91,46 @@ pub(super) struct LevelTaps {
 impl<P: Projection> Lookup<P> {
     const FACES: u32 = if P::IS_CUBE { 6 } else { 1 };
 
+    /// The narrowest case that it falls under.
+    pub fn case(&self) -> u8 {
+        match self.filter {
+            _ if self.channels.chunks != 1 || self.textures != 1 => ANY,
+            Filter::Linear => BILINEAR,
+            Filter::LinearMipmapLinear if self.last_level > 0 => TRILINEAR,
+            _ => ANY,
+        }
+    }
+
+    /// A lookup of this `case`, with constants for what that fixes.
+    #[inline(always)]
+    pub(super) fn narrowed(self, case: u8, width: usize) -> Self {
+        let common = Self { channels: Channels::whole(width), textures: 1, ..self };
+        match case {
+            BILINEAR => Self {
+                filter: Filter::Linear,
+                last_level: 0,
+                levels_read: 1,
+                coordinates_da: Input::ABSENT,
+                bias: Input::ABSENT,
+                ..common
+            },
+            TRILINEAR => Self { filter: Filter::LinearMipmapLinear, last_level: self.last_level.max(1), ..common },
+            _ => self,
+        }
+    }
+
     /// The whole block must call it together.
     #[inline(always)]
     pub(super) unsafe fn share_levels(&self) {
+        if self.last_level == 0 {
+            return;
+        }
         if thread::thread_idx() == 0 {
             for number in 0..MAX_LEVELS {
                 let Level { texels, first_row } = self.levels[number];
                 let address = texels.address(0, 0).expose_provenance() as u64;
                 // SAFETY: the table has room for every level, and one thread writes it before the barrier.
-                unsafe { LEVEL_TABLE.write4(4 * number as u32, [address as u32, (address >> 32) as u32, first_row, 0]) }
+                unsafe { LEVELS.write4(4 * number as u32, [address as u32, (address >> 32) as u32, first_row, 0]) }
                 if number as u32 == self.last_level {
                     break;
                 }
@@ -144,9 +186,11 @@ impl<P: Projection> Lookup<P> {
     pub(super) unsafe fn taps<const WARP: bool>(&self, pixel: Pixel<WARP>, point: &P, number: u32) -> LevelTaps {
         let extents = self.extents.at_level(number);
         let per_texture = Self::FACES * extents.width * extents.height;
-        let level = if WARP {
+        let level = if self.last_level == 0 {
+            self.levels[0]
+        } else if WARP {
             // SAFETY: `share_levels` wrote this level.
-            let [low, high, first_row, _] = unsafe { LEVEL_TABLE.read4(4 * number) };
+            let [low, high, first_row, _] = unsafe { LEVELS.read4(4 * number) };
             let start = core::ptr::with_exposed_provenance_mut((u64::from(high) << 32 | u64::from(low)) as usize);
             let len = self.textures as usize * per_texture as usize * self.channels.count as usize;
             Level { texels: Output::new(start, len).as_input(), first_row }
@@ -154,9 +198,10 @@ impl<P: Projection> Lookup<P> {
             self.levels[number as usize]
         };
         let mut taps = point.taps(extents, self.filter == Filter::Nearest);
-        let first = if self.textures == 1 { 0 } else { pixel.image * per_texture };
-        for texel in &mut taps.texels {
-            *texel += first;
+        if self.textures > 1 {
+            for tap in 0..4 {
+                taps.texels[tap] += pixel.image * per_texture;
+            }
         }
         LevelTaps { taps, level, extents }
     }
@@ -166,9 +211,8 @@ impl<P: Projection> Lookup<P> {
     pub(super) unsafe fn values<const WARP: bool, const W: usize>(&self, at: &LevelTaps, chunk: u32) -> [[f32; W]; 4] {
         let mut values = [[0.0; W]; 4];
         for tap in 0..4 {
-            let index = self.channels.locate::<W>(at.taps.texels[tap] as usize, chunk);
             // SAFETY: every tap is a texel of its level, even a missing one.
-            values[tap] = unsafe { gather::<WARP, f32, W>(at.level.texels, index) };
+            values[tap] = unsafe { gather::<WARP, f32, W>(at.level.texels, self.channels, at.taps.texels[tap], chunk) };
         }
         at.taps.fill_missing(&mut values);
         values

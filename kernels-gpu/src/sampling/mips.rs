@@ -29,6 +29,7 @@ impl Extents {
     }
 
     /// Whether each texel falls into exactly one of the next level.
+    #[inline(always)]
     pub fn halves_evenly(self) -> bool {
         !is_split(self.width) && !is_split(self.height)
     }
@@ -80,12 +81,13 @@ pub struct Halve<const W: usize> {
 
 impl<const W: usize> PixelBody for Halve<W> {
     type Fetched = ();
+    type Memory = ();
 
     #[inline(always)]
     unsafe fn fetch(&self, _: usize) {}
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, (): ()) {
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, (): (), (): &mut ()) {
         let extents @ Extents { width, height } = self.fine_extents;
         let (x, y) = extents.at_level(1).place(pixel, self.coarse_width);
         let covered = |coarse: u32, extent: u32| 2 * coarse..2 * coarse + extent.min(2) + u32::from(is_split(extent));

@@ -1,10 +1,12 @@
 //! Attributes and textures, read at pixels.
 //!
 //! Every kernel here reads rows of a table: the channels of a vertex or of a texel. It is compiled for chunks of
-//! `W` = 1 to 4 channels, and loops over the chunks of a longer row.
+//! `W` = 1 to 4 channels, and loops over the chunks of a longer row. The commonest cases, where that costs measurably,
+//! have kernels of their own: the same code, with some of its parameters made constant.
 
 mod cube;
 mod fold;
+mod hand_out;
 mod interpolate;
 mod interpolate_backward;
 mod level;
@@ -13,14 +15,17 @@ mod mips;
 mod pixels;
 mod planar;
 mod rows;
+mod scatter;
+mod staging;
 mod taps;
 mod texture;
 
 pub use cube::Cube;
 pub use fold::{Ancestor, FOLD_DEPTH, FoldLevels};
+pub use hand_out::HandOut;
 pub use interpolate::{Derivatives, Interpolate, LIST_PIECE, ListChannels, Surface};
 pub use interpolate_backward::InterpolateBackward;
-pub use lookup::{Filter, Level, Lookup, MAX_LEVELS};
+pub use lookup::{ANY, BILINEAR, Filter, Level, Lookup, MAX_LEVELS, TRILINEAR};
 pub use mips::{Extents, HALVING_DEPTH, Halve, HalveTiles};
 pub use pixels::{MAX_PIXELS, PerPixel, Pixels};
 pub use planar::{Boundary, Planar};
@@ -30,38 +35,51 @@ pub use texture::{Texture, TextureBackward};
 
 entries!("sampling":
     list_channels = ListChannels,
+    hand_out = HandOut,
     interpolate_1 = PerPixel<Interpolate<1>>,
     interpolate_2 = PerPixel<Interpolate<2>>,
     interpolate_3 = PerPixel<Interpolate<3>>,
     interpolate_4 = PerPixel<Interpolate<4>>,
-    interpolate_backward_1 = PerPixel<InterpolateBackward<1>>,
-    interpolate_backward_2 = PerPixel<InterpolateBackward<2>>,
-    interpolate_backward_3 = PerPixel<InterpolateBackward<3>>,
-    interpolate_backward_4 = PerPixel<InterpolateBackward<4>>,
-    texture_1 = PerPixel<Texture<Planar, 1>>,
-    texture_2 = PerPixel<Texture<Planar, 2>>,
-    texture_3 = PerPixel<Texture<Planar, 3>>,
-    texture_4 = PerPixel<Texture<Planar, 4>>,
-    texture_backward_1 = PerPixel<TextureBackward<Planar, 1>>,
-    texture_backward_2 = PerPixel<TextureBackward<Planar, 2>>,
-    texture_backward_3 = PerPixel<TextureBackward<Planar, 3>>,
-    texture_backward_4 = PerPixel<TextureBackward<Planar, 4>>,
-    cube_texture_1 = PerPixel<Texture<Cube, 1>>,
-    cube_texture_2 = PerPixel<Texture<Cube, 2>>,
-    cube_texture_3 = PerPixel<Texture<Cube, 3>>,
-    cube_texture_4 = PerPixel<Texture<Cube, 4>>,
-    cube_texture_backward_1 = PerPixel<TextureBackward<Cube, 1>>,
-    cube_texture_backward_2 = PerPixel<TextureBackward<Cube, 2>>,
-    cube_texture_backward_3 = PerPixel<TextureBackward<Cube, 3>>,
-    cube_texture_backward_4 = PerPixel<TextureBackward<Cube, 4>>,
+    interpolate_backward_1 = PerPixel<InterpolateBackward<1, false>>,
+    interpolate_backward_2 = PerPixel<InterpolateBackward<2, false>>,
+    interpolate_backward_3 = PerPixel<InterpolateBackward<3, false>>,
+    interpolate_backward_plain_3 = PerPixel<InterpolateBackward<3, true>>,
+    interpolate_backward_4 = PerPixel<InterpolateBackward<4, false>>,
+    texture_1 = PerPixel<Texture<Planar, 1, ANY>>,
+    texture_2 = PerPixel<Texture<Planar, 2, ANY>>,
+    texture_3 = PerPixel<Texture<Planar, 3, ANY>>,
+    texture_bilinear_3 = PerPixel<Texture<Planar, 3, BILINEAR>>,
+    texture_trilinear_3 = PerPixel<Texture<Planar, 3, TRILINEAR>>,
+    texture_4 = PerPixel<Texture<Planar, 4, ANY>>,
+    texture_bilinear_4 = PerPixel<Texture<Planar, 4, BILINEAR>>,
+    texture_trilinear_4 = PerPixel<Texture<Planar, 4, TRILINEAR>>,
+    texture_backward_1 = PerPixel<TextureBackward<Planar, 1, ANY>>,
+    texture_backward_2 = PerPixel<TextureBackward<Planar, 2, ANY>>,
+    texture_backward_3 = PerPixel<TextureBackward<Planar, 3, ANY>>,
+    texture_backward_trilinear_3 = PerPixel<TextureBackward<Planar, 3, TRILINEAR>>,
+    texture_backward_4 = PerPixel<TextureBackward<Planar, 4, ANY>>,
+    cube_texture_1 = PerPixel<Texture<Cube, 1, ANY>>,
+    cube_texture_2 = PerPixel<Texture<Cube, 2, ANY>>,
+    cube_texture_3 = PerPixel<Texture<Cube, 3, ANY>>,
+    cube_texture_bilinear_3 = PerPixel<Texture<Cube, 3, BILINEAR>>,
+    cube_texture_trilinear_3 = PerPixel<Texture<Cube, 3, TRILINEAR>>,
+    cube_texture_4 = PerPixel<Texture<Cube, 4, ANY>>,
+    cube_texture_bilinear_4 = PerPixel<Texture<Cube, 4, BILINEAR>>,
+    cube_texture_trilinear_4 = PerPixel<Texture<Cube, 4, TRILINEAR>>,
+    cube_texture_backward_1 = PerPixel<TextureBackward<Cube, 1, ANY>>,
+    cube_texture_backward_2 = PerPixel<TextureBackward<Cube, 2, ANY>>,
+    cube_texture_backward_3 = PerPixel<TextureBackward<Cube, 3, ANY>>,
+    cube_texture_backward_trilinear_3 = PerPixel<TextureBackward<Cube, 3, TRILINEAR>>,
+    cube_texture_backward_4 = PerPixel<TextureBackward<Cube, 4, ANY>>,
     halve_1 = PerPixel<Halve<1>>,
     halve_2 = PerPixel<Halve<2>>,
     halve_3 = PerPixel<Halve<3>>,
     halve_4 = PerPixel<Halve<4>>,
-    fold_levels_1 = PerPixel<FoldLevels<1>>,
-    fold_levels_2 = PerPixel<FoldLevels<2>>,
-    fold_levels_3 = PerPixel<FoldLevels<3>>,
-    fold_levels_4 = PerPixel<FoldLevels<4>>,
+    fold_levels_1 = PerPixel<FoldLevels<1, false>>,
+    fold_levels_2 = PerPixel<FoldLevels<2, false>>,
+    fold_levels_3 = PerPixel<FoldLevels<3, false>>,
+    fold_levels_whole_3 = PerPixel<FoldLevels<3, true>>,
+    fold_levels_4 = PerPixel<FoldLevels<4, false>>,
     halve_tiles_1 = HalveTiles<1>,
     halve_tiles_2 = HalveTiles<2>,
     halve_tiles_3 = HalveTiles<3>,

@@ -3,6 +3,7 @@
 //! A warp takes a tile of 8 × 4 pixels, whose gathers touch far fewer cache lines than those of a row of 32. It
 //! moves down the image a tile at a time, and starts the next tile's loads before it works on this one.
 
+use super::staging::TRIPLES_END;
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
@@ -12,7 +13,7 @@ pub const MAX_PIXELS: usize = i32::MAX as usize;
 
 pub(super) const TILE_WIDTH: u32 = 8;
 const TILE_HEIGHT: u32 = warp::SIZE / TILE_WIDTH;
-const THREADS: u32 = 128;
+pub(super) const THREADS: u32 = 128;
 /// A block's tiles lie side by side.
 const STRIP_WIDTH: u32 = THREADS / TILE_HEIGHT;
 const MAX_WIDTH: usize = 1 << 20;
@@ -26,7 +27,7 @@ pub struct Pixels {
     /// Whole tiles, so that each row of a tile fills whole sectors. Where the true width differs, tiles are sheared.
     width: u32,
     /// Tiles for each warp.
-    pub turns: u32,
+    turns: u32,
     strips: Divisor,
     per_image: Divisor,
 }
@@ -42,7 +43,7 @@ impl Pixels {
             count,
             width: tiled_width,
             // A small image needs all the warps that it can get.
-            turns: (count >> 19).clamp(1, 4),
+            turns: (count >> 20).clamp(1, 4),
             strips: Divisor::new(tiled_width.div_ceil(STRIP_WIDTH) as usize),
             per_image: Divisor::new(height * width),
         }
@@ -85,11 +86,19 @@ impl<const WARP: bool> Pixel<WARP> {
 
 /// What [`PerPixel`] does at each pixel.
 pub trait PixelBody: Copy + Sync {
-    const SHARED_BYTES: u32 = 0;
-    const RESIDENT_BLOCKS: u32 = 0;
+    const SHARED_BYTES: u32 = TRIPLES_END;
+    const RESIDENT_BLOCKS: u32 = 8;
 
     /// The values that all other loads depend on.
     type Fetched: Copy;
+    /// What a thread keeps from one pixel to its next.
+    type Memory: Default;
+
+    /// A copy with constants for the fields that the kernel's type fixes, so that the code for other values drops out.
+    #[inline(always)]
+    fn narrowed(self) -> Self {
+        self
+    }
 
     /// Only loads, so that nothing waits for them yet.
     ///
@@ -106,7 +115,7 @@ pub trait PixelBody: Copy + Sync {
 
     /// # Safety
     /// As for [`Kernel::gpu`], once for each pixel, after [`PixelBody::prepare_block`] if `WARP`.
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, fetched: Self::Fetched);
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, fetched: Self::Fetched, memory: &mut Self::Memory);
 }
 
 #[repr(C)]
@@ -132,22 +141,24 @@ impl<B: PixelBody> Kernel for PerPixel<B> {
         let ((band, strip), lane) = (strips.div_rem32(thread::block_idx()), warp::lane_id());
         let left = strip * STRIP_WIDTH + thread::thread_idx() / warp::SIZE * TILE_WIDTH;
         let (step, within_tile) = (width * TILE_HEIGHT, lane / TILE_WIDTH * width + lane % TILE_WIDTH);
+        let body = self.body.narrowed();
         let mut corner = band * turns * step + left;
         let end = (corner + turns * step).min(count);
         // SAFETY: fetches are held in range, tiles do not overlap, and every branch is the same in the whole warp.
         unsafe {
-            let mut fetched = self.body.fetch((corner + within_tile).min(count - 1) as usize);
-            self.body.prepare_block();
+            let mut fetched = body.fetch((corner + within_tile).min(count - 1) as usize);
+            body.prepare_block();
             if left >= width {
                 return;
             }
+            let mut memory = B::Memory::default();
             while corner < end {
                 let (pixel, current) = (Pixel::<true>::at(corner + within_tile, &self.pixels), fetched);
                 corner += step;
                 if corner < end {
-                    fetched = self.body.fetch((corner + within_tile).min(count - 1) as usize);
+                    fetched = body.fetch((corner + within_tile).min(count - 1) as usize);
                 }
-                self.body.run(pixel, current);
+                body.run(pixel, current, &mut memory);
             }
         }
     }
@@ -158,9 +169,10 @@ impl<B: PixelBody> Kernel for PerPixel<B> {
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
+        let (body, mut memory) = (self.body.narrowed(), B::Memory::default());
         for index in task_range(task, PIXELS_PER_TASK, self.pixels.count as usize) {
             // SAFETY: the pixel is in range and this task's.
-            unsafe { self.body.run(Pixel::<false>::at(index as u32, &self.pixels), self.body.fetch(index)) }
+            unsafe { body.run(Pixel::<false>::at(index as u32, &self.pixels), body.fetch(index), &mut memory) }
         }
     }
 }

@@ -62,6 +62,10 @@ impl Projection for Planar {
     #[inline(always)]
     fn taps(&self, Extents { width, height }: Extents, is_nearest: bool) -> Taps {
         let ((x, along), (y, down)) = (cell(self.uv.x, width, is_nearest), cell(self.uv.y, height, is_nearest));
+        let fractions = Vec2::new(along, down);
+        if !is_nearest & ((x as u32) < width - 1) & ((y as u32) < height - 1) {
+            return Taps::square(y as u32 * width + x as u32, width, fractions);
+        }
         let ([left, right], [upper, lower]) = (self.pair(x, width), self.pair(y, height));
         let mut missing = if is_nearest { Taps::ALL_BUT_FIRST } else { 0 };
         if self.boundary == Boundary::Zero {
@@ -71,7 +75,7 @@ impl Projection for Planar {
         }
         Taps {
             texels: [upper * width + left, upper * width + right, lower * width + left, lower * width + right],
-            fractions: Vec2::new(along, down),
+            fractions,
             missing,
             has_corner: false,
         }

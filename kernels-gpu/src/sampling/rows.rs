@@ -1,12 +1,11 @@
-//! Reading, writing and adding to rows of channels, a chunk at a time, in as few accesses as their alignment allows.
+//! Reading and writing rows of channels, a chunk at a time.
 
 use super::pixels::{Pixel, TILE_WIDTH};
-use crate::accumulator::Accumulator;
-use crate::buffer::{Input, Sink};
-use crate::gpu::warp;
 
-/// In a list of rows to add to, a place that has none.
-pub const NO_ROW: u32 = u32::MAX;
+use super::staging::TRIPLES;
+use crate::buffer::{Input, Sink};
+use crate::gpu::{memory, thread, warp};
+use crate::math::Word;
 
 /// A row of floats, cut into equal chunks.
 #[repr(C)]
@@ -21,14 +20,15 @@ impl Channels {
         Self { count, chunks: count / Self { count, chunks: 0 }.width() as u32 }
     }
 
+    /// A row of one chunk.
+    #[inline(always)]
+    pub fn whole(width: usize) -> Self {
+        Self { count: width as u32, chunks: 1 }
+    }
+
     /// The `W` of the kernels for this row: the largest that divides it.
     pub fn width(self) -> usize {
         [4, 3, 2].into_iter().find(|&width| (self.count as usize).is_multiple_of(width)).unwrap_or(1)
-    }
-
-    /// The row with a fourth float after each chunk of three, so that one atomic adds a whole chunk.
-    pub fn padded(self) -> Self {
-        if self.width() == 3 { Self { count: self.chunks * 4, ..self } } else { self }
     }
 
     /// The index of a chunk's first float.
@@ -46,6 +46,15 @@ pub fn resize<T: Copy + Default, const FROM: usize, const TO: usize>(values: [T;
         resized[index] = values[index];
     }
     resized
+}
+
+#[inline(always)]
+pub fn is_zero<const W: usize>(values: [f32; W]) -> bool {
+    let mut bits = 0;
+    for channel in 0..W {
+        bits |= values[channel].to_bits();
+    }
+    bits << 1 == 0
 }
 
 #[inline(always)]
@@ -71,40 +80,29 @@ pub unsafe fn read<T: Copy + Default, const W: usize>(input: Input<T>, index: us
     }
 }
 
-/// A chunk anywhere. Each access costs a warp a cycle for each cache line, so a triple is an aligned pair and a scalar.
+/// A chunk of any row, with the least arithmetic that the GPU can address it in.
 ///
 /// # Safety
-/// As for [`read`].
+/// The table must have rows of `channels`, and among them this one, with such a chunk.
 #[inline(always)]
-pub unsafe fn gather<const WARP: bool, T: Copy + Default, const W: usize>(input: Input<T>, index: usize) -> [T; W] {
-    // SAFETY: the caller's contract; the pair starts at an even index within the triple.
+pub unsafe fn gather<const WARP: bool, T: Word + Default, const W: usize>(
+    table: Input<T>,
+    channels: Channels,
+    row: u32,
+    chunk: u32,
+) -> [T; W] {
+    let checked = table.address(channels.locate::<W>(row as usize, chunk), W);
+    // SAFETY: the caller's contract, and a chunk of 2 or 4 is aligned to its size.
     unsafe {
-        if !(WARP && W == 3) {
-            return read(input, index);
+        if !WARP {
+            return checked.cast::<[T; W]>().read_unaligned();
         }
-        let odd = index & 1;
-        let ([first, second], single) = (input.read_wide::<2>(index + odd), input.read(index + 2 - 2 * odd));
-        let pick = |if_odd, if_even| if odd == 1 { if_odd } else { if_even };
-        resize([pick(single, first), pick(first, second), pick(second, single)])
-    }
-}
-
-/// # Safety
-/// If wanted, the chunk must be in bounds, and `index` a multiple of `W` unless that is 3.
-#[inline(always)]
-unsafe fn add_chunk<const WARP: bool, const W: usize>(sums: &Accumulator, index: usize, values: [f32; W]) {
-    // SAFETY: the caller's contract; the pair starts at an even index within the triple.
-    unsafe {
+        let column = table.address(chunk as usize * W, W).cast_mut().cast();
+        let start = memory::offset(column, row, channels.count * 4);
         match W {
-            2 => sums.add_wide::<2>(index, resize(values)),
-            4 => sums.add_wide::<4>(index, resize(values)),
-            3 if WARP => {
-                let (odd, [x, y, z]) = (index & 1, resize(values));
-                let pick = |if_odd, if_even| if odd == 1 { if_odd } else { if_even };
-                sums.add_wide(index + odd, [pick(y, x), pick(z, y)]);
-                sums.add(index + 2 - 2 * odd, [pick(x, z)]);
-            }
-            _ => sums.add(index, values),
+            2 => resize(memory::load_constant::<[T; 2]>(start.cast())),
+            4 => resize(memory::load_constant::<[T; 4]>(start.cast())),
+            _ => core::array::from_fn(|channel| memory::load_constant(start.cast::<T>().add(channel))),
         }
     }
 }
@@ -116,20 +114,11 @@ impl<const WARP: bool> Pixel<WARP> {
     /// If wanted, `sink` must have a row of `channels` for each pixel, with such a chunk.
     #[inline(always)]
     pub(super) unsafe fn put<const W: usize>(self, sink: Sink, channels: Channels, chunk: u32, values: [f32; W]) {
-        // SAFETY: the caller's contract. A row of a tile is consecutive pixels, whose floats its lanes share out.
+        // SAFETY: the caller's contract.
         unsafe {
             if !sink.is_wanted() {
             } else if WARP && W == 3 && channels.count == 3 {
-                let column = self.slot % TILE_WIDTH;
-                let first = self.slot - column;
-                let live_words = self.count.saturating_sub(first).min(TILE_WIDTH) * 3;
-                let words = warp::transpose3_within::<TILE_WIDTH, f32>(resize(values));
-                for turn in 0..3 {
-                    if column + turn * TILE_WIDTH < live_words {
-                        let index = first as usize * 3 + column as usize + (turn * TILE_WIDTH) as usize;
-                        sink.put(index, [words[turn as usize]]);
-                    }
-                }
+                self.put_triple(sink, resize(values));
             } else if self.is_live() {
                 let index = channels.locate::<W>(self.slot as usize, chunk);
                 match W {
@@ -141,6 +130,27 @@ impl<const WARP: bool> Pixel<WARP> {
         }
     }
 
+    /// Regroups the triples of each row of a tile, which are consecutive, into six stores of 16 bytes.
+    #[inline(always)]
+    unsafe fn put_triple(self, sink: Sink, triple: [f32; 3]) {
+        let (thread, column) = (thread::thread_idx(), thread::thread_idx() % TILE_WIDTH);
+        // SAFETY: as for `put`. Barriers part the warp's writes from its reads, and a row starts at a multiple of 8 pixels.
+        unsafe {
+            warp::sync_warp();
+            for channel in 0..3 {
+                TRIPLES.write(3 * thread + channel as u32, triple[channel]);
+            }
+            warp::sync_warp();
+            if self.slot | (TILE_WIDTH - 1) >= self.count {
+                if self.is_live() {
+                    sink.put(self.slot as usize * 3, triple);
+                }
+            } else if column < TILE_WIDTH * 3 / 4 {
+                sink.put_wide(self.slot as usize * 3 + column as usize, TRIPLES.read4(3 * thread + column));
+            }
+        }
+    }
+
     /// Puts this pixel's whole row.
     ///
     /// # Safety
@@ -148,44 +158,6 @@ impl<const WARP: bool> Pixel<WARP> {
     #[inline(always)]
     pub(super) unsafe fn put_row<const W: usize>(self, sink: Sink, values: [f32; W]) {
         // SAFETY: the caller's contract.
-        unsafe { self.put(sink, Channels { count: W as u32, chunks: 1 }, 0, values) }
-    }
-
-    /// Adds each of `terms` to a chunk of its row. Neighbouring lanes with the same rows first sum their terms.
-    /// With `padded`, a chunk of three takes up four floats.
-    ///
-    /// # Safety
-    /// Each row must be [`NO_ROW`] or one of `sums`, whose rows are `channels` and have such a chunk.
-    #[inline(always)]
-    pub(super) unsafe fn scatter<const N: usize, const W: usize>(
-        self,
-        (sums, channels, padded): (&Accumulator, Channels, bool),
-        chunk: u32,
-        rows: [u32; N],
-        mut terms: [[f32; W]; N],
-    ) {
-        if WARP {
-            // Idle lanes stay out of runs, whose length sets the number of steps.
-            let (mut differs, mut is_idle) = (false, true);
-            for row in rows {
-                differs |= warp::shuffle_up(row, 1) != row;
-                is_idle &= row == NO_ROW;
-            }
-            if !warp::merge_marked_runs(differs | is_idle, terms.as_flattened_mut()) {
-                return;
-            }
-        }
-        for place in 0..N {
-            let row = rows[place] as usize;
-            // SAFETY: the caller's contract.
-            unsafe {
-                if rows[place] == NO_ROW {
-                } else if W == 3 && padded {
-                    add_chunk::<WARP, 4>(sums, channels.locate::<4>(row, chunk), resize(terms[place]));
-                } else {
-                    add_chunk::<WARP, W>(sums, channels.locate::<W>(row, chunk), terms[place]);
-                }
-            }
-        }
+        unsafe { self.put(sink, Channels::whole(W), 0, values) }
     }
 }

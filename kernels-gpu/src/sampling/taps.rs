@@ -40,8 +40,8 @@ pub trait Projection: Copy + Sync {
 #[inline(always)]
 pub fn cell(coordinate: f32, extent: u32, is_nearest: bool) -> (i32, f32) {
     let position = float::mul_add(coordinate, extent as f32, if is_nearest { 0.0 } else { -0.5 });
-    let whole = float::floor(position);
-    (whole as i32, if is_nearest { 0.0 } else { position - whole })
+    let whole = float::floor_to_i32(position);
+    (whole, if is_nearest { 0.0 } else { position - whole as f32 })
 }
 
 /// Upper left, upper right, lower left and lower right.
@@ -60,6 +60,12 @@ impl Taps {
     /// [`Taps::missing`] for a lookup of the nearest texel.
     pub const ALL_BUT_FIRST: u32 = 0b1110;
 
+    /// A square of texels within one face, of which `first` is the upper left.
+    #[inline(always)]
+    pub fn square(first: u32, width: u32, fractions: Vec2) -> Self {
+        Self { texels: [first, first + 1, first + width, first + width + 1], fractions, missing: 0, has_corner: false }
+    }
+
     #[inline(always)]
     pub fn is_missing(&self, tap: usize) -> bool {
         self.missing >> tap & 1 != 0
@@ -75,18 +81,21 @@ impl Taps {
     /// Replaces what was read for the missing taps.
     #[inline(always)]
     pub fn fill_missing<const W: usize>(&self, values: &mut [[f32; W]; 4]) {
-        if self.missing == 0 {
-            return;
-        }
-        for channel in 0..W {
-            let mut sum = 0.0;
-            for tap in 0..4 {
-                sum += if self.is_missing(tap) { 0.0 } else { values[tap][channel] };
+        // A loop, unlike a short branch, is not turned into selects that every lookup would pay for.
+        let mut left = self.missing;
+        while left != 0 {
+            let missing = left.trailing_zeros() as usize;
+            for channel in 0..W {
+                let mut others = 0.0;
+                for tap in 0..4 {
+                    others += if tap == missing { 0.0 } else { values[tap][channel] };
+                }
+                let filler = if self.has_corner { others * (1.0 / 3.0) } else { 0.0 };
+                for tap in 0..4 {
+                    values[tap][channel] = if tap == missing { filler } else { values[tap][channel] };
+                }
             }
-            let filler = if self.has_corner { sum * (1.0 / 3.0) } else { 0.0 };
-            for tap in 0..4 {
-                values[tap][channel] = if self.is_missing(tap) { filler } else { values[tap][channel] };
-            }
+            left &= left - 1;
         }
     }
 

@@ -3,25 +3,42 @@
 use glam::{Vec2, Vec3};
 
 use super::level::Blend;
-use super::lookup::{Filter, LEVEL_TABLE_BYTES, Lookup, Query};
+use super::lookup::{ANY, BILINEAR, Filter, Lookup, Query, TRILINEAR};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, NO_ROW, add_scaled, read};
+use super::rows::{Channels, add_scaled, is_zero, read};
+use super::scatter::NO_ROW;
+use super::staging::{LEVELS_END, RECORDS_END};
 use super::taps::{Differential, Projection};
 use crate::accumulator::Accumulator;
-use crate::buffer::{Input, Output, Sink};
+use crate::buffer::{Input, Output, Sink, Write};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Texture<P, const W: usize> {
+pub struct Texture<P, const W: usize, const CASE: u8> {
+    /// It must fall under `CASE`.
     pub lookup: Lookup<P>,
     /// `[pixels, channels]`.
     pub value: Output<f32>,
 }
 
-impl<P: Projection, const W: usize> PixelBody for Texture<P, W> {
-    const SHARED_BYTES: u32 = LEVEL_TABLE_BYTES;
+impl<P: Projection, const W: usize, const CASE: u8> PixelBody for Texture<P, W, CASE> {
+    const SHARED_BYTES: u32 = LEVELS_END;
+
+    const RESIDENT_BLOCKS: u32 = match (P::IS_CUBE, CASE) {
+        (false, BILINEAR) => 12,
+
+        (true, ANY) => 6,
+        _ => 8,
+    };
 
     type Fetched = Query;
+    /// The value of the background, which is most of a typical image.
+    type Memory = Option<[f32; W]>;
+
+    #[inline(always)]
+    fn narrowed(self) -> Self {
+        Self { lookup: self.lookup.narrowed(CASE, W), ..self }
+    }
 
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> Query {
@@ -36,10 +53,16 @@ impl<P: Projection, const W: usize> PixelBody for Texture<P, W> {
     }
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, query: Query) {
-        let lookup = &self.lookup;
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, query: Query, background: &mut Option<[f32; W]>) {
+        let (lookup, sink) = (&self.lookup, Sink { target: self.value, write: Write::Set });
+        let is_background = query.is_background() & (lookup.channels.chunks == 1) & (lookup.textures == 1);
+        let known = if P::IS_CUBE { Some([0.0; W]) } else { *background };
+        if !pixel.any(!is_background | known.is_none()) {
+            // SAFETY: the whole warp is here, and there is one chunk.
+            return unsafe { pixel.put_row(sink, known.unwrap_or([0.0; W])) };
+        }
         let point = P::of(query.coordinates.at, lookup.boundary);
-        let blend = if point.is_valid() { lookup.blend(&point, &query) } else { Blend::FIRST_LEVEL };
+        let blend = if point.is_valid() & !is_background { lookup.blend(&point, &query) } else { Blend::FIRST_LEVEL };
         let levels = if blend.fraction > 0.0 { lookup.levels_read } else { point.is_valid().into() };
         for chunk in 0..lookup.channels.chunks {
             let mut value = [0.0; W];
@@ -49,7 +72,10 @@ impl<P: Projection, const W: usize> PixelBody for Texture<P, W> {
                     let at = lookup.taps(pixel, &point, blend.finer + offset);
                     at.taps.add_blend(&mut value, blend.weight(offset), &lookup.values::<WARP, W>(&at, chunk));
                 }
-                pixel.put(Sink::set(self.value), lookup.channels, chunk, value);
+                pixel.put(sink, lookup.channels, chunk, value);
+            }
+            if is_background {
+                *background = Some(value);
             }
         }
     }
@@ -57,34 +83,24 @@ impl<P: Projection, const W: usize> PixelBody for Texture<P, W> {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct TextureBackward<P, const W: usize> {
-    /// Its texels are read only if one of the sinks is wanted.
+pub struct TextureBackward<P, const W: usize, const CASE: u8> {
+    /// It must fall under `CASE`. Its texels are read only if one of the sinks is wanted.
     pub lookup: Lookup<P>,
     pub d_value: Input<f32>,
-    /// A row of `d_channels` for each texel of each level in use.
+    /// A row of channels for each texel of each level in use.
     pub d_texels: Accumulator,
-    /// The lookup's channels, padded or not.
-    pub d_channels: Channels,
+
     pub d_coordinates: Sink,
     pub d_coordinates_da: Sink,
     pub d_bias: Sink,
 }
 
-#[inline(always)]
-fn is_zero<const W: usize>(values: [f32; W]) -> bool {
-    let mut all = true;
-    for value in values {
-        all &= value == 0.0;
-    }
-    all
-}
-
-impl<P: Projection, const W: usize> TextureBackward<P, W> {
+impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> {
     /// Adds to the texels' gradient, and gives those of the coordinates and the level. A whole warp must call it.
     #[inline(always)]
     unsafe fn backward<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) -> (Differential<Vec3>, f32) {
         let lookup = &self.lookup;
-        let sums = (&self.d_texels, self.d_channels, self.d_channels.count != lookup.channels.count);
+        let sums = (&self.d_texels, lookup.channels);
         let wants_slopes = lookup.filter != Filter::Nearest
             && (self.d_coordinates.is_wanted() | self.d_coordinates_da.is_wanted() | self.d_bias.is_wanted());
         let (mut d_uv, mut d_level, mut was_read) = (Vec2::ZERO, 0.0, false);
@@ -134,11 +150,23 @@ impl<P: Projection, const W: usize> TextureBackward<P, W> {
     }
 }
 
-impl<P: Projection, const W: usize> PixelBody for TextureBackward<P, W> {
-    const SHARED_BYTES: u32 = LEVEL_TABLE_BYTES;
+impl<P: Projection, const W: usize, const CASE: u8> PixelBody for TextureBackward<P, W, CASE> {
+    const SHARED_BYTES: u32 = RECORDS_END;
+
+    const RESIDENT_BLOCKS: u32 = match (P::IS_CUBE, CASE) {
+        (true, ANY) => 5,
+        (false, TRILINEAR) => 8,
+        _ => 6,
+    };
 
     /// The first chunk of the upstream gradient. Where all of that is 0, as on a background, nothing else is read.
     type Fetched = [f32; W];
+    type Memory = ();
+
+    #[inline(always)]
+    fn narrowed(self) -> Self {
+        Self { lookup: self.lookup.narrowed(CASE, W), ..self }
+    }
 
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> [f32; W] {
@@ -154,7 +182,7 @@ impl<P: Projection, const W: usize> PixelBody for TextureBackward<P, W> {
     }
 
     #[inline(always)]
-    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) {
+    unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W], (): &mut ()) {
         // SAFETY: the branch is the same in the whole warp, and each sink has the shape of its input.
         unsafe {
             let has_work = pixel.any((self.lookup.channels.chunks > 1) | !is_zero(first));
