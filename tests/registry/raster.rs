@@ -55,7 +55,7 @@ fn draw_rasterize(random: &mut Gen) -> Problem {
     } else {
         let problem = strips(random, &[], true);
         let triangles = problem.inputs["indices"].shape[0] as i32;
-        let range = |slot: usize| if slot % 2 == 0 { -2..triangles / 2 } else { triangles / 2..triangles + 3 };
+        let range = |slot: usize| if slot.is_multiple_of(2) { -2..triangles / 2 } else { triangles / 2..triangles + 3 };
         problem.input("ranges", Array::from_fn(&[images, 2], |slot| random.rng.i32(range(slot))))
     };
     problem.param("height", height).param("width", width).param("layer", random.pick(&[0, 0, 1, 2]))

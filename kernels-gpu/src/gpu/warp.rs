@@ -83,6 +83,16 @@ pub fn sum(mut value: f32) -> f32 {
     value
 }
 
+/// The sum over the lanes up to this one.
+#[inline(always)]
+pub fn running_total(mut value: u32) -> u32 {
+    for level in 0..5 {
+        let below = shuffle_up(value, 1 << level);
+        value += if lane_id() >= 1 << level { below } else { 0 };
+    }
+    value
+}
+
 /// Sums each of up to 16 `values` over the warp. Lane `i < values.len()` gets the total of `values[i]`.
 ///
 /// Each step halves the values that a lane still carries, so 16 sums take 16 shuffles rather than 80.

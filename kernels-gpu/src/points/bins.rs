@@ -176,16 +176,6 @@ impl PlaceRows {
     }
 }
 
-/// The sum over the lanes up to this one.
-#[inline(always)]
-fn running_total(mut value: u32) -> u32 {
-    for level in 0..5 {
-        let below = warp::shuffle_up(value, 1 << level);
-        value += if warp::lane_id() >= 1 << level { below } else { 0 };
-    }
-    value
-}
-
 impl Kernel for PlaceRows {
     const THREADS: u32 = 64;
 
@@ -209,7 +199,7 @@ impl Kernel for PlaceRows {
             for step in 0..pitch.div_ceil(STEP) {
                 own += self.read_counts(first + step * STEP, end).iter().sum::<u32>();
             }
-            let total = warp::shuffle(running_total(own), warp::SIZE - 1);
+            let total = warp::shuffle(warp::running_total(own), warp::SIZE - 1);
             if total == 0 {
                 return;
             }
@@ -217,7 +207,7 @@ impl Kernel for PlaceRows {
             for step in 0..pitch.div_ceil(STEP) {
                 let (first, counts) = (first + step * STEP, self.read_counts(first + step * STEP, end));
                 let own: u32 = counts.iter().sum();
-                let after = next + running_total(own);
+                let after = next + warp::running_total(own);
                 let mut start = after - own;
                 for cell in 0..Self::CELLS_PER_THREAD {
                     if first + cell < end {

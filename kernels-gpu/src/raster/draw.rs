@@ -7,13 +7,13 @@
 use core::ops::Range;
 
 use super::outline::{Bounds, Outline, Projected};
+use super::queue::{Queue, THREADS};
 use super::scene::{Frame, Mesh};
 use crate::buffer::{Input, Output};
 use crate::gpu::{atomic, thread, warp};
 use crate::kernel::{ItemKernel, Kernel, task_range};
 use crate::math::Divisor;
 
-const THREADS: u32 = 256;
 const WARPS: u32 = THREADS / warp::SIZE;
 /// The most pixels in the bounds of a triangle that one thread draws.
 const SMALL_AREA: u32 = 256;
@@ -26,6 +26,11 @@ const STRIP_ROWS: u32 = warp::SIZE / ROW_LANES;
 #[inline(always)]
 fn key(nearness: u32, triangle: u32) -> u64 {
     u64::from(nearness) << 32 | u64::from(triangle)
+}
+
+#[inline(always)]
+fn count_parts(bounds: &Bounds, queue: &Queue) -> u32 {
+    bounds.area().div_ceil(PART_AREA).min(bounds.height().div_ceil(STRIP_ROWS)).min(queue.max_parts)
 }
 
 /// What is drawn, and where.
@@ -90,83 +95,6 @@ impl Canvas {
     }
 }
 
-/// The triangles left to [`DrawQueued`] by a run of blocks of [`Draw`]. It has room for all that they see.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Queue {
-    /// One, zeroed: the entries in the upper half, and all their parts in the lower.
-    pub totals: Output<u64>,
-    /// `[blocks * BLOCK, 2]`: the thread that queued a triangle, and the number of parts before its own.
-    pub entries: Output<u32>,
-    pub first_block: usize,
-    pub blocks: usize,
-    pub blocks_per_image: Divisor,
-    /// At least 1, and at most `u32::MAX / (2 * blocks * BLOCK)`.
-    pub max_parts: u32,
-}
-
-impl Queue {
-    /// The triangles that a block sees.
-    pub const BLOCK: usize = THREADS as usize;
-
-    /// The image and the triangle of a thread of [`Draw`].
-    #[inline(always)]
-    fn locate(&self, thread: u32) -> (u32, u32) {
-        let (image, block) = self.blocks_per_image.div_rem(self.first_block + (thread / THREADS) as usize);
-        (image as u32, block as u32 * THREADS + thread % THREADS)
-    }
-
-    #[inline(always)]
-    fn parts(&self, bounds: &Bounds) -> u32 {
-        bounds.area().div_ceil(PART_AREA).min(bounds.height().div_ceil(STRIP_ROWS)).min(self.max_parts)
-    }
-
-    /// Queues the triangle of each lane that has parts. One atomic takes both the slots and the parts' numbers, so
-    /// the entries come out sorted. The whole warp must call it.
-    #[inline(always)]
-    unsafe fn push(&self, thread: u32, parts: u32) {
-        let (lane, queued) = (warp::lane_id(), warp::ballot(parts != 0));
-        if queued == 0 {
-            return;
-        }
-        let mut parts_so_far = parts;
-        for level in 0..5 {
-            let below = warp::shuffle_up(parts_so_far, 1 << level);
-            parts_so_far += if lane >= 1 << level { below } else { 0 };
-        }
-        let (last, mut before) = (warp::SIZE - 1, 0);
-        // SAFETY: each thread takes at most one slot, which is then its own.
-        unsafe {
-            if lane == last {
-                let added = u64::from(queued.count_ones()) << 32 | u64::from(parts_so_far);
-                before = atomic::add_u64(self.totals.address(0, 1), added);
-            }
-            let slot = warp::shuffle((before >> 32) as u32, last) + (queued & ((1 << lane) - 1)).count_ones();
-            let first_part = warp::shuffle(before as u32, last) + parts_so_far - parts;
-            if parts != 0 {
-                self.entries.write_wide(slot as usize * 2, [thread, first_part]);
-            }
-        }
-    }
-
-    /// The entry, of `count`, that a part belongs to. The whole warp must call it, and each lane probes one place.
-    #[inline(always)]
-    unsafe fn find(&self, part: u32, mut count: u32) -> [u32; 2] {
-        let (entries, mut first) = (self.entries.as_input(), 0);
-        // SAFETY: `first + count` never grows, and starts as the number of entries.
-        unsafe {
-            while count > 1 {
-                let step = count.div_ceil(warp::SIZE);
-                let probe = warp::lane_id() * step;
-                let reached = probe < count && entries.read((first + probe) as usize * 2 + 1) <= part;
-                let skipped = (warp::ballot(reached).count_ones() - 1) * step;
-                (first, count) = (first + skipped, step.min(count - skipped));
-            }
-            entries.read_wide(first as usize * 2)
-        }
-    }
-}
-
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Draw {
@@ -178,6 +106,8 @@ pub struct Draw {
 }
 
 impl Kernel for Draw {
+    const THREADS: u32 = THREADS;
+
     fn blocks(&self) -> usize {
         self.queue.blocks
     }
@@ -194,7 +124,7 @@ impl Kernel for Draw {
             {
                 let bounds = &projected.bounds;
                 if !projected.is_snapped() || bounds.area() > SMALL_AREA {
-                    parts = self.queue.parts(bounds);
+                    parts = count_parts(bounds, &self.queue);
                 } else if let Some(outline) = projected.snapped_outline() {
                     for row in bounds.rows.clone() {
                         let span = outline.span(row, bounds.columns.clone());
@@ -247,6 +177,7 @@ pub struct DrawQueued {
 }
 
 impl Kernel for DrawQueued {
+    const THREADS: u32 = THREADS;
     const RESIDENT_BLOCKS: u32 = 2;
 
     #[inline(always)]
@@ -264,8 +195,9 @@ impl Kernel for DrawQueued {
             let totals = self.queue.totals.as_input().read(0);
             let mut part = thread::block_idx() * WARPS + thread::thread_idx() / warp::SIZE;
             while part < totals as u32 {
-                let [thread, first_part] = self.queue.find(part, (totals >> 32) as u32);
+                let [thread, first_part] = self.queue.find(part, totals);
                 let (image, triangle) = self.queue.locate(thread);
+                // It was queued because this succeeded.
                 let Some(projected) = canvas.project(image, triangle) else { return };
                 if let Some(outline) = projected.outline(&canvas.frame) {
                     let bounds = &projected.bounds;
@@ -273,7 +205,7 @@ impl Kernel for DrawQueued {
                     while row < bounds.rows.end {
                         let span = outline.span(row, bounds.columns.clone());
                         canvas.fill::<ROW_LANES, true>((image, triangle), &outline, row, span, lane % ROW_LANES);
-                        row += (self.queue.parts(bounds) * STRIP_ROWS) as i32;
+                        row += (count_parts(bounds, &self.queue) * STRIP_ROWS) as i32;
                     }
                 }
                 part += self.blocks() as u32 * WARPS;

@@ -7,14 +7,16 @@ mod crossing;
 mod draw;
 mod outline;
 mod pairs;
+mod queue;
 mod resolve;
 mod scene;
 mod topology;
 
 pub use blend::{Blend, BlendBackward, ForEachPair};
 pub use crossing::Rendering;
-pub use draw::{Canvas, Draw, DrawQueued, Queue, RecallDepth};
+pub use draw::{Canvas, Draw, DrawQueued, RecallDepth};
 pub use pairs::{FindPairs, PassThrough};
+pub use queue::Queue;
 pub use resolve::{RasterizeBackward, Resolve};
 pub use scene::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
 pub use topology::{EdgeTable, FindWings, InsertEdges, MAX_TOPOLOGY_TRIANGLES};
