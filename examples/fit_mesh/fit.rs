@@ -51,15 +51,15 @@ impl Settings {
     fn at(done: f32, cells: usize) -> Self {
         let ramp = |first: f32, last: f32| first * (last / first).powf(done);
         Self {
-            shape_lr: ramp(0.013, 3e-4),
+            shape_lr: ramp(0.01, 3e-4),
             albedo_lr: ramp(0.02, 0.004),
-            light_lr: ramp(0.03, 0.02),
+            light_lr: 0.02,
             roughness_lr: ramp(0.002, 0.001),
-            smoothing: ramp(5.0, 2.5),
-            mask_weight: ramp(10.0, 4.0),
+            smoothing: ramp(6.0, 3.0),
+            mask_weight: ramp(10.0, 3.0),
             // A finer mesh has a smaller Laplacian for the same shape.
             evenness_weight: ramp(2e-3, 2e-5) * (cells as f32).powi(4),
-            crease_weight: ramp(1e-3, 2e-4) * (cells as f32).powi(2),
+            crease_weight: ramp(1e-3, 1e-4) * (cells as f32).powi(2),
         }
     }
 }

@@ -46,7 +46,7 @@ const SHOWN_VIEWS: [Vec3; 2] = [Vec3::new(0.75, 0.25, 1.0), Vec3::new(-1.0, 0.1,
 /// The saved pictures are rendered this many times larger, as antialiasing misses the outline of small triangles.
 const SUPERSAMPLING: usize = 2;
 /// The shares of the fit after which `progress.png` shows it.
-const SNAPSHOTS: [f32; 5] = [0.0, 0.015, 0.05, 0.2, 0.6];
+const SNAPSHOTS: [f32; 5] = [0.0, 0.01, 0.03, 0.1, 0.4];
 /// The light is scaled to this mean, as a camera's exposure would.
 const MEAN_RADIANCE: f32 = 0.8;
 
@@ -62,7 +62,7 @@ struct Args {
     /// The side of the pictures: 64, 128, 256, 512 or 1024 [default: 512 on a GPU, 256 on the CPU].
     #[arg(long, value_name = "N", value_parser = picture_size)]
     size: Option<usize>,
-    /// Optimisation steps [default: 3000 on a GPU, 900 on the CPU].
+    /// Optimisation steps. Many more give the coarse mesh time to fold [default: 1200 on a GPU, 900 on the CPU].
     #[arg(long, value_parser = within(0..=1_000_000))]
     steps: Option<usize>,
     #[command(flatten)]
@@ -90,7 +90,7 @@ fn exposed_light(path: Option<&Path>) -> Result<(Cube, f32)> {
 fn run(args: Args) -> Result<()> {
     let (studio, mut rng) = (&Studio::new(&args.common.start()?)?, args.common.rng());
     let (device, folder) = (&studio.device, &args.common.out);
-    let (size, steps) = if device.is_gpu() { (512, 3000) } else { (256, 900) };
+    let (size, steps) = if device.is_gpu() { (512, 1200) } else { (256, 900) };
     let (size, steps) = (args.size.unwrap_or(size), args.steps.unwrap_or(steps));
     let subject = args.mesh.map_or_else(procedural::piglet, |path| obj::load(&path, 2 * size))?;
     let (light, exposure) = exposed_light(args.env.as_deref())?;

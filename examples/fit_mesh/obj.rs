@@ -17,7 +17,7 @@ use crate::subject::{Frame, Painted, Point, Subject};
 const PLAIN: Vec3 = Vec3::new(0.7, 0.45, 0.25);
 
 fn read_text(path: &Path) -> std::io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Textures are scaled down to `texture_size`. A material or texture that cannot be read is only a warning.
