@@ -101,8 +101,8 @@ impl<const W: usize, const WHOLE: bool> PixelBody for FoldLevels<W, WHOLE> {
 
     #[inline(always)]
     unsafe fn fetch(&self, texel: usize) -> [f32; W] {
-        // SAFETY: the caller's contract, and there is a first chunk.
         if self.own.is_present() && self.channels.chunks > 0 {
+            // SAFETY: the caller's contract, and there is a first chunk.
             unsafe { self.chunk(self.own, texel, 0) }
         } else {
             [0.0; W]

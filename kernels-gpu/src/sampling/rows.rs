@@ -40,6 +40,7 @@ impl Channels {
 
 /// Cuts `values` short, or pads them with zeros.
 #[inline(always)]
+#[expect(clippy::manual_memcpy, reason = "constant indices keep the arrays in registers")]
 pub fn resize<T: Copy + Default, const FROM: usize, const TO: usize>(values: [T; FROM]) -> [T; TO] {
     let mut resized = [T::default(); TO];
     for index in 0..FROM.min(TO) {
