@@ -60,9 +60,9 @@ where
         unsafe {
             if !d_grid.is_wanted() {
             } else if self.is_wide() {
-                self.call.scatter([d_grid], |[d_grid], _| GridScatter::<P, 4> { probes, upstream, d_grid })?;
+                self.call.scatter([d_grid], |[d_grid], _| GridScatter::<P, 4>::new(probes, upstream, d_grid))?;
             } else {
-                self.call.scatter([d_grid], |[d_grid], _| GridScatter::<P, 1> { probes, upstream, d_grid })?;
+                self.call.scatter([d_grid], |[d_grid], _| GridScatter::<P, 1>::new(probes, upstream, d_grid))?;
             }
         }
         self.call.finish()

@@ -120,14 +120,16 @@ impl<'a> SamplePtsOnRays<'a> {
             total += CountSamples::total(halves);
         }
         let samples = [sample_limit(Self::OP, total.into())?];
-        let group_starts = device.upload(&group_starts, [groups])?;
+        let needs_starts = !device.is_gpu() || groups > kernels::PackedSamples::FEW_GROUPS;
+        let group_starts = needs_starts.then(|| device.upload(&group_starts, [groups])).transpose()?;
         let (mut points, mut outside) = (device.unwritten::<Vec3>(samples)?, device.unwritten::<u8>(samples)?);
         let (mut ray_index, mut step_index) = (device.unwritten::<i32>(samples)?, device.unwritten::<i32>(samples)?);
         let (mut call, march) = SamplePtsOnRays::start(*self)?;
         let kernel = kernels::PackedSamples {
             march,
             counts: call.read("counts", counts.view(), &rays)?,
-            group_starts: call.read("group_starts", group_starts.view(), &[groups])?,
+            totals: call.read("totals", totals.view(), &[groups, 2])?,
+            group_starts: call.read("group_starts", group_starts.as_ref().map(Tensor::view), &[groups])?,
             points: call.write("points", points.view_mut(), &samples)?,
             outside: call.write("outside", outside.view_mut(), &samples)?,
             ray_index: call.write("ray_index", ray_index.view_mut(), &samples)?,

@@ -2,10 +2,10 @@
 
 use glam::Vec3;
 
+use super::optional::write_if_present;
 use super::ray::{Bounds, Rays, along, largest_magnitude};
 use super::ray_gradients::Curve;
 use super::segments::Segment;
-use super::weights::write_if_present;
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
@@ -202,13 +202,8 @@ impl<C: DenseCurve> Kernel for DenseSamples<C> {
                 points[turn] = self.curve.point(&rays[turn].0, rays[turn].1);
             }
             for turn in 0..POINTS_PER_THREAD {
-                if self.points.is_present() {
-                    Sink::set(self.points).put_warp_triples(
-                        index(turn) as usize,
-                        count as usize,
-                        points[turn].to_array(),
-                    );
-                }
+                let point = points[turn].to_array();
+                Sink::set(self.points).put_warp_triples(index(turn) as usize, count as usize, point);
                 if index(turn) < count {
                     write_if_present(self.outside, index(turn) as usize, self.curve.is_outside(points[turn]).into());
                 }

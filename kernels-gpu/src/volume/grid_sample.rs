@@ -1,23 +1,19 @@
-//! Sampling a grid at listed points or at the nodes of another grid, and the gradients of that.
+//! Sampling a grid at listed points or at the nodes of another grid.
 //!
 //! A GPU thread takes `N` channels: 4 if that divides their number, else 1. Neighbouring threads take neighbouring
 //! channels, which lie side by side in memory.
 
 use glam::Vec3;
 
-use super::lattice::{CellTile, Channels, Lattice, NodeSum, TILE, scaled};
+use super::lattice::{CellTile, Channels, Lattice, TILE};
 use super::ray::Bounds;
-use crate::accumulator::Accumulator;
-use crate::buffer::{Input, Output, Sink};
+use crate::buffer::{Input, Output};
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
 
-const THREADS: usize = 256;
-const POINTS_PER_TASK: usize = 2048;
-/// Consecutive points along which a GPU thread follows its corner, and how many of them it loads at once.
-const RUN: usize = 16;
-const RUN_BATCH: usize = 4;
+pub const THREADS: usize = 256;
+pub const POINTS_PER_TASK: usize = 2048;
 
 pub trait Points: Copy + Sync {
     /// # Safety
@@ -79,31 +75,29 @@ pub struct Probes<P> {
 }
 
 #[inline(always)]
-fn global_thread() -> usize {
+pub fn global_thread() -> usize {
     thread::block_idx() as usize * THREADS + thread::thread_idx() as usize
 }
 
-impl<P: Points> Probes<P> {
-    /// Splits this GPU thread's number into its channels and the rest.
-    #[inline(always)]
-    fn share<const N: usize>(&self) -> (usize, Channels<N>) {
-        let (rest, group) =
-            if self.groups.get() == 1 { (global_thread(), 0) } else { self.groups.div_rem(global_thread()) };
-        (rest, self.channels_from((group * N) as u32))
-    }
+/// Spares a single channel the division.
+#[inline(always)]
+pub fn split(number: usize, parts: Divisor) -> (usize, usize) {
+    if parts.get() == 1 { (number, 0) } else { parts.div_rem(number) }
+}
 
+impl<P: Points> Probes<P> {
     #[inline(always)]
-    fn channels_from<const N: usize>(&self, first: u32) -> Channels<N> {
+    pub(super) fn channels_from<const N: usize>(&self, first: u32) -> Channels<N> {
         Channels { first, count: self.channels }
     }
 
-    fn tasks(&self) -> usize {
+    pub(super) fn tasks(&self) -> usize {
         self.count.div_ceil(POINTS_PER_TASK)
     }
 
     /// Calls `visit` with the cells of each tile of a task's points, and with the indices of those.
     #[inline(always)]
-    unsafe fn for_tiles(&self, task: usize, mut visit: impl FnMut(&CellTile, core::ops::Range<usize>)) {
+    pub(super) unsafe fn for_tiles(&self, task: usize, mut visit: impl FnMut(&CellTile, core::ops::Range<usize>)) {
         let (share, mut tile, mut points) =
             (task_range(task, POINTS_PER_TASK, self.count), CellTile::EMPTY, [[0.0; TILE]; 3]);
         for first in share.clone().step_by(TILE) {
@@ -136,7 +130,8 @@ impl<P: Points, const N: usize> Kernel for GridSample<P, N> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let Probes { lattice, points, count, .. } = &self.probes;
-        let (index, channels) = self.probes.share::<N>();
+        let (index, group) = split(global_thread(), self.probes.groups);
+        let channels = self.probes.channels_from::<N>((group * N) as u32);
         if index < *count {
             // SAFETY: the point is in range, and these channels of it are this thread's.
             unsafe {
@@ -167,130 +162,6 @@ impl<P: Points, const N: usize> Kernel for GridSample<P, N> {
                     })
                 },
             )
-        }
-    }
-}
-
-/// The gradient of the grid. `upstream` has a row of channels for each point.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct GridScatter<P, const N: usize> {
-    pub probes: Probes<P>,
-    pub upstream: Input<f32>,
-    pub d_grid: Accumulator,
-}
-
-impl<P: Points, const N: usize> Kernel for GridScatter<P, N> {
-    fn blocks(&self) -> usize {
-        (self.probes.count.div_ceil(RUN) * 8 * self.probes.groups.get()).div_ceil(THREADS)
-    }
-
-    #[inline(always)]
-    unsafe fn gpu(&self) {
-        let Probes { lattice, points, count, .. } = &self.probes;
-        let (rest, channels) = self.probes.share::<N>();
-        let (mut first, corner) = (rest / 8 * RUN, rest as u32 % 8);
-        let (end, mut sum) = ((first + RUN).min(*count), NodeSum::EMPTY);
-        // SAFETY: indices are held below `count`, and corners are nodes of the lattice.
-        unsafe {
-            let emit = |node, sums| channels.add(&self.d_grid, node, sums);
-            while first < end {
-                let (len, mut batch) = ((end - first) as u32, [(Vec3::ZERO, [0.0; N]); RUN_BATCH]);
-                for turn in 0..RUN_BATCH {
-                    let index = first + (turn as u32).min(len - 1) as usize;
-                    batch[turn] = (points.get(index), Channels::read(self.upstream, channels.in_row(index)));
-                }
-                for turn in 0..RUN_BATCH {
-                    let (position, d_values) = (lattice.locate(batch[turn].0), batch[turn].1);
-                    let (node, weight) = lattice.corner(position.cells, corner);
-                    let counts = position.reached & ((turn as u32) < len);
-                    sum.push(node, if counts { scaled(d_values, weight) } else { [0.0; N] }, emit);
-                }
-                first += RUN_BATCH;
-            }
-            sum.flush(emit);
-        }
-    }
-
-    fn tasks(&self) -> usize {
-        self.probes.tasks()
-    }
-
-    #[inline(always)]
-    unsafe fn cpu(&self, task: usize) {
-        // SAFETY: the points are in range, and the groups lie within the channels.
-        unsafe {
-            self.probes.for_tiles(
-                task,
-                #[inline(always)]
-                |tile, indices| {
-                    by_channel_groups!(self.probes.channels, |first, WIDTH| {
-                        let channels = self.probes.channels_from::<WIDTH>(first);
-                        for (slot, index) in indices.clone().enumerate() {
-                            let d_values = self.upstream.read_array(channels.in_row(index));
-                            tile.get(slot).spread(&self.d_grid, channels, d_values);
-                        }
-                    })
-                },
-            )
-        }
-    }
-}
-
-/// The gradients of the points. `upstream` has a row of channels for each.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct PointGradients<const N: usize> {
-    pub probes: Probes<Listed>,
-    pub grid: Input<f32>,
-    pub upstream: Input<f32>,
-    pub d_points: Sink,
-}
-
-impl<const N: usize> PointGradients<N> {
-    #[inline(always)]
-    unsafe fn of(&self, index: usize) -> [f32; 3] {
-        let (lattice, mut d_weights) = (&self.probes.lattice, [0.0; 8]);
-        // SAFETY: the caller passes a point's index, and `N` divides the channels.
-        unsafe {
-            let position = lattice.locate(self.probes.points.get(index));
-            let (nodes, mut channels) = (lattice.cell(position).nodes, self.probes.channels_from::<N>(0));
-            while channels.first < channels.count {
-                let d_values = Channels::<N>::read(self.upstream, channels.in_row(index));
-                for corner in 0..8 {
-                    let values = Channels::<N>::read(self.grid, channels.in_node(nodes[corner]));
-                    for lane in 0..N {
-                        d_weights[corner] += d_values[lane] * values[lane];
-                    }
-                }
-                channels.first += N as u32;
-            }
-            lattice.cell_backward(position, d_weights).to_array()
-        }
-    }
-}
-
-impl<const N: usize> Kernel for PointGradients<N> {
-    fn blocks(&self) -> usize {
-        self.probes.count.div_ceil(THREADS)
-    }
-
-    #[inline(always)]
-    unsafe fn gpu(&self) {
-        let (index, count) = (global_thread(), self.probes.count);
-        // SAFETY: the index is held in range, and whole warps take consecutive points.
-        unsafe { self.d_points.put_warp_triples(index, count, self.of(index.min(count - 1))) }
-    }
-
-    fn tasks(&self) -> usize {
-        self.probes.tasks()
-    }
-
-    #[inline(always)]
-    unsafe fn cpu(&self, task: usize) {
-        for index in task_range(task, POINTS_PER_TASK, self.probes.count) {
-            // SAFETY: the point is this task's.
-            unsafe { self.d_points.put(3 * index, self.of(index)) }
         }
     }
 }

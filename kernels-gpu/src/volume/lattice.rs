@@ -2,7 +2,7 @@
 //!
 //! A cell's corners are numbered by the parity of their nodes, not as low and high. A ray that crosses into the next
 //! cell then keeps the shared nodes under the same numbers. So a warp's loads of one corner touch half as many cache
-//! lines, and a thread that follows one corner along a ray can add up all that a node gets before its one atomic.
+//! lines, and a thread that follows one corner along a ray meets each node in one unbroken run.
 
 use glam::Vec3;
 
@@ -35,8 +35,8 @@ pub struct Lattice {
 /// A point in units of cells. One that no node reaches is moved to node 0, so that its loads stay in bounds.
 #[derive(Clone, Copy)]
 pub struct Position {
-    pub cells: [f32; 3],
-    pub reached: bool,
+    cells: [f32; 3],
+    reached: bool,
 }
 
 /// One of the two nodes around a coordinate. If it is out of range, the other stands in, with no weight.
@@ -88,18 +88,13 @@ impl Lattice {
         [self.tap(cells, 0, corner >> 2), self.tap(cells, 1, corner >> 1), self.tap(cells, 2, corner)]
     }
 
-    /// The node, always in range, and the weight of one corner in `0..8`.
-    #[inline(always)]
-    pub(super) fn corner(&self, cells: [f32; 3], corner: u32) -> (u32, f32) {
-        let [x, y, z] = self.taps(cells, corner);
-        ((x.node * self.size[1] + y.node) * self.size[2] + z.node, x.weight * y.weight * z.weight)
-    }
-
     #[inline(always)]
     pub(super) fn cell(&self, position: Position) -> Cell {
         let mut cell = Cell { nodes: [0; 8], weights: [0.0; 8], reached: position.reached };
         for corner in 0..8 {
-            (cell.nodes[corner], cell.weights[corner]) = self.corner(position.cells, corner as u32);
+            let [x, y, z] = self.taps(position.cells, corner as u32);
+            cell.nodes[corner] = (x.node * self.size[1] + y.node) * self.size[2] + z.node;
+            cell.weights[corner] = x.weight * y.weight * z.weight;
         }
         cell
     }
@@ -175,12 +170,12 @@ pub fn scaled<const N: usize>(mut values: [f32; N], factor: f32) -> [f32; N] {
     values
 }
 
-/// The eight nodes around a point.
+/// The eight nodes around a point, all in range. Unless `reached`, they stand for zeros.
 #[derive(Clone, Copy)]
 pub struct Cell {
     pub nodes: [u32; 8],
-    weights: [f32; 8],
-    reached: bool,
+    pub weights: [f32; 8],
+    pub reached: bool,
 }
 
 impl Cell {
@@ -213,36 +208,6 @@ impl Cell {
                 // SAFETY: the caller's contract, and corners are nodes of the lattice.
                 unsafe { channels.add(d_grid, self.nodes[corner], scaled(d_values, self.weights[corner])) }
             }
-        }
-    }
-}
-
-/// What one corner's node has gathered from consecutive samples, for GPU schedules.
-pub struct NodeSum<const N: usize> {
-    node: u32,
-    sums: [f32; N],
-}
-
-impl<const N: usize> NodeSum<N> {
-    pub const EMPTY: Self = Self { node: 0, sums: [0.0; N] };
-
-    /// Adds `terms` for `node`, first handing `emit` what another node had gathered.
-    #[inline(always)]
-    pub fn push(&mut self, node: u32, terms: [f32; N], emit: impl FnOnce(u32, [f32; N])) {
-        let moved = node != self.node;
-        if moved {
-            self.flush(emit);
-        }
-        self.node = node;
-        for lane in 0..N {
-            self.sums[lane] = terms[lane] + if moved { 0.0 } else { self.sums[lane] };
-        }
-    }
-
-    #[inline(always)]
-    pub fn flush(&self, emit: impl FnOnce(u32, [f32; N])) {
-        if self.sums.iter().fold(false, |any, &sum| any | (sum != 0.0)) {
-            emit(self.node, self.sums);
         }
     }
 }

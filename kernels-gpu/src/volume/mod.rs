@@ -28,22 +28,26 @@ macro_rules! by_channel_groups {
 mod accumulate;
 mod composite;
 mod dense_samples;
+mod grid_gradients;
 mod grid_sample;
 mod lattice;
 mod occupancy;
 mod opacity;
+mod optional;
 mod packed_samples;
 mod per_ray;
 mod ray;
 mod ray_gradients;
 mod render;
 mod segments;
+mod spread;
 mod variation;
 mod weights;
 
 pub use accumulate::{Accumulate, AccumulateBackward, Terms};
 pub use dense_samples::{Background, DenseCurve, DenseSamples, Ndc};
-pub use grid_sample::{GridSample, GridScatter, Listed, Nodes, PointGradients, Points, Probes};
+pub use grid_gradients::{GridScatter, PointGradients};
+pub use grid_sample::{GridSample, Listed, Nodes, Points, Probes};
 pub use lattice::{Lattice, MAX_AXIS_NODES};
 pub use occupancy::{Lookup, Occupancy, UpdateOccupancy};
 pub use opacity::{Opacity, VaryingOpacity};

@@ -39,6 +39,7 @@ pub struct CountSamples {
 
 impl CountSamples {
     /// The number of samples in a group, from its two `totals`.
+    #[inline(always)]
     pub fn total([low, high]: [i32; 2]) -> u64 {
         low as u64 + ((high as u64) << 16)
     }
@@ -104,7 +105,8 @@ impl Kernel for CountSamples {
 pub struct PackedSamples {
     pub march: March,
     pub counts: Input<i32>,
-    /// The number of samples before each group.
+    pub totals: Input<i32>,
+    /// The number of samples before each group. The GPU can do without, and then adds up `totals`.
     pub group_starts: Input<i32>,
     pub points: Output<f32>,
     pub outside: Output<u8>,
@@ -113,6 +115,26 @@ pub struct PackedSamples {
 }
 
 impl PackedSamples {
+    /// Up to this many groups, it is quicker for each warp to add up `totals` than to upload `group_starts`.
+    pub const FEW_GROUPS: usize = 1024;
+
+    /// This lane's share of the samples before a group.
+    #[inline(always)]
+    unsafe fn share_before(&self, group: usize) -> u32 {
+        let (mut earlier, mut share) = (warp::lane_id() as usize, 0);
+        // SAFETY: the caller passes a group in range.
+        unsafe {
+            if self.group_starts.is_present() {
+                return if earlier == 0 { self.group_starts.read(group) as u32 } else { 0 };
+            }
+            while earlier < group {
+                share += CountSamples::total(self.totals.read_wide(2 * earlier)) as u32;
+                earlier += warp::SIZE as usize;
+            }
+        }
+        share
+    }
+
     #[inline(always)]
     unsafe fn label(&self, sample: usize, ray: usize, step: u32, path: &Path) {
         // SAFETY: the caller passes a sample of its own.
@@ -136,9 +158,8 @@ impl RayKernel for PackedSamples {
         let neighbour = group * RAYS_PER_GROUP + lane as usize;
         // SAFETY: the counts give each ray a segment of its own, within the outputs.
         unsafe {
-            let (count, group_start) = (self.counts.read(neighbour.min(ray)) as u32, self.group_starts.read(group));
-            let path = self.march.path(ray);
-            let start = group_start as u32 + warp_total(if neighbour < ray { count } else { 0 });
+            let (count, path) = (self.counts.read(neighbour.min(ray)) as u32, self.march.path(ray));
+            let start = warp_total(self.share_before(group) + if neighbour < ray { count } else { 0 });
             let segment = Segment { start, end: start + warp::shuffle(count, warp::SIZE - 1) };
             let mut first = segment.aligned_start();
             while first < segment.end {

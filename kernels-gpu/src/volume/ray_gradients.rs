@@ -8,7 +8,8 @@ use crate::buffer::{Input, Sink};
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
 
-const THREADS: u32 = 128;
+/// Few, because a block lasts as long as its longest ray.
+const THREADS: u32 = 64;
 /// Threads for each ray. Half a warp halves the cost of the sums at the end, and still reads whole sectors.
 const GROUP: u32 = 16;
 /// Points that a thread loads at once.
@@ -74,7 +75,7 @@ impl<C: Curve> RayGradients<C> {
 impl<C: Curve> Kernel for RayGradients<C> {
     const THREADS: u32 = THREADS;
     // Left to itself, the assembler saves registers by issuing the loads one after another.
-    const RESIDENT_BLOCKS: u32 = 8;
+    const RESIDENT_BLOCKS: u32 = 16;
 
     fn blocks(&self) -> usize {
         self.curve.rays().div_ceil((THREADS / GROUP) as usize)

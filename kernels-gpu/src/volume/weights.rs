@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::composite::{self, Front, clearness, goes_on, scan_backward, scan_forward};
+use super::optional::{read_or_zeros, write_if_present};
 use super::per_ray::RayKernel;
 use super::segments::{Segment, Segments};
 use crate::buffer::{Input, Output, Sink};
@@ -48,16 +49,6 @@ pub struct Weights {
     pub transmittance: Output<f32>,
     pub final_transmittance: Output<f32>,
     pub used: Output<i32>,
-}
-
-/// # Safety
-/// If the output is present, as for [`Output::write`].
-#[inline(always)]
-pub unsafe fn write_if_present<T: Copy>(output: Output<T>, index: usize, value: T) {
-    if output.is_present() {
-        // SAFETY: the caller's contract.
-        unsafe { output.write(index, value) }
-    }
 }
 
 impl Weights {
@@ -149,14 +140,6 @@ pub struct WeightsBackward {
     /// Scratch of [`WeightsBackward::checkpoint_count`] floats.
     pub checkpoints: Output<f32>,
     pub d_alpha: Sink,
-}
-
-/// # Safety
-/// If the input is present, as for [`Input::read_array`].
-#[inline(always)]
-pub unsafe fn read_or_zeros<const N: usize>(input: Input<f32>, index: usize) -> [f32; N] {
-    // SAFETY: the caller's contract.
-    if input.is_present() { unsafe { input.read_array(index) } } else { [0.0; N] }
 }
 
 impl WeightsBackward {

@@ -83,6 +83,20 @@ fn a_malformed_ray_index_leaves_no_output_unwritten() {
     }
 }
 
+/// Past 32768 rays, the GPU finds where their samples go in another way.
+#[test]
+fn many_rays_are_packed_in_order() -> Result<()> {
+    let (rays, bounds) = (33_000, Aabb::cube(1.0));
+    let starts: Vec<Vec3> = (0..rays).map(|ray| (0.75 - 0.5 * (ray % 3) as f32) * Vec3::X).collect();
+    let want: Vec<i32> = (0..rays).flat_map(|ray| vec![ray as i32; 1 + ray % 3]).collect();
+    for device in devices() {
+        let (o, d) = (device.upload(&starts, [rays])?, device.full(Vec3::X, [rays])?);
+        let inputs = SamplePtsOnRaysInputs { origins: o.view(), directions: d.view(), bounds, spacing: 0.5 };
+        assert!(SamplePtsOnRays::new(inputs).forward()?.ray_index.to_vec()? == want, "on {device:?}");
+    }
+    Ok(())
+}
+
 #[test]
 fn too_many_samples_or_steps_are_refused_at_once() -> Result<()> {
     for device in devices() {

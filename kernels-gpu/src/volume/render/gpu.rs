@@ -1,80 +1,35 @@
-//! A warp takes a ray, 32 steps at a time.
+//! Both passes on the GPU, with a warp for each ray.
 
 use glam::Vec3;
 
-use super::{Pixel, Render, RenderBackward, Scene};
+use super::walker::{BATCH, MEDIUM, SHORT, Walker};
+use super::{Pixel, Render, RenderBackward};
 use crate::gpu::shared::Shared;
 use crate::gpu::{thread, warp};
-use crate::math::float::sigmoid;
-use crate::volume::composite::{Front, goes_on, scan_backward, scan_forward};
-use crate::volume::lattice::{Channels, NodeSum, Position};
-use crate::volume::ray::Path;
+use crate::volume::composite::{goes_on, scan_backward};
+use crate::volume::lattice::{Cell, Channels};
+use crate::volume::spread::{CellStage, NodeSum};
 
-/// A position and four gradients for each lane's sample, in 16 bytes each.
-pub const STAGE_BYTES: u32 = 2 * 16 * warp::SIZE;
+/// A cell and four gradients for each lane's sample.
+pub const STAGE_BYTES: u32 = CellStage::BYTES + 16 * warp::SIZE;
 /// Its place among those gradients, after the colour's.
 const DENSITY_CHANNEL: u32 = 3;
 
-/// A lane's step.
-struct Sample {
-    step: u32,
-    position: Position,
-    /// 0 unless it is kept.
-    alpha: f32,
-    alpha_by_raw: f32,
-    kept: bool,
-    front: Front,
-}
-
-impl Sample {
-    /// Takes `transmittance` through the 32 steps from `first` on. `None`, in all lanes, if none of them is kept.
-    #[inline(always)]
-    unsafe fn take(scene: &Scene, path: &Path, first: u32, transmittance: &mut f32) -> Option<Self> {
-        let step = first + warp::lane_id();
-        let (point, occupancy) = (path.point(step), &scene.occupancy);
-        // SAFETY: the mask is present, and the node its own.
-        let occupied = !occupancy.mask.is_present() || unsafe { occupancy.holds(occupancy.node(point)) };
-        let live = occupied & (step < path.steps);
-        if warp::ballot(live) == 0 {
-            return None;
-        }
-        let position = scene.lattice.locate(point);
-        // SAFETY: the cell is the lattice's.
-        let alpha =
-            scene.opacity.of(if live { unsafe { scene.raw_density(&scene.lattice.cell(position)) } } else { 0.0 });
-        let kept = live & scene.keeps(alpha.value);
-        if warp::ballot(kept) == 0 {
-            return None;
-        }
-        let (alpha, alpha_by_raw) = (if kept { alpha.value } else { 0.0 }, alpha.by_raw);
-        Some(Self { step, position, alpha, alpha_by_raw, kept, front: scan_forward(alpha, scene.stop, transmittance) })
-    }
-
-    /// Its weight and colour, if it shows.
-    #[inline(always)]
-    unsafe fn shade(&self, scene: &Scene) -> Option<(f32, Vec3)> {
-        let weight = self.front.transmittance * self.alpha;
-        if self.kept & self.front.used & scene.keeps(weight) {
-            // SAFETY: the cell is the lattice's.
-            let [red, green, blue] = unsafe { scene.raw_color(&scene.lattice.cell(self.position)) };
-            Some((weight, Vec3::new(sigmoid(red), sigmoid(green), sigmoid(blue))))
-        } else {
-            None
-        }
-    }
-}
+const LONG: u32 = MEDIUM * warp::SIZE;
+const _: () = assert!((LONG * warp::SIZE) as usize == super::MAX_STEPS);
 
 #[inline(always)]
 pub unsafe fn forward(render: &Render, ray: usize) {
     let (scene, mut pixel, mut transmittance, mut first) = (&render.scene, Pixel::default(), 1.0, 0);
     // SAFETY: the caller passes a ray of this warp's own.
     unsafe {
-        let path = scene.path(ray);
-        while first < path.steps && goes_on(transmittance, scene.stop) {
-            if let Some(sample) = Sample::take(scene, &path, first, &mut transmittance)
+        let mut walker = Walker::new(scene, ray);
+        while first < walker.path.steps && goes_on(transmittance, scene.stop) {
+            walker.scout(first);
+            if let Some(sample) = walker.take(first, &mut transmittance)
                 && let Some((weight, color)) = sample.shade(scene)
             {
-                pixel.add(weight, color, path.t(sample.step));
+                pixel.add(weight, color, sample.t);
             }
             first += warp::SIZE;
         }
@@ -105,12 +60,15 @@ struct Checkpoints<const LEN: u32> {
 impl<const LEN: u32> Checkpoints<LEN> {
     /// Marches up to the last piece, which is not at all if there is only one. The stretch is not empty.
     #[inline(always)]
-    unsafe fn record(scene: &Scene, path: &Path, whole: Stretch) -> Self {
+    fn record(walker: &mut Walker, whole: Stretch) -> Self {
         let (last, mut offset, mut transmittance) = ((whole.end - whole.first - 1) / LEN, 0, whole.transmittance);
-        let mut checkpoints = Self { whole, pending: 0 };
-        while offset < last * LEN && goes_on(transmittance, scene.stop) {
-            // SAFETY: the caller passes the scene's own path.
-            if unsafe { Sample::take(scene, path, whole.first + offset, &mut transmittance) }.is_some() {
+        let (mut checkpoints, stop) = (Self { whole, pending: 0 }, walker.scene.stop);
+        while offset < last * LEN && goes_on(transmittance, stop) {
+            // A stretch of short pieces is scouted as a whole, by the caller.
+            if LEN > SHORT {
+                walker.scout(whole.first + offset);
+            }
+            if walker.take(whole.first + offset, &mut transmittance).is_some() {
                 checkpoints.pending |= 1 << (offset / LEN);
                 if warp::lane_id() > offset / LEN {
                     checkpoints.whole.transmittance = transmittance;
@@ -118,7 +76,7 @@ impl<const LEN: u32> Checkpoints<LEN> {
             }
             offset += warp::SIZE;
         }
-        checkpoints.pending |= u32::from(goes_on(transmittance, scene.stop)) << last;
+        checkpoints.pending |= u32::from(goes_on(transmittance, stop)) << last;
         checkpoints
     }
 
@@ -131,8 +89,7 @@ impl<const LEN: u32> Checkpoints<LEN> {
     }
 }
 
-/// Hands the gradients of samples to the grids. Each lane follows one corner in one channel along the ray, so a node
-/// gets one atomic from each ray, and the channels of a node go out in one transaction.
+/// Hands the gradients of a ray's samples to the grids. Each lane follows one corner in one channel.
 struct Spreader<'a> {
     pass: &'a RenderBackward,
     sum: NodeSum<1>,
@@ -157,21 +114,30 @@ impl Spreader<'_> {
 
     /// Takes in the sample of each lane where it `counts`, from back to front.
     #[inline(always)]
-    fn spread(&mut self, [x, y, z]: [f32; 3], gradients: [f32; 4], counts: bool) {
+    fn spread(&mut self, cell: &Cell, gradients: [f32; 4], counts: bool) {
         let (lane, start) = (warp::lane_id(), thread::thread_idx() / warp::SIZE * STAGE_BYTES);
-        let (staged_cells, staged_gradients) = (Shared::at(start), Shared::at(start + STAGE_BYTES / 2));
-        let mut pending = warp::ballot(counts);
-        // SAFETY: the stage is this warp's, and barriers part its writes from its reads.
+        let (cells, staged_gradients) = (CellStage::at(start), Shared::at(start + CellStage::BYTES));
+        let counting = warp::ballot(counts);
+        let (own_slot, len, mut first) = ((counting >> lane >> 1).count_ones(), counting.count_ones(), 0);
+        // SAFETY: the stage is this warp's, slots below `len` have one writer, and barriers part writes from reads.
         unsafe {
-            staged_cells.write4(4 * lane, [x, y, z, 0.0]);
-            staged_gradients.write4(4 * lane, gradients);
+            if counts {
+                cells.write(own_slot, cell);
+                staged_gradients.write4(4 * own_slot, gradients);
+            }
             warp::sync_warp();
-            while let Some(sample) = pending.checked_ilog2() {
-                pending ^= 1 << sample;
-                let ([x, y, z, _], gradient) =
-                    (staged_cells.read4(4 * sample), staged_gradients.read(4 * sample + lane % 4));
-                let (node, weight) = self.pass.scene.lattice.corner([x, y, z], lane / 4);
-                self.sum.push(node, [weight * gradient], Self::emitter(self.pass));
+            while first < len {
+                let mut batch = [(0, 0.0); BATCH];
+                for turn in 0..BATCH {
+                    let slot = (first + turn as u32).min(len - 1);
+                    let ((node, weight), gradient) =
+                        (cells.read(slot, lane / 4), staged_gradients.read(4 * slot + lane % 4));
+                    batch[turn] = (node, if first + (turn as u32) < len { weight * gradient } else { 0.0 });
+                }
+                for turn in 0..BATCH {
+                    self.sum.push(batch[turn].0, [batch[turn].1], Self::emitter(self.pass));
+                }
+                first += BATCH as u32;
             }
             warp::sync_warp();
         }
@@ -181,34 +147,28 @@ impl Spreader<'_> {
 /// Marches forward through the densities alone to record checkpoints, then back over the steps that hold samples.
 #[inline(always)]
 pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
-    const SHORT: u32 = warp::SIZE;
-    const MEDIUM: u32 = SHORT * warp::SIZE;
-    const LONG: u32 = MEDIUM * warp::SIZE;
-    const { assert!((LONG * warp::SIZE) as usize == super::MAX_STEPS) };
     let (scene, mut spreader) = (&pass.scene, Spreader { pass, sum: NodeSum::EMPTY });
     // SAFETY: the caller passes a ray in range.
-    unsafe {
-        let (path, (d_pixel, mut behind)) = (scene.path(ray), pass.upstream(ray));
-        if path.steps == 0 {
-            return;
-        }
-        let mut long =
-            Checkpoints::<LONG>::record(scene, &path, Stretch { first: 0, end: path.steps, transmittance: 1.0 });
-        while let Some(stretch) = long.pop() {
-            let mut medium = Checkpoints::<MEDIUM>::record(scene, &path, stretch);
-            while let Some(stretch) = medium.pop() {
-                let mut short = Checkpoints::<SHORT>::record(scene, &path, stretch);
-                while let Some(Stretch { first, mut transmittance, .. }) = short.pop() {
-                    let Some(sample) = Sample::take(scene, &path, first, &mut transmittance) else { continue };
-                    let (d_weight, d_color) = match sample.shade(scene) {
-                        Some((weight, color)) => d_pixel.add_backward(weight, color, path.t(sample.step)),
-                        None => (0.0, Vec3::ZERO),
-                    };
-                    let d_density =
-                        scan_backward(sample.alpha, sample.front, d_weight, &mut behind) * sample.alpha_by_raw;
-                    let counts = sample.kept & sample.front.used & sample.position.reached;
-                    spreader.spread(sample.position.cells, [d_color.x, d_color.y, d_color.z, d_density], counts);
-                }
+    let (mut walker, (d_pixel, mut behind)) = unsafe { (Walker::new(scene, ray), pass.upstream(ray)) };
+    let whole = Stretch { first: 0, end: walker.path.steps, transmittance: 1.0 };
+    if whole.end == 0 {
+        return;
+    }
+    let mut long = Checkpoints::<LONG>::record(&mut walker, whole);
+    while let Some(stretch) = long.pop() {
+        let mut medium = Checkpoints::<MEDIUM>::record(&mut walker, stretch);
+        while let Some(stretch) = medium.pop() {
+            walker.scout(stretch.first);
+            let mut short = Checkpoints::<SHORT>::record(&mut walker, stretch);
+            while let Some(Stretch { first, mut transmittance, .. }) = short.pop() {
+                let Some(sample) = walker.take(first, &mut transmittance) else { continue };
+                let (d_weight, d_color) = match sample.shade(scene) {
+                    Some((weight, color)) => d_pixel.add_backward(weight, color, sample.t),
+                    None => (0.0, Vec3::ZERO),
+                };
+                let d_density = scan_backward(sample.alpha, sample.front, d_weight, &mut behind) * sample.alpha_by_raw;
+                let cell = scene.lattice.cell(sample.position);
+                spreader.spread(&cell, [d_color.x, d_color.y, d_color.z, d_density], sample.dims & cell.reached);
             }
         }
     }

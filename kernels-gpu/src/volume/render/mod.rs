@@ -3,6 +3,7 @@
 #[cfg(not(target_os = "cuda"))]
 mod cpu;
 mod gpu;
+mod walker;
 
 use core::ops::Range;
 
@@ -11,9 +12,9 @@ use glam::Vec3;
 use super::lattice::{Cell, Channels, Lattice};
 use super::occupancy::Occupancy;
 use super::opacity::Opacity;
+use super::optional::{read_or_zeros, write_if_present};
 use super::per_ray::RayKernel;
 use super::ray::{March, Path};
-use super::weights::{read_or_zeros, write_if_present};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output};
 use crate::gpu::per_target;
