@@ -37,8 +37,8 @@ impl Terms {
 
     #[inline(always)]
     unsafe fn values<const N: usize>(&self, sample: usize, first: usize) -> [f32; N] {
-        // SAFETY: the caller passes a sample and channels in range.
         if self.values.is_present() {
+            // SAFETY: the caller passes a sample and channels in range.
             unsafe { self.values.read_array(sample * self.channels.get() + first) }
         } else {
             [1.0; N]

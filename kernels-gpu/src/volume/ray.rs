@@ -10,7 +10,8 @@ use crate::math::float;
 use crate::math::vector::{Unit, keep_if};
 
 /// The range of a direction's largest component, within which its squared length is a normal float.
-const DIRECTION_RANGE: [f32; 2] = [1e-18, 1e18];
+const MIN_COMPONENT: f32 = 1e-18;
+const MAX_COMPONENT: f32 = 1e18;
 /// A component this much smaller than the largest counts as 0.
 const PARALLEL_RATIO: f32 = 1.0 / (1u64 << 40) as f32;
 
@@ -66,7 +67,8 @@ impl Ray {
     #[inline(always)]
     pub fn new((origin, direction): (Vec3, Vec3)) -> Self {
         let largest = largest_magnitude(direction);
-        let in_range = (largest >= DIRECTION_RANGE[0]) & (largest <= DIRECTION_RANGE[1]);
+        #[allow(clippy::manual_range_contains, reason = "`contains` branches")]
+        let in_range = (largest >= MIN_COMPONENT) & (largest <= MAX_COMPONENT);
         let valid = is_finite(origin) & is_finite(direction) & in_range;
         let direction @ Vec3 { x, y, z } = keep_if(valid, direction);
         let length = float::sqrt_rounded(float::mul_add(x, x, float::mul_add(y, y, float::mul_rounded(z, z))));
