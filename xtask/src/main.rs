@@ -1,9 +1,12 @@
 //! Project tasks, run as `cargo xtask`.
 
+mod api;
 mod bundle;
+mod licenses;
 mod ptx;
+mod report;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +22,16 @@ enum Task {
         /// The families to build; all by default.
         families: Vec<String>,
     },
+    /// Lists the public API in docs/api.txt.
+    Api {
+        /// Writes nothing, and fails if the API differs from the listing.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Fails unless every dependency has a permissive licence.
+    Licenses,
+    /// Rewrites the table in docs/performance.md and its chart from a benchmark's CSV file.
+    Report { csv: PathBuf },
     /// Runs clippy on the kernel crate as it is built for the GPU.
     ClippyGpu,
     /// Gathers the CUDA tests, benchmark and examples into bundle/, for a GPU machine without Rust.
@@ -32,9 +45,13 @@ enum Task {
 fn main() -> Result<()> {
     // Cargo sets this when it runs the task, so a copied target folder still serves its own checkout.
     let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").context("run this as `cargo xtask`")?;
+    let started_in = std::env::current_dir()?;
     std::env::set_current_dir(Path::new(&manifest_dir).join(".."))?;
     match Task::parse() {
         Task::Ptx { check, families } => ptx::generate(check, families),
+        Task::Api { check } => api::list(check),
+        Task::Licenses => licenses::check(),
+        Task::Report { csv } => report::write(&started_in.join(csv)),
         Task::ClippyGpu => ptx::clippy(),
         Task::Bundle { targets } => bundle::build(&targets),
     }
