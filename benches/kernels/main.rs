@@ -16,6 +16,7 @@ mod overhead;
 mod points;
 mod raster;
 mod sampling;
+mod scalar;
 mod shading;
 mod volume;
 
@@ -34,6 +35,7 @@ const FAMILIES: &[Family] = &[
     ("raster", raster::run),
     ("points", points::run),
     ("sampling", sampling::run),
+    ("scalar", scalar::run),
     ("shading", shading::run),
     ("volume", volume::run),
 ];

@@ -31,6 +31,7 @@ mod support;
 mod antialias;
 mod arithmetic;
 mod camera;
+mod contention;
 mod cubemap;
 #[cfg(feature = "cuda")]
 mod cuda;
