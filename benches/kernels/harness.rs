@@ -19,8 +19,8 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(filters: Vec<String>) -> Result<Self> {
-        let device = if cfg!(feature = "cuda") { Device::cuda(0)? } else { Device::cpu() };
+    pub fn new(on_gpu: bool, filters: Vec<String>) -> Result<Self> {
+        let device = if on_gpu { Device::cuda(0)? } else { Device::cpu() };
         let mut bench =
             Self { device, family: "", filters, copy_gbps: 0.0, rows: RefCell::default(), seed: Cell::new(1) };
         let floats = bench.scaled(1 << 28, 1 << 26);

@@ -1,7 +1,8 @@
 //! Kernel throughput through the public API; docs/performance.md gives the method.
 //!
 //! Arguments select the rows whose `family/workload/op/pass` contains any of them. `$BENCH_CSV` names a file for the
-//! results, and `--deterministic` times that mode. Without the `cuda` feature the workloads run scaled down on the CPU.
+//! results, and `--deterministic` times that mode. With `--cpu`, or without the `cuda` feature, the workloads run
+//! scaled down on the CPU.
 
 mod harness;
 mod inputs;
@@ -41,8 +42,10 @@ const FAMILIES: &[Family] = &[
 ];
 
 fn main() -> anyhow::Result<()> {
-    let mut bench = Bench::new(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect())?;
-    bench.device.set_deterministic(std::env::args().any(|argument| argument == "--deterministic"));
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
+    let has = |flag: &str| flags.iter().any(|given| given == flag);
+    let mut bench = Bench::new(cfg!(feature = "cuda") && !has("--cpu"), filters)?;
+    bench.device.set_deterministic(has("--deterministic"));
     for &(family, run) in FAMILIES {
         bench.family = family;
         run(&bench)?;
