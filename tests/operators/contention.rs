@@ -15,7 +15,10 @@ fn assert_repeats(operator: &Operator, gradient: &str, problem: &Problem) {
         // The emulator has only one order.
         let repeats = if device.name() == "emulated GPU" { 0 } else { 100 };
         for pool in pools.iter().cycle().take(repeats) {
-            assert!(pool.install(|| operator.evaluate(device, problem))[gradient].has_same_bits(first), "on {device:?}");
+            assert!(
+                pool.install(|| operator.evaluate(device, problem))[gradient].has_same_bits(first),
+                "on {device:?}"
+            );
         }
     }
 }

@@ -66,8 +66,10 @@ impl Field {
     fn new(device: &Device, rng: &mut Rng) -> Result<Self> {
         let (mut layers, mut variables) = (Vec::new(), Vec::new());
         for [inputs, outputs] in [[3 * (2 * DEGREES + 1), HIDDEN], [HIDDEN, HIDDEN], [HIDDEN, 4]] {
-            let weights = (0..inputs * outputs).map(|_| (2.0 * rng.f32() - 1.0) * (3.0 / inputs as f32).sqrt()).collect();
-            let (weights, bias) = (Var::from_vec(weights, (outputs, inputs), device)?, Var::new(vec![0.0f32; outputs], device)?);
+            let weights =
+                (0..inputs * outputs).map(|_| (2.0 * rng.f32() - 1.0) * (3.0 / inputs as f32).sqrt()).collect();
+            let (weights, bias) =
+                (Var::from_vec(weights, (outputs, inputs), device)?, Var::new(vec![0.0f32; outputs], device)?);
             layers.push(Linear::new(weights.as_tensor().clone(), Some(bias.as_tensor().clone())));
             variables.extend([weights, bias]);
         }
@@ -102,7 +104,8 @@ fn run(args: Args) -> Result<()> {
     for step in 0..args.steps {
         let random_ray = |_| Ok(ray(&random_camera(&mut rng)?, Vec2::new(rng.f32(), rng.f32()) * SIZE as f32));
         let rays = (0..BATCH).map(random_ray).collect::<Result<Vec<_>>>()?;
-        let loss = (field.render(&rays, &device)? - vectors(rays.iter().copied().map(truth), &device)?)?.sqr()?.mean_all()?;
+        let loss =
+            (field.render(&rays, &device)? - vectors(rays.iter().copied().map(truth), &device)?)?.sqr()?.mean_all()?;
         optimizer.set_learning_rate(0.02 * 0.1f64.powf(step as f64 / args.steps as f64));
         optimizer.step(&loss.backward()?)?;
         progress.inc(1);
@@ -110,7 +113,8 @@ fn run(args: Args) -> Result<()> {
     drop(progress);
 
     let camera = random_camera(&mut rng)?;
-    let rays: Vec<_> = (0..SIZE * SIZE).map(|at| ray(&camera, Vec2::new((at % SIZE) as f32, (at / SIZE) as f32) + 0.5)).collect();
+    let rays: Vec<_> =
+        (0..SIZE * SIZE).map(|at| ray(&camera, Vec2::new((at % SIZE) as f32, (at / SIZE) as f32) + 0.5)).collect();
     let colors = field.render(&rays, &device)?.to_vec2::<f32>()?;
     let fit = Picture::from_fn(SIZE, SIZE, |x, y| Vec3::from_slice(&colors[y * SIZE + x]));
     let target = Picture::from_fn(SIZE, SIZE, |x, y| truth(rays[y * SIZE + x]));

@@ -59,7 +59,10 @@ pub struct Borrowed<'a> {
 impl<'a> Borrowed<'a> {
     /// All of `tensors` must be on the candle device that `device` stands for.
     pub fn new(device: &'a gradiance::Device, tensors: &'a Named) -> Self {
-        Self { device, tensors: tensors.iter().map(|(&name, tensor)| (name, (tensor, tensor.storage_and_layout().0))).collect() }
+        Self {
+            device,
+            tensors: tensors.iter().map(|(&name, tensor)| (name, (tensor, tensor.storage_and_layout().0))).collect(),
+        }
     }
 
     /// The tensors of one argument: none if it was left out, several if it is a list.
@@ -77,7 +80,8 @@ impl<'a> Borrowed<'a> {
         let precision = if dtype == DType::BF16 { gradiance::Storage::Bf16 } else { gradiance::Storage::F32 };
         // SAFETY: the layout is candle's own for this storage, which is locked while the view lives. On CUDA, candle
         // frees and writes it on the stream that our work is queued on.
-        let scalars = unsafe { View::<T::Scalar>::from_raw_parts(self.device, start, tensor.dims(), tensor.stride(), precision) };
+        let scalars =
+            unsafe { View::<T::Scalar>::from_raw_parts(self.device, start, tensor.dims(), tensor.stride(), precision) };
         scalars.and_then(View::elements).map_err(|error| format!("`{}`: {error}", name.0).into())
     }
 }

@@ -25,7 +25,8 @@ pub fn on_device<R>(cuda: &CudaDevice, work: impl FnOnce(&gradiance::Device) -> 
             return Ok(device.clone());
         }
         // SAFETY: the list keeps the stream and its context alive, and no tensor outlives `work` or leaves the thread.
-        let device = unsafe { gradiance::Device::from_cuda_stream(stream.context().cu_ctx().cast(), stream.cu_stream().cast()) };
+        let device =
+            unsafe { gradiance::Device::from_cuda_stream(stream.context().cu_ctx().cast(), stream.cu_stream().cast()) };
         device.inspect(|device| devices.push((device.clone(), stream)))
     });
     work(&device.map_err(Error::wrap)?)

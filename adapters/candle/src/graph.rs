@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use candle_core::op::BackpropOp;
-use candle_core::{CpuStorage, CudaStorage, CustomOp2, DType, Device, Error, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_core::{
+    CpuStorage, CudaStorage, CustomOp2, DType, Device, Error, Layout, Result, Shape, Storage, Tensor, bail,
+};
 use gradiance::{Element, Float};
 
 use crate::bridge::{Borrowed, Fallible, Scalar, concatenate, on_device, to_candle};
@@ -38,12 +40,20 @@ pub struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    pub fn record_differentiable<T: Float>(&mut self, output: &'static str, tensor: gradiance::Tensor<T>) -> Fallible<()> {
+    pub fn record_differentiable<T: Float>(
+        &mut self,
+        output: &'static str,
+        tensor: gradiance::Tensor<T>,
+    ) -> Fallible<()> {
         self.differentiable.push((Name::of(output), tensor.into_scalars()?));
         Ok(())
     }
 
-    pub fn record_all<T: Element<Scalar: Scalar>>(&mut self, name: &'static str, tensors: &[gradiance::Tensor<T>]) -> Fallible<()> {
+    pub fn record_all<T: Element<Scalar: Scalar>>(
+        &mut self,
+        name: &'static str,
+        tensors: &[gradiance::Tensor<T>],
+    ) -> Fallible<()> {
         for (index, tensor) in tensors.iter().enumerate() {
             self.finished.insert(Name(name, index), to_candle(self.device, tensor)?);
         }
@@ -85,11 +95,18 @@ impl Call {
     }
 
     /// Runs a pass, and hands `finish` its differentiable outputs while they are still gradiance's.
-    fn run<R>(&self, device: &Device, upstream: Option<&Named>, finish: impl FnOnce(Pass<'_>) -> Result<R>) -> Result<R> {
+    fn run<R>(
+        &self,
+        device: &Device,
+        upstream: Option<&Named>,
+        finish: impl FnOnce(Pass<'_>) -> Result<R>,
+    ) -> Result<R> {
         on_device(device, |ours| {
-            let (inputs, upstream) = (&Borrowed::new(ours, &self.saved), upstream.map(|upstream| Borrowed::new(ours, upstream)));
+            let (inputs, upstream) =
+                (&Borrowed::new(ours, &self.saved), upstream.map(|upstream| Borrowed::new(ours, upstream)));
             let (differentiable, finished) = Default::default();
-            let mut pass = Pass { inputs, upstream: upstream.as_ref(), device, wanted: &self.wanted, differentiable, finished };
+            let mut pass =
+                Pass { inputs, upstream: upstream.as_ref(), device, wanted: &self.wanted, differentiable, finished };
             (self.run)(&mut pass).map_err(Error::msg)?;
             finish(pass)
         })
@@ -129,18 +146,35 @@ impl CustomOp2 for Link {
         Ok((storage, shape))
     }
 
-    fn bwd(&self, previous: &Tensor, input: &Tensor, _: &Tensor, upstream: &Tensor) -> Result<(Option<Tensor>, Option<Tensor>)> {
+    fn bwd(
+        &self,
+        previous: &Tensor,
+        input: &Tensor,
+        _: &Tensor,
+        upstream: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>)> {
         let (call, thread) = (&self.call, thread::current().id());
         let computed = if self.place + 1 == call.wanted.len() { call.gradients(upstream)? } else { Named::new() };
         let mut pending = call.pending.lock().unwrap_or_else(PoisonError::into_inner);
-        pending.extend(computed.into_iter().filter(|(name, _)| call.wanted.contains(name)).map(|(name, gradient)| ((thread, name), gradient)));
-        let gradient = pending.remove(&(thread, call.wanted[self.place])).map(|gradient| gradient.to_dtype(input.dtype()));
+        pending.extend(
+            computed
+                .into_iter()
+                .filter(|(name, _)| call.wanted.contains(name))
+                .map(|(name, gradient)| ((thread, name), gradient)),
+        );
+        let gradient =
+            pending.remove(&(thread, call.wanted[self.place])).map(|gradient| gradient.to_dtype(input.dtype()));
         Ok(((self.place > 0).then(|| previous.zeros_like()).transpose()?, gradient.transpose()?))
     }
 }
 
 /// Runs the forward pass, and arranges for the backward pass to serve those of `differentiable` that candle tracks.
-pub fn apply(name: &'static str, given: Vec<(Name, Option<&Tensor>)>, differentiable: &[&str], run: Run) -> Result<Named> {
+pub fn apply(
+    name: &'static str,
+    given: Vec<(Name, Option<&Tensor>)>,
+    differentiable: &[&str],
+    run: Run,
+) -> Result<Named> {
     let given: Vec<_> = given.into_iter().filter_map(|(name, tensor)| Some((name, tensor?))).collect();
     let (Name(first, _), device) = (given[0].0, given[0].1.device());
     if let Some((Name(stranger, _), _)) = given.iter().find(|(_, tensor)| !tensor.device().same_device(device)) {
@@ -149,7 +183,8 @@ pub fn apply(name: &'static str, given: Vec<(Name, Option<&Tensor>)>, differenti
     // The scalars of a vector must be adjacent; any other strides are fine.
     let adjacent = |tensor: Tensor| if tensor.stride().last() == Some(&1) { Ok(tensor) } else { tensor.contiguous() };
     let saved = given.iter().map(|&(name, tensor)| Ok((name, adjacent(tensor.detach())?))).collect::<Result<_>>()?;
-    let tracked: Vec<_> = given.into_iter().filter(|(name, tensor)| differentiable.contains(&name.0) && tensor.track_op()).collect();
+    let tracked: Vec<_> =
+        given.into_iter().filter(|(name, tensor)| differentiable.contains(&name.0) && tensor.track_op()).collect();
     let wanted = tracked.iter().map(|&(name, _)| name).collect();
     let mut call = Call { name, run, saved, wanted, shapes: Vec::new(), pending: Mutex::default() };
 
@@ -168,8 +203,13 @@ pub fn apply(name: &'static str, given: Vec<(Name, Option<&Tensor>)>, differenti
     };
     let flat = if let Some(last) = tracked.len().checked_sub(1) {
         let token = Tensor::zeros(1, DType::F32, device)?;
-        let copy_of_token = || Ok::<_, Error>((token.storage_and_layout().0.try_clone(token.layout())?, Shape::from(1)));
-        link(&(0..last).try_fold(token.clone(), |previous, place| link(&previous, place, copy_of_token()?))?, last, flat)?
+        let copy_of_token =
+            || Ok::<_, Error>((token.storage_and_layout().0.try_clone(token.layout())?, Shape::from(1)));
+        link(
+            &(0..last).try_fold(token.clone(), |previous, place| link(&previous, place, copy_of_token()?))?,
+            last,
+            flat,
+        )?
     } else {
         Tensor::from_storage(flat.0, flat.1, BackpropOp::none(), false)
     };

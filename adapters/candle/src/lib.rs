@@ -30,6 +30,7 @@ mod wrap;
 
 use std::sync::Arc;
 
+use gradiance::Triangle;
 use gradiance::cubemap::*;
 use gradiance::encoding::*;
 use gradiance::mesh::*;
@@ -38,7 +39,6 @@ use gradiance::raster::*;
 use gradiance::sampling::*;
 use gradiance::shading::*;
 use gradiance::volume::*;
-use gradiance::Triangle;
 
 operators! {
     prepare_shading_normal(position, eye, normal, tangent, face_normal) optional(mapped_normal) with(options) -> shading_normal

@@ -29,7 +29,8 @@ fn check_gradients(inputs: &[Tensor], function: impl Fn(&[Tensor]) -> Result<Ten
         let output = function(inputs)?;
         (&output * random(output.dims(), 99, output.device())?)?.sum_all()
     };
-    let variables = inputs.iter().map(|input| Var::from_tensor(input).map(Var::into_inner)).collect::<Result<Vec<_>>>()?;
+    let variables =
+        inputs.iter().map(|input| Var::from_tensor(input).map(Var::into_inner)).collect::<Result<Vec<_>>>()?;
     let gradients = loss(&variables)?.backward()?;
     for (place, input) in inputs.iter().enumerate() {
         let direction = (random(input.dims(), 50 + place as u64, input.device())? - 0.4)?;
@@ -40,7 +41,10 @@ fn check_gradients(inputs: &[Tensor], function: impl Fn(&[Tensor]) -> Result<Ten
         };
         let numeric = (moved(STEP)? - moved(-STEP)?) / (2.0 * STEP as f32);
         let analytic = total(&(gradients.get(&variables[place]).expect("a gradient") * &direction)?)?;
-        assert!(analytic != 0.0 && (numeric - analytic).abs() < 0.02 * analytic.abs() + 3e-4, "input {place}: {analytic}, {numeric}");
+        assert!(
+            analytic != 0.0 && (numeric - analytic).abs() < 0.02 * analytic.abs() + 3e-4,
+            "input {place}: {analytic}, {numeric}"
+        );
     }
     Ok(())
 }
@@ -48,7 +52,8 @@ fn check_gradients(inputs: &[Tensor], function: impl Fn(&[Tensor]) -> Result<Ten
 #[test]
 fn views_and_repeats_match_candles_own_gradients() -> Result<()> {
     for device in devices() {
-        let (normals, light) = (Var::from_tensor(&random(&[9, 5], 1, &device)?)?, Var::from_tensor(&random(&[1, 3], 2, &device)?)?);
+        let (normals, light) =
+            (Var::from_tensor(&random(&[9, 5], 1, &device)?)?, Var::from_tensor(&random(&[1, 3], 2, &device)?)?);
         let normal = normals.narrow(1, 1, 3)?.narrow(0, 2, 6)?;
         let theirs = (normal.broadcast_mul(&light)?.sum(1)?.relu()? / std::f64::consts::PI)?;
         let [ours, theirs] = [lambert(&normal, &light)?, theirs].map(|value| value.sqr()?.sum_all()?.backward());
