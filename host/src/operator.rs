@@ -81,7 +81,6 @@ macro_rules! grads {
 }
 
 /// Declares the upstream gradients of an operator with several outputs.
-#[allow(unused_macros)]
 macro_rules! upstream {
     ($name:ident for $operator:ident { $($field:ident: $type:ty),* $(,)? }) => {
         optional_fields!(
@@ -92,7 +91,6 @@ macro_rules! upstream {
 }
 
 /// Declares the outputs of an operator that has several: tensors for `forward`, and targets for `forward_into`.
-#[allow(unused_macros)]
 macro_rules! outputs {
     ($name:ident, $targets:ident for $operator:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         #[doc = concat!("What [`", stringify!($operator), "::forward`] returns.")]

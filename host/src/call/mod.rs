@@ -14,7 +14,6 @@ use gradiance_kernels::buffer::{Input, Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::runtime::{SumBatch, SumRows};
 pub(crate) use map::Arg;
-#[allow(unused_imports)]
 pub(crate) use scatter::{Pass, Scattered};
 pub(crate) use strided::Strided;
 

@@ -38,7 +38,6 @@ pub(crate) struct Pass {
 
 impl Pass {
     /// Pass every [`Sink`] of the kernel through this, so that it is written in one run only.
-    #[allow(dead_code)]
     pub fn sink(self, sink: Sink) -> Sink {
         if self.measuring { Sink::SKIP } else { sink }
     }
@@ -46,7 +45,6 @@ impl Pass {
 
 impl<'a> Call<'a> {
     /// A gradient of this shape that many threads add to. If it is to be set, it is zeroed just before they do.
-    #[allow(dead_code)]
     pub fn scattered<T: Float>(
         &mut self,
         argument: &'static str,
