@@ -159,7 +159,7 @@ macro_rules! schedules {
             #[inline(always)]
             unsafe fn serial(&self, rays: Range<usize>) {
                 // SAFETY: the caller's contract.
-                per_target!(ptx: drop(rays), host: unsafe { cpu::$pass(self, rays) })
+                per_target!(ptx: _ = rays, host: unsafe { cpu::$pass(self, rays) })
             }
         }
     )*};
