@@ -14,7 +14,7 @@ use gradiance_kernels::buffer::{Input, Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::runtime::{SumBatch, SumRows};
 pub(crate) use map::Arg;
-pub(crate) use scatter::{Pass, Scattered};
+pub(crate) use scatter::Scattered;
 pub(crate) use strided::Strided;
 
 use crate::device::Buffer;

@@ -12,7 +12,7 @@ use crate::buffer::Input;
 use crate::math::float;
 use crate::math::vector::keep_if;
 
-/// The most nodes along an axis, which is as far as [`to_integer`] reaches.
+/// The most nodes along an axis, which is as far as `to_integer` reaches.
 pub const MAX_AXIS_NODES: usize = 1 << 22;
 
 /// Converts a whole number within ±2^22. Unlike a cast, it vectorises, and spares the GPU's slow conversion unit.
