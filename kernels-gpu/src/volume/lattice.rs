@@ -15,7 +15,8 @@ use crate::math::vector::keep_if;
 /// The most nodes along an axis, which is as far as `to_integer` reaches.
 pub const MAX_AXIS_NODES: usize = 1 << 22;
 
-/// Converts a whole number within ±2^22. Unlike a cast, it vectorises, and spares the GPU's slow conversion unit.
+/// Converts a whole number within ±2^22; anything else, NaN too, gives a number outside `0..2^22`. Unlike a cast, it
+/// vectorises, and spares the GPU's slow conversion unit.
 #[inline(always)]
 pub fn to_integer(whole: f32) -> i32 {
     const SHIFTER: f32 = 12_582_912.0;

@@ -41,8 +41,9 @@ impl Occupancy {
         let (point, mut node, mut in_range) = (point.to_array(), 0u32, true);
         for axis in 0..3 {
             let nearest = float::floor(float::mul_add(point[axis], self.scale[axis], self.offset[axis]) + ALMOST_HALF);
-            in_range &= (nearest >= 0.0) & (nearest < self.size[axis] as i32 as f32);
-            node = node.wrapping_mul(self.size[axis]).wrapping_add(to_integer(nearest) as u32);
+            let nearest = to_integer(nearest) as u32;
+            in_range &= nearest < self.size[axis];
+            node = node.wrapping_mul(self.size[axis]).wrapping_add(nearest);
         }
         if in_range { node } else { NO_NODE }
     }

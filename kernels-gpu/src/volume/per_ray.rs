@@ -5,12 +5,13 @@ use core::ops::Range;
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
 
-/// Few, because a block lasts as long as its longest ray.
-pub const WARPS: u32 = 4;
 pub const RAYS_PER_TASK: usize = 32;
 
 pub trait RayKernel: Copy + Sync {
-    const SHARED_BYTES_PER_WARP: u32 = 0;
+    /// Rays in a block: few, because it holds its registers until the longest is done.
+    const WARPS: u32 = 2;
+    /// See [`Kernel::SHARED_BYTES`].
+    const SHARED_BYTES: u32 = 0;
     /// See [`Kernel::RESIDENT_BLOCKS`].
     const RESIDENT_BLOCKS: u32 = 0;
 
@@ -30,17 +31,17 @@ pub trait RayKernel: Copy + Sync {
 pub struct PerRay<K>(pub K);
 
 impl<K: RayKernel> Kernel for PerRay<K> {
-    const THREADS: u32 = WARPS * warp::SIZE;
+    const THREADS: u32 = K::WARPS * warp::SIZE;
     const RESIDENT_BLOCKS: u32 = K::RESIDENT_BLOCKS;
-    const SHARED_BYTES: u32 = WARPS * K::SHARED_BYTES_PER_WARP;
+    const SHARED_BYTES: u32 = K::SHARED_BYTES;
 
     fn blocks(&self) -> usize {
-        self.0.rays().div_ceil(WARPS as usize)
+        self.0.rays().div_ceil(K::WARPS as usize)
     }
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let ray = (thread::block_idx() * WARPS + thread::thread_idx() / warp::SIZE) as usize;
+        let ray = (thread::block_idx() * K::WARPS + thread::thread_idx() / warp::SIZE) as usize;
         if ray < self.0.rays() {
             // SAFETY: the ray is in range, and the same for this warp's lanes only.
             unsafe { self.0.warp(ray) }

@@ -5,7 +5,7 @@ use glam::Vec3;
 use super::walker::{BATCH, MEDIUM, SHORT, Walker};
 use super::{Pixel, Render, RenderBackward};
 use crate::gpu::shared::Shared;
-use crate::gpu::{thread, warp};
+use crate::gpu::warp;
 use crate::volume::composite::{goes_on, scan_backward};
 use crate::volume::lattice::{Cell, Channels};
 use crate::volume::spread::{CellStage, NodeSum};
@@ -115,11 +115,11 @@ impl Spreader<'_> {
     /// Takes in the sample of each lane where it `counts`, from back to front.
     #[inline(always)]
     fn spread(&mut self, cell: &Cell, gradients: [f32; 4], counts: bool) {
-        let (lane, start) = (warp::lane_id(), thread::thread_idx() / warp::SIZE * STAGE_BYTES);
-        let (cells, staged_gradients) = (CellStage::at(start), Shared::at(start + CellStage::BYTES));
+        let lane = warp::lane_id();
+        let (cells, staged_gradients) = (CellStage::at(0), Shared::at(CellStage::BYTES));
         let counting = warp::ballot(counts);
         let (own_slot, len, mut first) = ((counting >> lane >> 1).count_ones(), counting.count_ones(), 0);
-        // SAFETY: the stage is this warp's, slots below `len` have one writer, and barriers part writes from reads.
+        // SAFETY: the block is this one warp, slots below `len` have one writer, and barriers part writes from reads.
         unsafe {
             if counts {
                 cells.write(own_slot, cell);

@@ -142,7 +142,9 @@ impl RenderBackward {
 macro_rules! schedules {
     ($($kernel:ty: $pass:ident, $shared_bytes:expr, $resident_blocks:expr;)*) => {$(
         impl RayKernel for $kernel {
-            const SHARED_BYTES_PER_WARP: u32 = $shared_bytes;
+            // A ray that meets something takes many times as long as one that does not.
+            const WARPS: u32 = 1;
+            const SHARED_BYTES: u32 = $shared_bytes;
             const RESIDENT_BLOCKS: u32 = $resident_blocks;
 
             #[inline(always)]
@@ -166,6 +168,6 @@ macro_rules! schedules {
 }
 
 schedules! {
-    Render: forward, 0, 0;
-    RenderBackward: backward, gpu::STAGE_BYTES, 5;
+    Render: forward, 0, 28;
+    RenderBackward: backward, gpu::STAGE_BYTES, 20;
 }
