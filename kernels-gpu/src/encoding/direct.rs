@@ -46,6 +46,9 @@ impl<const N: usize> Kernel for Direct<Encode, N> {
 }
 
 impl<const N: usize> Kernel for Direct<EncodeBackward, N> {
+    /// Leaves room in registers for all loads of a step, which the assembler would otherwise spread out.
+    const RESIDENT_BLOCKS: u32 = 4;
+
     fn blocks(&self) -> usize {
         self.0.layout.elements.div_ceil(THREADS * N)
     }

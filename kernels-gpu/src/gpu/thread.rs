@@ -12,11 +12,6 @@ pub fn block_idx() -> u32 {
     gpu_only!(ptx: super::ptx_value!("mov.u32 {}, %ctaid.x;", reg32), emulated: emulator::block_idx())
 }
 
-#[inline(always)]
-pub fn multiprocessors() -> u32 {
-    super::per_target!(ptx: super::ptx_value!("mov.u32 {}, %nsmid;", reg32), host: 1)
-}
-
 /// Waits for every thread of the block that has not returned, and orders their memory accesses.
 #[inline(always)]
 pub fn sync_threads() {

@@ -70,9 +70,6 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
     if along < tiling.lean_chunks {
         let chunk = Chunk { outer: [row, 0, 0], deep: false, index: along, first: 0, len: THREADS * items as u32 };
         let origin = along * chunk.len;
-        if M::PREFETCH {
-            prefetch(kernel);
-        }
         return work(
             kernel,
             &Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None },
@@ -82,20 +79,6 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
     let chunk = tiling.chunk(number.min(tiling.chunks - 1));
     let live_len = Some(if number < tiling.chunks { chunk.len } else { 0 });
     work(kernel, &Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items, origin: 0, live_len });
-}
-
-/// Asks the L2 cache for the inputs of a block that starts about when this one ends.
-#[inline(always)]
-fn prefetch<M: Map>(kernel: &MapKernel<M>) {
-    let ahead = thread::block_idx() + 2 * thread::multiprocessors();
-    let (row, along) = kernel.tiling.row_and_index(ahead);
-    if ahead < kernel.tiling.chunks && along < kernel.tiling.lean_chunks && kernel.tiling.plain_inputs {
-        let position = (along * THREADS + thread::thread_idx()) * M::ITEMS as u32;
-        for operand in &kernel.inputs[..M::In::OPERANDS] {
-            let start = memory::offset(operand.start, row, operand.outer_strides[0] as u32);
-            memory::prefetch(memory::offset(start, position, operand.step));
-        }
-    }
 }
 
 #[inline(always)]

@@ -29,8 +29,6 @@ pub trait Map: Copy + Sync {
 
     /// Items for each GPU thread: enough for their loads to cover the latency of memory.
     const ITEMS: usize = items_for(Self::In::LANES);
-    /// For a map with so many registers and so much arithmetic that its own loads leave memory idle.
-    const PREFETCH: bool = false;
 
     /// Branch-free and `#[inline(always)]`, so that the CPU driver's loop over it vectorises.
     fn apply(&self, input: Self::In) -> Self::Out;
@@ -44,9 +42,6 @@ pub trait Map: Copy + Sync {
 
 /// A [`Map`] with a hand-written adjoint.
 pub trait Adjoint: Map {
-    /// See [`Map::PREFETCH`].
-    const BACKWARD_PREFETCH: bool = false;
-
     /// The gradient of every input, recomputing what it needs. Inputs without one get any value.
     fn adjoint(&self, input: Self::In, d_out: Self::Out) -> Self::In;
 }
@@ -59,7 +54,6 @@ pub struct Backward<M>(pub M);
 impl<M: Adjoint> Map for Backward<M> {
     type In = (M::In, M::Out);
     type Out = M::In;
-    const PREFETCH: bool = M::BACKWARD_PREFETCH;
 
     #[inline(always)]
     fn apply(&self, (input, d_out): Self::In) -> M::In {

@@ -51,8 +51,6 @@ impl Map for PbrBsdf {
 }
 
 impl Adjoint for PbrBsdf {
-    const BACKWARD_PREFETCH: bool = true;
-
     #[inline(always)]
     fn adjoint(&self, (albedo, material, position, normal, eye, light): Self::In, d_out: Vec3) -> Self::In {
         let Vec3 { x: attenuation, y: roughness, z: metalness } = material;
