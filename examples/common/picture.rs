@@ -1,10 +1,14 @@
 //! Pictures on the host: reading, writing, tiling and comparing.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use gradiance::{Device, Tensor, Vec3, Vec4, View};
-use image::{ColorType, DynamicImage, ImageDecoder, ImageReader, Rgb32FImage, imageops};
+use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb32FImage, imageops};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 /// Row 0 is the top.
 #[derive(Clone)]
@@ -17,8 +21,14 @@ pub struct Picture {
 /// Decodes a file by its contents, upright.
 pub fn decode(path: &Path) -> Result<DynamicImage> {
     let read = || -> Result<DynamicImage> {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let reader = ImageReader::open(path)?.with_guessed_format()?;
+        let (format, mut decoder) = (reader.format(), reader.into_decoder()?);
         image::Limits::default().reserve(decoder.total_bytes())?;
+        if format == Some(ImageFormat::Jpeg) {
+            // `image` runs this same decoder leniently, and paints the missing part of a truncated file grey.
+            let strict = DecoderOptions::default().set_strict_mode(true).set_max_width(1 << 16).set_max_height(1 << 16);
+            JpegDecoder::new_with_options(BufReader::new(File::open(path)?), strict).decode()?;
+        }
         let orientation = decoder.orientation()?;
         let mut image = DynamicImage::from_decoder(decoder)?;
         ensure!(image.width() > 0 && image.height() > 0, "it has no pixels");
