@@ -122,7 +122,7 @@ pub fn write(csv: &Path) -> Result<()> {
 /// A bar for each operator, in two columns, on a logarithmic scale from 1×.
 fn chart(pairs: &[Pair<'_>], card: &str) -> Result<String> {
     const COLUMN_WIDTH: usize = 490;
-    const LABEL_WIDTH: usize = 235;
+    const LABEL_WIDTH: usize = 250;
     const LINE_HEIGHT: usize = 17;
     let mut bars: Vec<_> =
         grouped(pairs, |peer| &peer.op).into_iter().map(|(op, rows)| (op, mean_speed_up(&rows))).collect();
