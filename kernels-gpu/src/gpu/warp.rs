@@ -58,12 +58,6 @@ pub fn ballot(condition: bool) -> u32 {
     )
 }
 
-/// A bit for each lane with the same `key` as this one.
-#[inline(always)]
-pub fn match_any(key: u32) -> u32 {
-    gpu_only!(ptx: collective!("match.any.sync.b32 {}, {}, -1;", key), emulated: emulator::lanes_holding(key, key))
-}
-
 /// Orders the warp's shared-memory accesses.
 #[inline(always)]
 pub fn sync_warp() {
