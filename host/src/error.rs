@@ -6,7 +6,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call was refused or failed.
 ///
 /// Arguments are checked and memory is reserved before anything is written, so after any error but
-/// [`Error::Driver`] the outputs are as they were, and the device still works.
+/// [`Error::Driver`] the outputs are as they were, and the device still works. The one exception is the backward
+/// pass of [`SplitSum`](crate::mesh::SplitSum), a chain of calls that can run out of memory between two gradients.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message shows what its fields hold")]
@@ -80,4 +81,10 @@ pub(crate) fn limit(op: &'static str, what: &'static str, found: u128, limit: us
     } else {
         Err(Error::Limit { op, what, found, limit: limit as u128 })
     }
+}
+
+/// A vector whose length a caller chose, so that too long a one is an error and not an abort.
+pub(crate) fn host_zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(count)
+        .map_err(|()| Error::OutOfMemory { device: "the host".into(), bytes: count.saturating_mul(size_of::<T>()) })
 }

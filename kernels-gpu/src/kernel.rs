@@ -22,7 +22,7 @@ pub trait Kernel: Copy + Sync {
     /// The buffers must be live and of the sizes that the kernel's fields state, and the grid as declared above.
     unsafe fn gpu(&self);
 
-    /// Independent pieces of CPU work. It must not depend on the number of threads, or results would.
+    /// Independent pieces of CPU work. How they are cut must not let results depend on the number of threads.
     fn tasks(&self) -> usize;
 
     /// One piece of CPU work.
@@ -55,7 +55,7 @@ impl<K: ItemKernel> Kernel for K {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let index = thread::block_idx() as usize * Self::THREADS as usize + thread::thread_idx() as usize;
+        let index = thread::global_idx(Self::THREADS as usize);
         if index < self.items() {
             // SAFETY: the index is in range and belongs to this thread alone.
             unsafe { self.item(index) }
@@ -103,6 +103,7 @@ macro_rules! entries {
         unsafe extern "ptx-kernel" fn $name(kernel: $kernel) {
             use $crate::kernel::Kernel;
             $crate::gpu::launch_bounds::<$kernel>();
+            $crate::gpu::await_earlier_kernels();
             // SAFETY: the host's `launch` is unsafe and has the same contract.
             unsafe { kernel.gpu() }
         }

@@ -44,7 +44,7 @@ impl Shapes {
         table: Sink,
     ) -> Result<()> {
         let (rows, values) = (self.rows::<T>(&mut call, indices)?, call.read(values.0, values.1, &self.values)?);
-        let table = call.scattered_into(table);
+        let table = call.scattered_into(table)?;
         // SAFETY: the buffers have the shapes that `rows` was made from.
         unsafe { call.scatter([table], |[table], _| kernels::ScatterAdd { rows, values, table })? };
         call.finish()

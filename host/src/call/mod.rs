@@ -26,9 +26,11 @@ use crate::{Device, Element, Error, Float, Grad, Result, Shape, View, ViewMut};
 pub(crate) struct Call<'a> {
     op: &'static str,
     device: &'a Device,
+    /// Read once, since another thread may switch it.
+    deterministic: bool,
     scratch: Vec<Buffer>,
     /// Scattered gradients that still need zeroing.
-    uncleared: Vec<Scattered>,
+    uncleared: Vec<Output<f32>>,
     /// Summation trees, each listed from its first level on.
     sums: Vec<Vec<SumRows>>,
     /// Dense stand-ins for results, with where and how they go.
@@ -62,7 +64,15 @@ fn output_of<S: Copy>(view: RawView<'_>) -> Output<S> {
 
 impl<'a> Call<'a> {
     pub fn new(op: &'static str, device: &'a Device) -> Self {
-        Self { op, device, scratch: Vec::new(), uncleared: Vec::new(), sums: Vec::new(), staged: Vec::new() }
+        Self {
+            op,
+            device,
+            deterministic: device.is_deterministic(),
+            scratch: Vec::new(),
+            uncleared: Vec::new(),
+            sums: Vec::new(),
+            staged: Vec::new(),
+        }
     }
 
     /// The operator's name, for errors.
@@ -252,7 +262,7 @@ impl<'a> Call<'a> {
         // SAFETY: all of these buffers were made by this call, with the sizes recorded here.
         unsafe {
             for target in std::mem::take(&mut self.uncleared) {
-                self.clear(target.buffer())?;
+                self.clear(target)?;
             }
             self.run_trees(&self.sums)?;
             self.staged.iter().try_for_each(|&(dense, view, write)| map::copy(dense, view, write))

@@ -105,8 +105,7 @@ impl Plan {
         let mut operands = [Operand::ABSENT; OPERANDS];
         for member in &members {
             let (slot, bf16) = (member.slot, member.view.kind == Kind::Bf16 && !member.summed);
-            let mut operand =
-                Operand { start: member.view.start, write: member.write, access: Access::Plain, ..Operand::ABSENT };
+            let mut operand = Operand { start: member.view.start, access: Access::Plain, ..Operand::ABSENT };
             if member.summed {
                 // Each summed axis gets a stride of whole copies of the target, so the partials are a dense matrix.
                 let mut copies = usize::from(row.len > 0);
@@ -120,7 +119,7 @@ impl Plan {
                 }
                 let (dense, write) = call.sink_raw(member.view, member.write)?;
                 let partials = call.partial_sums(copies, Sink { target: super::output_of(dense), write })?;
-                (operand.start, operand.write) = (partials.address(0, 0).cast(), Write::Set);
+                operand.start = partials.address(0, 0).cast();
             }
             let aligned = |bytes: usize| bytes.is_multiple_of(member.value_bytes());
             let wide = match member.lanes {
@@ -132,6 +131,8 @@ impl Plan {
             };
             if bf16 {
                 (operand.access, operand.widen) = (Access::Bf16, 16);
+            } else if member.write == Write::Add && !member.summed {
+                operand.access = if wide { Access::WideAdd } else { Access::Add };
             } else if wide && operand.access == Access::Plain {
                 operand.access = Access::Wide;
             }

@@ -3,6 +3,7 @@
 use gradiance_kernels::accumulator::{Accumulator, Mode, ResolveFixedPoint};
 use gradiance_kernels::buffer::{Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
+use gradiance_kernels::runtime::SumRows;
 
 use super::Call;
 use crate::device::cpu;
@@ -13,20 +14,20 @@ const PRIVATE_BYTES: usize = 64 << 20;
 
 /// A sum that many threads add to, through [`Call::scatter`].
 #[derive(Clone, Copy)]
-pub(crate) struct Scattered(Output<f32>);
+pub(crate) struct Scattered(Accumulator);
 
 impl Scattered {
     pub fn is_wanted(self) -> bool {
-        self.0.is_present()
+        self.0.is_wanted()
     }
 
     /// The sums, for kernels that run after a `scatter` into them.
     pub fn buffer(self) -> Output<f32> {
-        self.0
+        self.0.target
     }
 
     fn accumulator(self, mode: Mode) -> Accumulator {
-        if self.is_wanted() { Accumulator { target: self.0, mode, ..Accumulator::SKIP } } else { Accumulator::SKIP }
+        if self.is_wanted() { Accumulator { mode, ..self.0 } } else { Accumulator::SKIP }
     }
 }
 
@@ -52,22 +53,30 @@ impl<'a> Call<'a> {
         shape: &[usize],
     ) -> Result<Scattered> {
         let sink = self.sink(argument, grad, shape)?;
-        Ok(self.scattered_into(sink))
+        self.scattered_into(sink)
     }
 
     /// Like [`Call::scattered`], for an output or scratch.
-    pub fn scattered_into(&mut self, sink: Sink) -> Scattered {
-        let target = Scattered(sink.target);
-        if sink.write == Write::Set {
+    pub fn scattered_into(&mut self, Sink { target, write }: Sink) -> Result<Scattered> {
+        if !target.is_present() {
+            return Ok(Scattered(Accumulator::SKIP));
+        }
+        let mut sums = Accumulator { target, mode: Mode::Atomic, ..Accumulator::SKIP };
+        if self.deterministic {
+            (sums.largest, sums.fixed) = (self.scratch(&[target.count()])?, self.scratch(&[target.count()])?);
+        }
+        if write == Write::Set {
             self.uncleared.push(target);
         }
-        target
+        Ok(Scattered(sums))
     }
 
     /// Runs the kernel that `build` makes from an accumulator for each of `targets`: twice in deterministic mode.
     ///
     /// The kernel must make the same additions each time, whatever the order of its threads: sum through shuffles
     /// and registers in a fixed order, and never with float atomics of its own.
+    ///
+    /// It never runs out of memory, so other results may be written before it.
     ///
     /// # Safety
     /// As for [`Call::launch`].
@@ -76,62 +85,56 @@ impl<'a> Call<'a> {
         targets: [Scattered; N],
         build: impl Fn([Accumulator; N], Pass) -> K,
     ) -> Result<()> {
-        let last = Pass { measuring: false };
-        // SAFETY: the caller's contract; the accumulators' other buffers are made here, as long as their targets.
+        let (last, in_mode) = (Pass { measuring: false }, |mode| targets.map(|target| target.accumulator(mode)));
+        // SAFETY: the caller's contract; the accumulators' other buffers are this call's, and as long as their targets.
         unsafe {
-            if self.device.is_deterministic() && targets.iter().any(|target| target.is_wanted()) {
-                let mut sums = targets.map(|target| target.accumulator(Mode::Measure));
-                for sum in sums.iter_mut().filter(|sum| sum.is_wanted()) {
-                    sum.largest = self.zeroed_scratch(&[sum.target.count()])?;
-                    sum.fixed = self.zeroed_scratch(&[sum.target.count()])?;
+            self.clear_once(&targets)?;
+            if self.deterministic && targets.iter().any(|target| target.is_wanted()) {
+                for Scattered(sums) in targets {
+                    self.clear(sums.largest)?;
+                    self.clear(sums.fixed)?;
                 }
-                self.clear_once(&targets)?;
-                self.launch(&build(sums, Pass { measuring: true }))?;
-                sums.iter_mut().filter(|sum| sum.is_wanted()).for_each(|sum| sum.mode = Mode::Fixed);
-                self.launch(&build(sums, last))?;
-                return sums
-                    .iter()
-                    .try_for_each(|&sums| self.launch(&ResolveFixedPoint { sums, len: sums.target.count() }));
+                self.launch(&build(in_mode(Mode::Measure), Pass { measuring: true }))?;
+                self.launch(&build(in_mode(Mode::Fixed), last))?;
+                let resolve = |sums: Accumulator| self.launch(&ResolveFixedPoint { sums, len: sums.target.count() });
+                return in_mode(Mode::Fixed).into_iter().try_for_each(resolve);
             }
-
-            let shared = targets.map(|target| target.accumulator(Mode::Atomic));
-            let kernel = build(shared, last);
+            let kernel = build(in_mode(Mode::Atomic), last);
             if self.device.is_gpu() {
-                self.clear_once(&targets)?;
                 return self.launch(&kernel);
             }
 
-            let mut workers = vec![shared; cpu::workers_for(kernel.tasks())];
-            let (copies, mut merges) = (workers.len() - 1, Vec::new());
-            for (slot, target) in targets.into_iter().enumerate() {
-                let len = target.0.count();
-                if !target.is_wanted() || copies * len * size_of::<f32>() > PRIVATE_BYTES {
-                    continue;
+            let (mut workers, mut merges) = (vec![in_mode(Mode::Atomic); cpu::workers_for(kernel.tasks())], Vec::new());
+            for (slot, target) in targets.into_iter().enumerate().filter(|(_, target)| target.is_wanted()) {
+                // Without room for copies, the threads share the target.
+                let Some((copies, merge)) = self.private_copies(target.buffer(), workers.len() - 1) else { continue };
+                for (worker, target) in workers.iter_mut().zip([target.buffer()].into_iter().chain(copies)) {
+                    worker[slot] = Accumulator { target, mode: Mode::Exclusive, ..Accumulator::SKIP };
                 }
-                let private = self.zeroed_scratch::<f32>(&[copies, len])?;
-                let own = (0..copies).map(|copy| Scattered(Output::new(private.address(copy * len, len), len)));
-                for (worker, own) in workers.iter_mut().zip(own.chain([target])) {
-                    worker[slot] = own.accumulator(Mode::Exclusive);
-                }
-                if copies > 0 {
-                    merges.push(self.sum_tree(
-                        private.as_input(),
-                        copies,
-                        Sink { target: target.0, write: Write::Add },
-                    )?);
-                }
+                merges.push(merge);
             }
-            self.clear_once(&targets)?;
             cpu::run(&workers.into_iter().map(|accumulators| build(accumulators, last)).collect::<Vec<_>>());
             self.run_trees(&merges)
         }
     }
 
+    /// Zeroed copies of `target`, and the tree that adds them to it.
+    fn private_copies(&mut self, target: Output<f32>, copies: usize) -> Option<(Vec<Output<f32>>, Vec<SumRows>)> {
+        let len = target.count();
+        if copies == 0 || copies * len * size_of::<f32>() > PRIVATE_BYTES {
+            return (copies == 0).then(Default::default);
+        }
+        let all = self.zeroed_scratch::<f32>(&[copies, len]).ok()?;
+        let merge = self.sum_tree(all.as_input(), copies, Sink { target, write: Write::Add }).ok()?;
+        Some(((0..copies).map(|copy| Output::new(all.address(copy * len, len), len)).collect(), merge))
+    }
+
     fn clear_once(&mut self, targets: &[Scattered]) -> Result<()> {
-        let listed =
-            |pending: &mut Scattered| targets.iter().any(|target| target.0.address(0, 0) == pending.0.address(0, 0));
+        let listed = |pending: &mut Output<f32>| {
+            targets.iter().any(|target| target.buffer().address(0, 0) == pending.address(0, 0))
+        };
         let due: Vec<_> = self.uncleared.extract_if(.., listed).collect();
         // SAFETY: the targets came from this call.
-        due.into_iter().try_for_each(|target| unsafe { self.clear(target.0) })
+        due.into_iter().try_for_each(|target| unsafe { self.clear(target) })
     }
 }

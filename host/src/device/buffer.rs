@@ -1,5 +1,8 @@
 //! Device memory, and the copies to and from it.
 
+use gradiance_kernels::buffer::Output;
+use gradiance_kernels::runtime::Clear;
+
 use super::{Backend, Device, cpu};
 use crate::{Error, Result};
 
@@ -56,14 +59,7 @@ impl Device {
     /// The bytes must be on this device and borrowed exclusively.
     pub(crate) unsafe fn clear(&self, start: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe {
-            match self.stream() {
-                _ if bytes == 0 => {}
-                Some(stream) => stream.clear(start, bytes)?,
-                None => cpu::clear(std::slice::from_raw_parts_mut(start, bytes)),
-            }
-        }
-        Ok(())
+        unsafe { self.launch(&Clear(Output::new(start, bytes))) }
     }
 
     /// # Safety

@@ -51,7 +51,7 @@ fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) 
     });
 }
 
-/// Bytes that one thread copies or clears at a time.
+/// Bytes that one thread copies at a time.
 const PIECE: usize = 4 << 20;
 
 pub(super) fn copy(source: &[u8], target: &mut [u8]) {
@@ -59,10 +59,6 @@ pub(super) fn copy(source: &[u8], target: &mut [u8]) {
         .par_chunks_mut(PIECE)
         .zip(source.par_chunks(PIECE))
         .for_each(|(target, source)| target.copy_from_slice(source));
-}
-
-pub(super) fn clear(bytes: &mut [u8]) {
-    if bytes.len() <= PIECE { bytes.fill(0) } else { bytes.par_chunks_mut(PIECE).for_each(|piece| piece.fill(0)) }
 }
 
 /// The system allocator is quick below this.

@@ -26,7 +26,8 @@ use crate::error::limit;
 ///
 /// A clone is the same device, and may be used from any thread. Two devices opened separately are different, even
 /// on one card, and their tensors do not mix. On the CPU every call has finished when it returns, and runs on the
-/// current rayon pool. On CUDA calls are queued in order; only downloads, and uploads above 256 KiB, wait.
+/// current rayon pool. On CUDA calls are queued in order; downloads wait, as do uploads above 256 KiB, and
+/// smaller ones once in every 4 MiB.
 #[derive(Clone)]
 pub struct Device(Arc<Shared>);
 

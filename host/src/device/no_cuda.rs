@@ -38,7 +38,6 @@ impl Stream {
         fn capture(impl FnOnce() -> Result<()>) -> Result<Recording>;
         fn replay(&mut Recording) -> Result<()>;
         unsafe fn free(*mut u8) -> ();
-        unsafe fn clear(*mut u8, usize) -> Result<()>;
         unsafe fn copy(*const u8, *mut u8, usize) -> Result<()>;
         unsafe fn copy_from_host(&[u8], *mut u8) -> Result<()>;
         unsafe fn copy_to_host(*const u8, &mut [u8]) -> Result<()>;

@@ -2,7 +2,7 @@ use gradiance_kernels::mesh::Neighbors;
 use rayon::prelude::*;
 
 use crate::call::Call;
-use crate::error::limit;
+use crate::error::{host_zeros, limit};
 use crate::{Device, Result, Tensor, Triangle};
 
 /// Which vertices share an edge, for [`LaplacianLoss`](super::LaplacianLoss) and
@@ -31,7 +31,7 @@ impl Adjacency {
         edges.dedup();
         limit(OP, "the number of edges", edges.len() as u128 / 2, i32::MAX as usize / 2)?;
 
-        let mut starts = vec![0; vertices + 1];
+        let mut starts = host_zeros::<i32>(vertices + 1)?;
         edges.iter().for_each(|&[from, _]| starts[from as usize + 1] += 1);
         let max_degree = starts.iter().max().map_or(0, |&degree| degree as usize);
         (0..vertices).for_each(|vertex| starts[vertex + 1] += starts[vertex]);

@@ -177,6 +177,7 @@ impl<'a> LaplacianSmooth<'a> {
     /// Turns `upstream`, the gradient of the result, into that of the values.
     pub fn backward(&self, upstream: View<'_, Vec3>, grads: LaplacianSmoothGrads<'_>) -> Result<()> {
         let mut call = Call::new(Self::OP, self.inputs.values.device());
+        call.check("values", &self.inputs.values.raw, &[self.inputs.adjacency.vertices()])?;
         let d_values = call.sink("grads.values", grads.values, &[self.inputs.adjacency.vertices()])?;
         self.solve(call, ("upstream", upstream), d_values)
     }

@@ -124,7 +124,7 @@ impl<'a> VertexNormals<'a> {
     pub fn backward(&self, upstream: View<'_, Vec3>, grads: VertexNormalsGrads<'_>) -> Result<()> {
         let mut sums = self.sums()?;
         let d_positions = sums.call.scattered("grads.positions", grads.positions, &[sums.vertices()])?;
-        let d_uvs = sums.call.scattered_into(Sink::SKIP);
+        let d_uvs = sums.call.scattered_into(Sink::SKIP)?;
         sums.backward(upstream, [d_positions, d_uvs], Sink::SKIP)
     }
 }

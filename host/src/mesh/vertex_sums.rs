@@ -55,7 +55,7 @@ where
 
     fn sum(&mut self) -> Result<Output<f32>> {
         let (faces, sums) = (self.faces, self.call.scratch(&[self.vertices(), 4])?);
-        let target = self.call.scattered_into(Sink::set(sums));
+        let target = self.call.scattered_into(Sink::set(sums))?;
         // SAFETY: there is a padded sum for each vertex.
         unsafe { self.call.scatter([target], |[sums], _| SumAtVertices { faces, sums })? };
         Ok(sums)

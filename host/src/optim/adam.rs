@@ -107,7 +107,8 @@ impl<T: Float> AdamStep<'_, T> {
             eps,
             skip_zero,
         };
-        run(call, &kernel)
+        // SAFETY: every buffer has the shape of `grad`, which is `len` floats.
+        unsafe { run(call, &kernel) }
     }
 }
 
@@ -123,8 +124,8 @@ pub(super) fn step_size(op: &'static str, lr: f32, [beta1, beta2]: [f32; 2], eps
 }
 
 /// Not generic, so that the kernel is compiled once and in this crate.
-fn run(call: Call<'_>, kernel: &kernels::AdamStep) -> Result<()> {
-    // SAFETY: every buffer has the shape of `grad`, which is `len` floats.
+unsafe fn run(call: Call<'_>, kernel: &kernels::AdamStep) -> Result<()> {
+    // SAFETY: the caller meets the contract of `launch`.
     unsafe { call.launch(kernel)? };
     call.finish()
 }

@@ -104,7 +104,8 @@ impl<T: Float> UniformAdamStep<'_, T> {
             beta2,
             eps,
         };
-        run(call, &kernel)
+        // SAFETY: the buffers have the sizes that the kernel states, with `len` taken from `grad`.
+        unsafe { run(call, &kernel) }
     }
 }
 
@@ -112,8 +113,8 @@ fn sum_of_squares(grad: Arg<'_>, sum: ViewMut<'_, f32>) -> Result<()> {
     map::forward_summed("uniform_adam_step", Multiply, &[grad, grad], &[Arg::output("grad", Some(sum))])
 }
 
-fn run(call: Call<'_>, kernel: &kernels::UniformAdamStep) -> Result<()> {
-    // SAFETY: the buffers have the sizes that the kernel states, with `len` taken from `grad`.
+unsafe fn run(call: Call<'_>, kernel: &kernels::UniformAdamStep) -> Result<()> {
+    // SAFETY: the caller meets the contract of `launch`.
     unsafe { call.launch(kernel)? };
     call.finish()
 }

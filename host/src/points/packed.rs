@@ -44,11 +44,11 @@ pub(super) struct PackedSums {
 impl PackedSums {
     pub fn new(call: &mut Call<'_>, target: Strided<Sink, 2>, shape: [usize; 2], teams: Teams) -> Result<Self> {
         let Some(table) = conversion(call, &target, shape, teams)?.filter(|_| target.buffer.is_wanted()) else {
-            return Ok(Self { sums: call.scattered_into(target.buffer), unpack: None });
+            return Ok(Self { sums: call.scattered_into(target.buffer)?, unpack: None });
         };
         let packed = call.scratch(&[table.points, teams.quads as usize, 4])?;
         let unpack = Unpack { table, packed: packed.as_input(), target: target.buffer };
-        Ok(Self { sums: call.scattered_into(Sink::set(packed)), unpack: Some(unpack) })
+        Ok(Self { sums: call.scattered_into(Sink::set(packed))?, unpack: Some(unpack) })
     }
 
     /// Moves the sums to their target, and finishes the call.

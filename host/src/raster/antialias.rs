@@ -163,7 +163,7 @@ impl<'a> Antialias<'a> {
             None => call.scratch(&[pair_list_len(shape)])?,
         };
         let copy = PassThrough { source: colors, target: Sink::set(image), pixels: shape.iter().product(), channels };
-        let image = call.scattered_into(Sink { target: image, write: Write::Add });
+        let image = call.scattered_into(Sink { target: image, write: Write::Add })?;
         // SAFETY: all buffers were checked against, or made for, the shape of `color`.
         unsafe {
             let pairs = find_pairs(&call, rendering, copy, pairs)?;
@@ -205,7 +205,7 @@ impl<'a> Antialias<'a> {
         let d_position = call.scattered("grads.position", grads.position, &self.inputs.position.shape())?;
         let rendering = self.rendering(&mut call, shape)?;
         let copy = PassThrough { source: d_image, target: d_color, pixels: shape.iter().product(), channels };
-        let d_color = call.scattered_into(Sink { write: Write::Add, ..d_color });
+        let d_color = call.scattered_into(Sink { write: Write::Add, ..d_color })?;
         // SAFETY: all buffers were checked against, or made for, the shapes of `color` and `position`.
         unsafe {
             let pairs = if let Some(saved) = self.saved {

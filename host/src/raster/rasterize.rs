@@ -125,8 +125,8 @@ impl<'a> Rasterize<'a> {
         })
     }
 
-    /// Draws the layer into scratch, and gives the kernel that resolves it, without outputs so far.
-    fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3]) -> Result<Resolve> {
+    /// Draws the layer, and gives the kernel that resolves it, with `bary` as its only output so far.
+    fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3], bary: Output<f32>) -> Result<Resolve> {
         let behind = call.read("behind", self.behind, &shape)?;
         let (on_gpu, pixels, images) =
             (self.inputs.position.device().is_gpu(), canvas.frame.pixels as usize, canvas.frame.images as usize);
@@ -143,10 +143,11 @@ impl<'a> Rasterize<'a> {
         };
         let bands = Divisor::new(rayon::current_num_threads().div_ceil(images.max(1)));
 
-        // The queue's totals follow the keys, so that one pass clears both.
-        canvas.keys = call.scratch(&[pixels + rounds])?;
-        let peels = self.layer > 0 || behind.is_present();
-        let mut spare = if peels { call.scratch(&[pixels + rounds])? } else { Output::ABSENT };
+        let (peels, totals) = (self.layer > 0 || behind.is_present(), call.scratch::<u64>(&[rounds])?);
+        // Drawing into `bary` spares the GPU a buffer, and writing the empty pixels twice.
+        let in_place = on_gpu && bary.is_present() && !peels;
+        canvas.keys = if in_place { Output::new(bary.address(0, 0).cast(), pixels) } else { call.scratch(&[pixels])? };
+        let mut spare = if peels { call.scratch(&[pixels])? } else { Output::ABSENT };
         // SAFETY: the buffers were checked or made above with the sizes that the kernels state.
         unsafe {
             if behind.is_present() {
@@ -161,9 +162,10 @@ impl<'a> Rasterize<'a> {
                     call.launch(&Draw { canvas, queue, bands })?;
                     continue;
                 }
+                call.clear(totals)?;
                 call.clear(canvas.keys)?;
                 for round in 0..rounds {
-                    queue.totals = Output::new(canvas.keys.address(pixels + round, 1), 1);
+                    queue.totals = Output::new(totals.address(round, 1), 1);
                     queue.first_block = round * BLOCKS_PER_ROUND;
                     queue.blocks = BLOCKS_PER_ROUND.min(blocks - queue.first_block);
                     call.launch(&Draw { canvas, queue, bands })?;
@@ -174,9 +176,9 @@ impl<'a> Rasterize<'a> {
         Ok(Resolve {
             mesh: canvas.mesh,
             frame: canvas.frame,
-            keys: canvas.keys.as_input(),
+            keys: canvas.keys,
             triangles: Output::ABSENT,
-            bary: Output::ABSENT,
+            bary,
             depth: Output::ABSENT,
             bary_da: Output::ABSENT,
         })
@@ -199,12 +201,12 @@ impl<'a> Rasterize<'a> {
     pub fn forward_into(&self, targets: RasterizeTargets<'_>) -> Result<()> {
         let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.position.device()));
         let canvas = self.canvas(&mut call, shape)?;
+        let bary = call.write("targets.bary", targets.bary, &shape)?;
         let kernel = Resolve {
             triangles: call.write("targets.triangle", targets.triangle, &shape)?,
-            bary: call.write("targets.bary", targets.bary, &shape)?,
             depth: call.write("targets.depth", targets.depth, &shape)?,
             bary_da: call.write("targets.bary_da", targets.bary_da, &shape)?,
-            ..self.draw(&mut call, canvas, shape)?
+            ..self.draw(&mut call, canvas, shape, bary)?
         };
         // SAFETY: each buffer has an element for each pixel.
         unsafe { call.launch(&kernel)? };
@@ -226,7 +228,10 @@ impl<'a> Rasterize<'a> {
         // SAFETY: each image has an element for each pixel, and the gradient has the shape of the positions.
         unsafe {
             if !triangles.is_present() {
-                let redrawn = Resolve { triangles: call.scratch(&shape)?, ..self.draw(&mut call, canvas, shape)? };
+                let redrawn = Resolve {
+                    triangles: call.scratch(&shape)?,
+                    ..self.draw(&mut call, canvas, shape, Output::ABSENT)?
+                };
                 call.launch(&redrawn)?;
                 triangles = redrawn.triangles.as_input();
             }

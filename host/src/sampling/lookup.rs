@@ -228,7 +228,7 @@ where
         let channels = lookup.channels.count as usize;
         let rows = [pyramid.first_row(pyramid.last + 1), channels];
         let d_texels = if is_direct { d_levels[0] } else { Sink::set(call.scratch(&rows)?) };
-        let d_texels = call.scattered_into(d_texels);
+        let d_texels = call.scattered_into(d_texels)?;
         macro_rules! scatter {
             ($width:expr, $case:expr) => {
                 call.scatter([d_texels], |[d_texels], pass| {

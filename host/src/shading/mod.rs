@@ -1,7 +1,8 @@
 //! Shading normals, BSDF terms, HDR image losses and 4×4 transforms.
 //!
 //! Directions point away from the surface, and nothing is normalised unless a formula shows it. In the formulas,
-//! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x| < 1e-18`; `ε = 1e-4`; and `sat(c) = clamp(c, ε, 1 − ε)`.
+//! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1e19]`; `ε = 1e-4`;
+//! and `sat(c) = clamp(c, ε, 1 − ε)`.
 //! A clamp passes a gradient strictly inside its range only.
 //!
 //! The family follows Munkberg et al., "Extracting Triangular 3D Models, Materials, and Lighting From Images",

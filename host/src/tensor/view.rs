@@ -163,9 +163,7 @@ impl<'a, T: Element> View<'a, T> {
 
     /// Like [`View::to_vec`], into plain arrays or nalgebra's types.
     pub fn download<H: HostElement<Element = T>>(self) -> Result<Vec<H>> {
-        let count = self.shape().count();
-        let refused = |()| Error::OutOfMemory { device: "the host".into(), bytes: count * size_of::<H>() };
-        let mut host = bytemuck::allocation::try_zeroed_vec(count).map_err(refused)?;
+        let mut host = crate::error::host_zeros(self.shape().count())?;
         self.raw.download(bytemuck::cast_slice_mut(&mut host))?;
         Ok(host)
     }

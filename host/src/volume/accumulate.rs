@@ -93,7 +93,7 @@ impl<'a> AccumulateAlongRays<'a> {
         };
         if channels == 0 {
             // An empty sum, which `finish` clears if it is to be set.
-            call.scattered_into(kernel.d_weights);
+            call.scattered_into(kernel.d_weights)?;
         } else {
             // SAFETY: the buffers have the sizes given, and there is a ray if there is a sample.
             unsafe { call.launch(&kernel)? };

@@ -53,10 +53,11 @@ where
         self.call.finish()
     }
 
-    /// `upstream` has the shape of the values, and `d_grid` that of the grid.
-    fn finish_backward(mut self, upstream: Input<f32>, d_grid: Scattered) -> Result<()> {
+    /// # Safety
+    /// `upstream` must have the shape of the values, and `d_grid` that of the grid.
+    unsafe fn scatter(&mut self, upstream: Input<f32>, d_grid: Scattered) -> Result<()> {
         let probes = self.probes;
-        // SAFETY: as for `forward`.
+        // SAFETY: the caller's contract, and the width divides the channels.
         unsafe {
             if !d_grid.is_wanted() {
             } else if self.is_wide() {
@@ -65,7 +66,7 @@ where
                 self.call.scatter([d_grid], |[d_grid], _| GridScatter::<P, 1>::new(probes, upstream, d_grid))?;
             }
         }
-        self.call.finish()
+        Ok(())
     }
 }
 
@@ -144,6 +145,7 @@ impl<'a> GridSample<'a> {
         let d_grid = sampling.call.scattered("grads.grid", grads.grid, &grid_shape)?;
         // SAFETY: the buffers have the shapes that the probes were made from, and the width divides the channels.
         unsafe {
+            sampling.scatter(upstream, d_grid)?;
             if !d_points.is_wanted() {
             } else if sampling.is_wide() {
                 sampling.call.launch(&PointGradients::<4> { probes, grid, upstream, d_points })?;
@@ -151,7 +153,7 @@ impl<'a> GridSample<'a> {
                 sampling.call.launch(&PointGradients::<1> { probes, grid, upstream, d_points })?;
             }
         }
-        sampling.finish_backward(upstream, d_grid)
+        sampling.call.finish()
     }
 }
 
@@ -215,6 +217,8 @@ impl<'a> ResampleGrid<'a> {
         let mut sampling = self.sampling()?;
         let upstream = sampling.call.read("upstream", upstream, &sampling.values_shape)?;
         let d_grid = sampling.call.scattered("grads.grid", grads.grid, &sampling.grid_shape)?;
-        sampling.finish_backward(upstream, d_grid)
+        // SAFETY: both were just checked against those shapes.
+        unsafe { sampling.scatter(upstream, d_grid)? };
+        sampling.call.finish()
     }
 }

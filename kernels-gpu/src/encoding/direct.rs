@@ -13,7 +13,7 @@ pub struct Direct<Pass, const N: usize>(pub Pass);
 
 #[inline(always)]
 fn own_element(per_thread: usize) -> usize {
-    (thread::block_idx() as usize * THREADS + thread::thread_idx() as usize) * per_thread
+    thread::global_idx(THREADS) * per_thread
 }
 
 impl<const N: usize> Kernel for Direct<Encode, N> {

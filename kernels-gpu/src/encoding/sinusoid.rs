@@ -6,11 +6,9 @@
 use core::f32::consts::PI;
 
 use crate::gpu::per_target;
-use crate::math::float::{self, mul_add};
+use crate::math::float::{self, ROUNDER, mul_add};
 
 pub const MAX_DEGREES: u32 = 16;
-/// Adding this rounds a number below 2²² to a whole one, which is left in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
 
 /// Each `x` less the nearest even number: in `[-1, 1]`, and NaN unless `x` is finite.
 #[inline(always)]

@@ -73,3 +73,14 @@ pub fn launch_bounds<K: crate::kernel::Kernel>() {
         core::arch::asm!("// launch_bounds {} {}", const K::THREADS, const K::RESIDENT_BLOCKS, options(nomem, nostack))
     }
 }
+
+/// On sm_90 a kernel may start while the one before it still runs. This waits for that one's results, and then lets
+/// the next kernel start early in turn. It must come before any access to global memory.
+#[cfg(target_os = "cuda")]
+#[inline(always)]
+pub fn await_earlier_kernels() {
+    // SAFETY: the instructions have no operands; as a compiler fence they may clobber memory.
+    unsafe {
+        core::arch::asm!("/*sm_90: griddepcontrol.wait; griddepcontrol.launch_dependents; //*/", options(nostack))
+    }
+}

@@ -12,6 +12,12 @@ pub fn block_idx() -> u32 {
     gpu_only!(ptx: super::ptx_value!("mov.u32 {}, %ctaid.x;", reg32), emulated: emulator::block_idx())
 }
 
+/// Its place in a grid whose blocks have `threads` each.
+#[inline(always)]
+pub fn global_idx(threads: usize) -> usize {
+    block_idx() as usize * threads + thread_idx() as usize
+}
+
 /// Waits for every thread of the block that has not returned, and orders their memory accesses.
 #[inline(always)]
 pub fn sync_threads() {

@@ -137,24 +137,47 @@ pub fn merge_marked_runs(starts_run: bool, values: &mut [f32]) -> bool {
 
 /// Regroups a triple in each lane so that result `j` of lane `l` is word `32 j + l` of all 96. Storing those fills
 /// whole sectors, where storing the triples touches each sector three times.
+#[derive(Clone, Copy)]
+pub struct TripleTranspose {
+    /// The lane whose `x`, `y` and `z` this one wants.
+    sources: [u32; 3],
+    rotation: u32,
+}
+
+impl TripleTranspose {
+    #[inline(always)]
+    pub fn for_this_lane() -> Self {
+        // Word 32 j + l is component (l - j) mod 3 of lane (32 j + l) / 3, so each component is wanted exactly once.
+        let (lane, rotation) = (lane_id(), lane_id() % 3);
+        let source = |component: u32| ((rotation + 3 - component) % 3 * SIZE + lane) / 3;
+        Self { sources: [source(0), source(1), source(2)], rotation }
+    }
+
+    #[inline(always)]
+    pub fn apply<T: Word>(self, triple: [T; 3]) -> [T; 3] {
+        let fetch = |component: usize| shuffle(triple[component], self.sources[component]).to_word();
+        let (x, y, z) = (fetch(0), fetch(1), fetch(2));
+        let pick = |first, second, third| {
+            T::from_word(select(self.rotation == 0, first, select(self.rotation == 1, second, third)))
+        };
+        [pick(x, y, z), pick(z, x, y), pick(y, z, x)]
+    }
+}
+
+/// One [`TripleTranspose`].
 #[inline(always)]
 pub fn transpose3<T: Word>(triple: [T; 3]) -> [T; 3] {
-    let lane = lane_id();
-    // Word 32 j + l is component (l - j) mod 3 of lane (32 j + l) / 3, so each component is wanted exactly once.
-    let rotation = lane % 3;
-    let fetch = |component: u32| {
-        let turn = (rotation + 3 - component) % 3;
-        shuffle(triple[component as usize], (turn * SIZE + lane) / 3)
-    };
-    let (x, y, z) = (fetch(0), fetch(1), fetch(2));
-    let pick = |first, second, third| {
-        if rotation == 0 {
-            first
-        } else if rotation == 1 {
-            second
-        } else {
-            third
-        }
-    };
-    [pick(x, y, z), pick(z, x, y), pick(y, z, x)]
+    TripleTranspose::for_this_lane().apply(triple)
+}
+
+/// An `if` that the compiler cannot turn into a branch, on which the lanes would part.
+#[inline(always)]
+fn select(condition: bool, when_true: u32, when_false: u32) -> u32 {
+    super::per_target!(
+        ptx: super::ptx_value!(
+            "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; selp.b32 {0}, {2}, {3}, p; }}",
+            reg32, condition as u32, when_true, when_false
+        ),
+        host: if condition { when_true } else { when_false },
+    )
 }

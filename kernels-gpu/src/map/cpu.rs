@@ -5,7 +5,6 @@ use core::ops::Range;
 
 use super::value::{MAX_LANES, MAX_ROWS, Visitor};
 use super::{Access, Chunk, MAX_OUTPUTS, Map, MapKernel, Operand, Value, Values};
-use crate::buffer::Write;
 use crate::kernel::vectorized;
 use crate::math::float;
 
@@ -157,7 +156,7 @@ unsafe fn scatter<V: Value>(operand: &Operand, tile: &Tile, rows: &[Row], sums: 
             add_to_sums::<V>(operand, tile, rows, sums);
         } else if operand.access == Access::Bf16 {
             scatter_as::<V, u16>(operand, tile, rows, |slot, word| *slot = float::to_bf16(f32::from_bits(word)));
-        } else if operand.write == Write::Add {
+        } else if matches!(operand.access, Access::Add | Access::WideAdd) {
             scatter_as::<V, f32>(operand, tile, rows, |slot, word| *slot += f32::from_bits(word));
         } else {
             scatter_as::<V, u32>(operand, tile, rows, |slot, word| *slot = word);

@@ -4,7 +4,7 @@
 
 use super::value::{MAX_LANES, MAX_ROWS, Visitor};
 use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Value, Values};
-use crate::buffer::{Write, add_exclusive};
+use crate::buffer::add_exclusive;
 use crate::gpu::{block, memory, shared::Shared, thread, warp};
 use crate::math::float;
 
@@ -92,7 +92,8 @@ fn work<M: Map>(kernel: &MapKernel<M>, share: &Share) {
     }
     let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
     super::apply_all(&kernel.map, &inputs, &mut outputs, M::ITEMS);
-    M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs }, 0, 0);
+    let transpose = warp::TripleTranspose::for_this_lane();
+    M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs, transpose }, 0, 0);
     if kernel.tiling.block_sums {
         thread::sync_threads();
         M::Out::visit(&mut CollectSums { operands: &kernel.outputs, share }, 0, 0);
@@ -164,6 +165,7 @@ struct Store<'a> {
     operands: &'a [Operand],
     share: &'a Share,
     rows: &'a Rows,
+    transpose: warp::TripleTranspose,
 }
 
 impl Visitor for Store<'_> {
@@ -172,7 +174,10 @@ impl Visitor for Store<'_> {
         let (operand, share, rows) = (&self.operands[index], self.share, &self.rows[first_lane..]);
         // SAFETY: the operand covers the chunk as its `access` says, and that is the same in the whole grid.
         unsafe {
-            if share.is(operand, Access::Absent) {
+            // The usual case comes first, since each test stalls the warp.
+            if V::WIDTH > 1 && share.is(operand, Access::Wide) {
+                store_wide::<V, false>(operand, share, rows, self.transpose);
+            } else if share.is(operand, Access::Absent) {
             } else if V::SCALAR_BYTES == 1 {
                 store_items::<V, u8>(operand, share, rows, |address, word| memory::store(address, word as u8));
             } else if share.is(operand, Access::ChunkSum) {
@@ -180,36 +185,27 @@ impl Visitor for Store<'_> {
             } else if share.is(operand, Access::Bf16) {
                 let narrow = |address, word| memory::store(address, float::to_bf16(f32::from_bits(word)));
                 store_items::<V, u16>(operand, share, rows, narrow);
-            } else if operand.write == Write::Add {
-                store_words::<V>(operand, share, rows, |address, word| {
-                    add_exclusive(address.cast(), [f32::from_bits(word)])
-                });
-            } else if V::WIDTH.is_multiple_of(2) && share.is(operand, Access::Wide) {
-                store_wide::<V>(operand, share, rows);
+            } else if V::WIDTH > 1 && share.is(operand, Access::WideAdd) {
+                store_wide::<V, true>(operand, share, rows, self.transpose);
+            } else if share.is(operand, Access::Add) {
+                store_items::<V, u32>(operand, share, rows, |address, word| put::<1, true>(address, [word]));
             } else {
-                store_words::<V>(operand, share, rows, |address, word| memory::store(address, word));
+                store_items::<V, u32>(operand, share, rows, |address, word| put::<1, false>(address, [word]));
             }
         }
     }
 }
 
+/// Sets or adds words in one access. They must be this thread's, and aligned to their joint size.
 #[inline(always)]
-fn store_words<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], put: impl Fn(*mut u32, u32)) {
-    if V::WIDTH == 3 && share.is(operand, Access::Wide) {
-        let start = share.start(operand);
-        for item in 0..share.items {
-            let first_word = (share.position(item) - warp::lane_id()) * 3 + warp::lane_id();
-            let first = memory::offset(start, first_word, 4).cast::<u32>();
-            let words = warp::transpose3([rows[0][item], rows[1][item], rows[2][item]]);
-            for turn in 0..3 {
-                let word = first_word + turn as u32 * warp::SIZE;
-                if share.live_len.is_none_or(|len| word < len * 3) {
-                    put(first.wrapping_add(turn * warp::SIZE as usize), words[turn]);
-                }
-            }
+unsafe fn put<const N: usize, const ADD: bool>(address: *mut u32, words: [u32; N]) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        if ADD {
+            add_exclusive(address.cast(), words.map(f32::from_bits));
+        } else {
+            memory::store(address.cast(), words);
         }
-    } else {
-        store_items::<V, u32>(operand, share, rows, put);
     }
 }
 
@@ -227,18 +223,32 @@ fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_
 }
 
 #[inline(always)]
-unsafe fn store_wide<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]]) {
+unsafe fn store_wide<V: Value, const ADD: bool>(
+    operand: &Operand,
+    share: &Share,
+    rows: &[[u32; MAX_ITEMS]],
+    transpose: warp::TripleTranspose,
+) {
     let start = share.start(operand);
     for item in 0..share.items {
-        if share.is_live(item) {
-            let address = memory::offset(start, share.position(item), operand.step);
-            // SAFETY: the item is this thread's, and `Access::Wide` promises its alignment.
-            unsafe {
-                if V::WIDTH == 4 {
-                    memory::store(address.cast(), [rows[0][item], rows[1][item], rows[2][item], rows[3][item]]);
-                } else {
-                    memory::store(address.cast(), [rows[0][item], rows[1][item]]);
+        let (lane, address) =
+            (|lane: usize| rows[lane][item], memory::offset(start, share.position(item), operand.step));
+        // SAFETY: the items are this warp's, and a wide operand is contiguous or aligned as its width needs.
+        unsafe {
+            if V::WIDTH == 3 {
+                let first_word = (share.position(item) - warp::lane_id()) * 3 + warp::lane_id();
+                let first = memory::offset(start, first_word, 4).cast::<u32>();
+                let words = transpose.apply([lane(0), lane(1), lane(2)]);
+                for turn in 0..3 {
+                    if share.live_len.is_none_or(|len| first_word + turn as u32 * warp::SIZE < len * 3) {
+                        put::<1, ADD>(first.wrapping_add(turn * warp::SIZE as usize), [words[turn]]);
+                    }
                 }
+            } else if !share.is_live(item) {
+            } else if V::WIDTH == 4 {
+                put::<4, ADD>(address.cast(), [lane(0), lane(1), lane(2), lane(3)]);
+            } else {
+                put::<2, ADD>(address.cast(), [lane(0), lane(1)]);
             }
         }
     }

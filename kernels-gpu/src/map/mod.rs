@@ -10,7 +10,6 @@ mod value;
 
 pub use value::{Value, Values, Visitor};
 
-use crate::buffer::Write;
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
 
@@ -104,6 +103,10 @@ pub enum Access {
     Bf16 = 8,
     /// An output that is summed over each chunk. `step` then leads from one chunk's sum to the next.
     ChunkSum = 16,
+    /// `Plain`, for an output that is added to.
+    Add = 32,
+    /// `Wide`, for an output that is added to.
+    WideAdd = 64,
 }
 
 /// Where one input or output lies. Strides are in bytes.
@@ -115,8 +118,6 @@ pub struct Operand {
     /// The stride along a row.
     pub step: u32,
     pub access: Access,
-    /// For outputs.
-    pub write: Write,
     /// 16 for bf16, else 0. Widening by a shift that the compiler cannot see through lets all loads issue first.
     pub widen: u32,
 }
@@ -130,7 +131,6 @@ impl Operand {
         outer_strides: [0; OUTER_AXES],
         step: 0,
         access: Access::Absent,
-        write: Write::Skip,
         widen: 0,
     };
 

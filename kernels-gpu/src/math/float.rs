@@ -9,6 +9,9 @@ use crate::gpu::per_target;
 #[cfg(target_os = "cuda")]
 use crate::gpu::ptx_value;
 
+/// Adding this to a number within ±2²² leaves the nearest integer in the low bits of the sum.
+pub const ROUNDER: f32 = 12_582_912.0;
+
 /// `1 / x` within an ulp. On the GPU, denormal arguments and results are 0.
 #[inline(always)]
 pub fn recip(x: f32) -> f32 {
@@ -119,8 +122,6 @@ pub fn exp2(x: f32) -> f32 {
     per_target!(
         ptx: ptx_value!("ex2.approx.ftz.f32 {}, {};", reg32, x),
         host: {
-            // Adding this leaves the nearest integer in the low bits of the sum.
-            const ROUNDER: f32 = 12_582_912.0;
             let held = clamp(x, -126.0, 129.0);
             let rounded = held + ROUNDER;
             let y = (held - (rounded - ROUNDER)) * LN_2;

@@ -2,6 +2,7 @@
 
 mod divisor;
 pub mod float;
+pub mod over;
 pub mod vector;
 
 pub use divisor::Divisor;
@@ -21,6 +22,17 @@ pub fn widening_mul_add(a: i32, b: i32, c: i64) -> i64 {
         },
         host: i64::from(a) * i64::from(b) + c,
     )
+}
+
+/// Cuts `values` short, or pads them with zeros. It lets a branch on `FROM == TO` compile for every size.
+#[inline(always)]
+#[expect(clippy::manual_memcpy, reason = "constant indices keep the arrays in registers")]
+pub fn resize<T: Copy + Default, const FROM: usize, const TO: usize>(values: [T; FROM]) -> [T; TO] {
+    let mut resized = [T::default(); TO];
+    for index in 0..FROM.min(TO) {
+        resized[index] = values[index];
+    }
+    resized
 }
 
 /// A 32-bit scalar, which a register, a shuffle or shared memory can carry.

@@ -42,6 +42,8 @@ impl Map for SplitSumLookups {
         let cosine = normal.direction.dot(to_eye);
         let level = (float::clamp(material.y, low, high) - low) * self.slopes[0]
             + (float::clamp(material.y, high, 1.0) - high) * self.slopes[1];
+        // A lookup on a whole level takes the slope above it. Just below, it takes the one that the adjoint assumes.
+        let level = level * (1.0 - f32::EPSILON);
         (keep_if(normal.inverse_length != 0.0, normal.direction * (2.0 * cosine) - to_eye), level, cosine)
     }
 }

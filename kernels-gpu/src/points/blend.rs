@@ -3,6 +3,8 @@
 //! Wiles et al., "SynSin", CVPR 2020, section 3.2; Porter and Duff, "Compositing Digital Images", 1984.
 //! An empty slot has alpha 0 here. A slot's *dot* is the upstream gradient times its features, summed over channels.
 
+use crate::math::{float, over};
+
 pub const WEIGHTED: u8 = 0;
 pub const NORMALIZED: u8 = 1;
 pub const OVER: u8 = 2;
@@ -28,7 +30,7 @@ impl<const BLEND: u8> Front<BLEND> {
         for slot in 0..BATCH {
             if BLEND == OVER {
                 visibility[slot] = self.0;
-                self.0 *= 1.0 - alphas[slot];
+                self.0 *= over::clearness(alphas[slot]);
             } else if BLEND == NORMALIZED {
                 self.0 += alphas[slot];
             }
@@ -39,7 +41,7 @@ impl<const BLEND: u8> Front<BLEND> {
     /// The factor on the whole pixel, once all of its slots are passed.
     #[inline(always)]
     pub fn scale(self) -> f32 {
-        if BLEND == NORMALIZED { 1.0 / self.0.max(MIN_ALPHA_SUM) } else { 1.0 }
+        if BLEND == NORMALIZED { 1.0 / float::clamp(self.0, MIN_ALPHA_SUM, f32::INFINITY) } else { 1.0 }
     }
 
     /// What raising any alpha takes from the other slots through the divisor, given `Σ alpha · dot` over all slots.
@@ -50,7 +52,7 @@ impl<const BLEND: u8> Front<BLEND> {
 }
 
 /// The gradients of a batch's alphas. `displaced` is the dot that a slot's own replaces: the dilution, or for `OVER`
-/// the composite of all that lies behind, which this moves to the front of the batch. Nothing divides by `1 - alpha`.
+/// the composite of all that lies behind, which this moves to the front of the batch.
 #[inline(always)]
 pub fn alphas_backward<const BLEND: u8>(
     alphas: &PerSlot,
@@ -60,9 +62,9 @@ pub fn alphas_backward<const BLEND: u8>(
 ) -> PerSlot {
     let mut d_alphas = [0.0; BATCH];
     for slot in (0..BATCH).rev() {
-        d_alphas[slot] = visibility[slot] * (dots[slot] - *displaced);
+        d_alphas[slot] = over::d_alpha(visibility[slot], dots[slot], *displaced);
         if BLEND == OVER {
-            *displaced = alphas[slot] * dots[slot] + (1.0 - alphas[slot]) * *displaced;
+            *displaced = over::in_front(alphas[slot], dots[slot], *displaced);
         }
     }
     d_alphas

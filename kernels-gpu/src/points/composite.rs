@@ -253,7 +253,8 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
                     }
                     let mut d_alphas = alphas_backward::<BLEND>(&batch.alphas, &visibility, &dots, &mut displaced);
                     for slot in 0..BATCH {
-                        d_alphas[slot] = if batch.points[slot] >= 0 { d_alphas[slot] } else { 0.0 };
+                        let counts = (batch.points[slot] >= 0) & (self.layers.teams.quads > 0);
+                        d_alphas[slot] = if counts { d_alphas[slot] } else { 0.0 };
                     }
                     if member == 0 && !is_spare {
                         let planes = &self.d_alpha_planes;

@@ -13,7 +13,7 @@ mod warm;
 
 pub use alphas::{DiscAlphas, DiscAlphasBackward, Discs};
 pub use bins::{Cells, Cloud, CountPoints, FillCells, MAX_SIDE, PlaceRows};
-pub use blend::{BATCH, NORMALIZED, OVER, WEIGHTED};
+pub use blend::{NORMALIZED, OVER, WEIGHTED};
 pub use composite::{Composite, CompositeBackward, Layers};
 pub use disc::Screen;
 pub use pack::{Pack, Table, Unpack};

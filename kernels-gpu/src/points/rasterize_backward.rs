@@ -1,8 +1,9 @@
 //! The gradient of the points, with the point of every slot held fixed.
 
+use super::blend::BATCH;
 use super::disc::{Screen, squared_distance_backward};
 use super::warm::warm;
-use super::{BATCH, Pixels, Planes, is_filled};
+use super::{Pixels, Planes, is_filled};
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::kernel::ItemKernel;

@@ -7,7 +7,7 @@
 use core::ops::Range;
 
 use super::scene::{Corners, Frame};
-use crate::math::float::{self, mul_add, mul_add_f64, mul_rounded};
+use crate::math::float::{self, ROUNDER, mul_add, mul_add_f64, mul_rounded};
 use crate::math::widening_mul_add;
 
 /// Corners are snapped to 1/256 pixel.
@@ -257,8 +257,6 @@ impl Outline {
     /// Those of `columns`, which is not empty, that are inside all edges in this row.
     #[inline(always)]
     pub fn span(&self, row: i32, columns: Range<i32>) -> Range<i32> {
-        // Adding this leaves the nearest integer in the low bits of the sum.
-        const ROUNDER: f32 = 12_582_912.0;
         let (first, last) = (columns.start as f32, (columns.end - 1) as f32);
         let mut span = columns;
         for k in 0..3 {

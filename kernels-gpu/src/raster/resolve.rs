@@ -16,7 +16,8 @@ const TASK_PIXELS: usize = 2048;
 pub struct Resolve {
     pub mesh: Mesh,
     pub frame: Frame,
-    pub keys: Input<u64>,
+    /// On the GPU these may lie in `bary`, since a key of 0 is an empty pixel's `bary` too.
+    pub keys: Output<u64>,
     pub triangles: Output<i32>,
     pub bary: Output<f32>,
     pub depth: Output<f32>,
@@ -33,10 +34,10 @@ impl Resolve {
     }
 
     #[inline(always)]
-    unsafe fn write(&self, pixel: usize, fragment: Fragment) {
+    unsafe fn write(&self, pixel: usize, fragment: Fragment, has_bary: bool) {
         // SAFETY: the caller passes a pixel of its own.
         unsafe {
-            if self.bary.is_present() {
+            if self.bary.is_present() && !has_bary {
                 self.bary.write_wide(pixel * 2, fragment.bary);
             }
             if self.depth.is_present() {
@@ -70,7 +71,8 @@ impl Kernel for Resolve {
             if self.triangles.is_present() {
                 self.triangles.write(pixel as usize, triangle);
             }
-            self.write(pixel as usize, fragment);
+            let holds_keys = self.bary.address(0, 0).addr() == self.keys.address(0, 0).addr();
+            self.write(pixel as usize, fragment, holds_keys && triangle < 0);
         }
     }
 
@@ -100,7 +102,7 @@ impl Kernel for Resolve {
                     set_lane(&mut fragments, lane, batch.sample(&self.frame, lane).fragment().to_array());
                 }
                 for lane in 0..batch.len {
-                    self.write(batch.pixels[lane], Fragment::from_fn(|scalar| fragments[scalar][lane]));
+                    self.write(batch.pixels[lane], Fragment::from_fn(|scalar| fragments[scalar][lane]), false);
                 }
             }
         }

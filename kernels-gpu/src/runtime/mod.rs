@@ -1,7 +1,9 @@
-//! Kernels that the host's runtime needs whatever the operator: copies, sums and the timer's delay.
+//! Kernels that the host's runtime needs whatever the operator: clears, copies, sums and the timer's delay.
 
+mod clear;
 mod sum_rows;
 
+pub use clear::Clear;
 pub use sum_rows::{SumBatch, SumRows};
 
 use core::marker::PhantomData;
@@ -46,6 +48,7 @@ impl ItemKernel for Delay {
 }
 
 entries!("runtime":
+    clear = Clear,
     copy_words = MapKernel<Identity<f32>>,
     copy_bytes = MapKernel<Identity<u8>>,
     sum_rows = SumBatch,

@@ -8,11 +8,12 @@ use super::level::{Blend, Footprint};
 use super::mips::Extents;
 use super::pixels::Pixel;
 use super::planar::Boundary;
-use super::rows::{Channels, gather, is_zero, read, resize};
+use super::rows::{Channels, gather, is_zero, read};
 use super::staging::LEVELS;
 use super::taps::{Differential, Projection, Taps};
 use crate::buffer::{Input, Output};
 use crate::gpu::thread;
+use crate::math::resize;
 
 /// The full chain of a side of 65 536.
 pub const MAX_LEVELS: usize = 17;

@@ -3,10 +3,11 @@
 use glam::Vec2;
 
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, add_scaled, read, resize};
+use super::rows::{Channels, add_scaled, read};
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::{shared::Shared, thread};
 use crate::kernel::Kernel;
+use crate::math::resize;
 use crate::math::{Divisor, float};
 
 /// The size of one face of a level.

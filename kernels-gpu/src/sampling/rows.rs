@@ -5,7 +5,7 @@ use super::pixels::{Pixel, TILE_WIDTH};
 use super::staging::TRIPLES;
 use crate::buffer::{Input, Sink};
 use crate::gpu::{memory, thread, warp};
-use crate::math::Word;
+use crate::math::{Word, resize};
 
 /// A row of floats, cut into equal chunks.
 #[repr(C)]
@@ -36,17 +36,6 @@ impl Channels {
     pub fn locate<const W: usize>(self, row: usize, chunk: u32) -> usize {
         row * self.count as usize + chunk as usize * W
     }
-}
-
-/// Cuts `values` short, or pads them with zeros.
-#[inline(always)]
-#[expect(clippy::manual_memcpy, reason = "constant indices keep the arrays in registers")]
-pub fn resize<T: Copy + Default, const FROM: usize, const TO: usize>(values: [T; FROM]) -> [T; TO] {
-    let mut resized = [T::default(); TO];
-    for index in 0..FROM.min(TO) {
-        resized[index] = values[index];
-    }
-    resized
 }
 
 #[inline(always)]

@@ -5,10 +5,11 @@
 //! again, so that one instruction holds all the channels of a row, and the rows that lie next to it.
 
 use super::pixels::Pixel;
-use super::rows::{Channels, resize};
+use super::rows::Channels;
 use super::staging::{RECORD, RECORD_ROWS, RECORD_TERMS};
 use crate::accumulator::Accumulator;
 use crate::gpu::{thread, warp};
+use crate::math::resize;
 
 /// In a list of rows to add to, a place that has none.
 pub const NO_ROW: u32 = u32::MAX;

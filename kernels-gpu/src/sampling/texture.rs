@@ -125,7 +125,7 @@ impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> 
                         if wants_slopes {
                             let (d_fractions, d_weight) =
                                 at.taps.blend_backward(&lookup.values::<WARP, W>(&at, chunk), d_value);
-                            d_uv += d_fractions * at.extents.size() * weight;
+                            d_uv += if weight == 0.0 { Vec2::ZERO } else { d_fractions * at.extents.size() * weight };
                             d_level += if offset == 0 { -d_weight } else { d_weight };
                         }
                         let shares = at.taps.shares(weight);

@@ -34,7 +34,7 @@ pub fn frostbite(cosines: Cosines, roughness: f32) -> f32 {
 #[inline(always)]
 pub fn frostbite_backward(cosines: Cosines, roughness: f32, d_out: f32, d: &mut Cosines) -> f32 {
     let Cosines { n_l, n_v, l_h, .. } = cosines;
-    let d_out = if (n_l > 0.0) & (n_v > 0.0) { d_out } else { 0.0 };
+    let (d_out, roughness) = if (n_l > 0.0) & (n_v > 0.0) { (d_out, roughness) } else { (0.0, 0.0) };
     let retro = 0.5 + 2.0 * l_h * l_h;
     let excess = roughness * retro - 1.0;
     let (light, eye) = (Grazing::at(n_l), Grazing::at(n_v));

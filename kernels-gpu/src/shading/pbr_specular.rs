@@ -26,18 +26,20 @@ fn visibility(cosines: Cosines) -> (bool, f32) {
 impl PbrSpecular {
     #[inline(always)]
     pub fn lobe(&self, cosines: Cosines, f0: Vec3, alpha: f32) -> Vec3 {
+        let (lit, scale) = visibility(cosines);
         let held = float::clamp(alpha, self.min_alpha, 1.0);
         let alpha_sq = held * held;
         let masking = MaskingSmith.apply((alpha_sq, cosines.n_l, cosines.n_v));
-        let strength = ggx::distribution(alpha_sq, cosines.n_h).value * masking * visibility(cosines).1;
-        (f0 + (Vec3::ONE - f0) * Grazing::at(cosines.v_h).weight) * strength
+        let strength = ggx::distribution(alpha_sq, cosines.n_h).value * masking * scale;
+        keep_if(lit, (f0 + (Vec3::ONE - f0) * Grazing::at(cosines.v_h).weight) * strength)
     }
 
     /// Adds to the cosines' gradients and returns those of `f0` and `alpha`.
     #[inline(always)]
     pub fn lobe_backward(&self, cosines: Cosines, f0: Vec3, alpha: f32, d_out: Vec3, d: &mut Cosines) -> (Vec3, f32) {
         let (lit, scale) = visibility(cosines);
-        let d_out = keep_if(lit, d_out);
+        // An unlit pixel depends on none of these, even if they are not finite.
+        let (d_out, f0, alpha) = (keep_if(lit, d_out), keep_if(lit, f0), if lit { alpha } else { 1.0 });
         let held = float::clamp(alpha, self.min_alpha, 1.0);
         let alpha_sq = held * held;
         let masking_input = (alpha_sq, cosines.n_l, cosines.n_v);

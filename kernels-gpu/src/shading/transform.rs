@@ -1,13 +1,15 @@
 //! Batches of points (`OUT = 4`) or vectors (`OUT = 3`) under column-major 4×4 matrices.
 
 use crate::buffer::{Input, Output, Sink};
-use crate::gpu::{block, thread};
+use crate::gpu::{block, shared::Shared, thread};
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
 
 const THREADS: usize = 256;
 /// Points for each GPU thread, to keep enough loads in flight.
 const POINTS: usize = 4;
+
+const MATRIX_SUM_BYTES: u32 = block::sum_bytes(THREADS as u32, 16);
 
 type Matrix = [[f32; 4]; 4];
 
@@ -146,7 +148,7 @@ impl<const OUT: usize, const SHARED: bool> TransformBackward<OUT, SHARED> {
 }
 
 impl<const OUT: usize, const SHARED: bool> Kernel for TransformBackward<OUT, SHARED> {
-    const SHARED_BYTES: u32 = block::sum_bytes(THREADS as u32, 16);
+    const SHARED_BYTES: u32 = Self::BATCHES as u32 * MATRIX_SUM_BYTES;
 
     fn blocks(&self) -> usize {
         self.count.div_ceil(Self::CHUNK_LEN) * if SHARED { 1 } else { self.batches }
@@ -157,6 +159,7 @@ impl<const OUT: usize, const SHARED: bool> Kernel for TransformBackward<OUT, SHA
         let index = thread::thread_idx() as usize;
         let (chunk, mut batches, first) = self.locate(thread::block_idx() as usize);
         let point = |turn: usize| chunk * Self::CHUNK_LEN + turn * THREADS + index;
+        let partials = |step: usize| Shared::at(step as u32 * MATRIX_SUM_BYTES);
         let held = |turn| point(turn).min(self.count - 1);
         let (mut sources, mut d_sources) = ([[0.0; 3]; POINTS], [[0.0; 3]; POINTS]);
         // SAFETY: reads are held to the last point and batch; each result has one writer; branches around the block's
@@ -187,11 +190,16 @@ impl<const OUT: usize, const SHARED: bool> Kernel for TransformBackward<OUT, SHA
                                 add_matrix_gradient(sources[turn], upstream[step + turn], &mut d_matrix);
                             }
                         }
-                        let total = block::sum(&d_matrix, THREADS as u32);
-                        if index < 16 {
-                            self.d_matrix_shares.write((chunk * self.batches + batch) * 16 + index, total);
-                        }
+                        block::deposit(partials(step), &d_matrix);
                     }
+                }
+                if self.d_matrix_shares.is_present() {
+                    thread::sync_threads();
+                    if index < 16 * Self::BATCHES.min(batches.len()) {
+                        let total = block::collect(partials(index / 16), 16, THREADS as u32, index as u32 % 16);
+                        self.d_matrix_shares.write((chunk * self.batches + batches.start) * 16 + index, total);
+                    }
+                    thread::sync_threads();
                 }
                 batches.start += Self::BATCHES;
             }

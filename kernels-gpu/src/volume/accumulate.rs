@@ -2,7 +2,6 @@
 
 use core::ops::Range;
 
-use super::lattice::scaled;
 use super::per_ray::RayKernel;
 use super::segments::Segments;
 use crate::buffer::{Input, Output, Sink};
@@ -243,7 +242,7 @@ impl Kernel for AccumulateBackward {
                     let (d_sums, values) =
                         (self.upstream.read_array::<WIDTH>(row + first), self.terms.values::<WIDTH>(sample, first));
                     d_weight += (0..WIDTH).map(|lane| d_sums[lane] * values[lane]).sum::<f32>();
-                    self.d_values.put(sample * channels + first, scaled(d_sums, weight));
+                    self.d_values.put(sample * channels + first, d_sums.map(|d_sum| d_sum * weight));
                 });
                 self.d_weights.put(sample, [d_weight]);
             }

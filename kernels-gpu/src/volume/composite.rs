@@ -1,31 +1,12 @@
-//! Front-to-back compositing and its adjoint, one sample at a time and as scans over a warp's 32 samples.
-//!
-//! With `g` the gradient of a sample's weight, the adjoint carries `S`, the gradient of the light that passes the
-//! sample, from back to front. It never divides by `1 - alpha`, so it is exact for opaque samples.
+//! Compositing along a ray: when it stops, and scans over a warp's 32 samples.
 
 use crate::gpu::warp;
+use crate::math::over::{clearness, d_alpha, in_front};
 
 /// Whether a ray with this transmittance goes on. NaN does, so that a diverged fit shows.
 #[inline(always)]
 pub fn goes_on(transmittance: f32, stop: f32) -> bool {
     !(transmittance < stop)
-}
-
-/// The share of light that passes a sample.
-#[inline(always)]
-pub fn clearness(alpha: f32) -> f32 {
-    1.0 - alpha
-}
-
-/// `S` in front of a sample, from `S` behind it.
-#[inline(always)]
-pub fn in_front(alpha: f32, d_weight: f32, behind: f32) -> f32 {
-    alpha * d_weight + clearness(alpha) * behind
-}
-
-#[inline(always)]
-pub fn d_alpha(transmittance: f32, d_weight: f32, behind: f32) -> f32 {
-    transmittance * (d_weight - behind)
 }
 
 /// A lane's sample, as the light finds it.

@@ -1,7 +1,7 @@
 //! The gradients of sampling a grid: to the grid, and to the points.
 
-use super::grid_sample::{Listed, POINTS_PER_TASK, Points, Probes, THREADS, global_thread, split};
-use super::lattice::{Channels, scaled};
+use super::grid_sample::{Listed, POINTS_PER_TASK, Points, Probes, THREADS, split};
+use super::lattice::{Channels, weighted};
 use super::spread::{CellStage, NodeSum};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Sink};
@@ -33,7 +33,7 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
     #[inline(always)]
     unsafe fn in_teams<const TEAM: u32>(&self) {
         let (Probes { lattice, points, count, groups, .. }, lane) = (&self.probes, warp::lane_id());
-        let (run, team) = split(global_thread() / TEAM as usize, self.teams);
+        let (run, team) = split(thread::global_idx(THREADS) / TEAM as usize, self.teams);
         let (member, per_corner) = (lane % TEAM, TEAM / 8);
         let (corner, group) = (member / per_corner, team as u32 * per_corner + member % per_corner);
         let channels = self.probes.channels_from::<N>(group.min(groups.get() as u32 - 1) * N as u32);
@@ -67,7 +67,7 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
                 }
                 for turn in 0..RUN_BATCH {
                     let ((node, weight), d_values) = batch[turn];
-                    sum.push(node, if weight == 0.0 { [0.0; N] } else { scaled(d_values, weight) }, emit);
+                    sum.push(node, weighted(d_values, weight), emit);
                 }
                 offset += RUN_BATCH as u32;
             }
@@ -155,7 +155,7 @@ impl<const N: usize> Kernel for PointGradients<N> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (index, count) = (global_thread(), self.probes.count);
+        let (index, count) = (thread::global_idx(THREADS), self.probes.count);
         // SAFETY: the index is held in range, and whole warps take consecutive points.
         unsafe { self.d_points.put_warp_triples(index, count, self.of(index.min(count - 1))) }
     }

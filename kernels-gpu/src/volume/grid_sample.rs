@@ -74,11 +74,6 @@ pub struct Probes<P> {
     pub groups: Divisor,
 }
 
-#[inline(always)]
-pub fn global_thread() -> usize {
-    thread::block_idx() as usize * THREADS + thread::thread_idx() as usize
-}
-
 /// Spares a single channel the division.
 #[inline(always)]
 pub fn split(number: usize, parts: Divisor) -> (usize, usize) {
@@ -130,7 +125,7 @@ impl<P: Points, const N: usize> Kernel for GridSample<P, N> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let Probes { lattice, points, count, .. } = &self.probes;
-        let (index, group) = split(global_thread(), self.probes.groups);
+        let (index, group) = split(thread::global_idx(THREADS), self.probes.groups);
         let channels = self.probes.channels_from::<N>((group * N) as u32);
         if index < *count {
             // SAFETY: the point is in range, and these channels of it are this thread's.

@@ -9,7 +9,8 @@ use glam::Vec3;
 use super::ray::Bounds;
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
-use crate::math::float;
+use crate::math::float::{self, ROUNDER};
+use crate::math::resize;
 use crate::math::vector::keep_if;
 
 /// The most nodes along an axis, which is as far as `to_integer` reaches.
@@ -19,8 +20,7 @@ pub const MAX_AXIS_NODES: usize = 1 << 22;
 /// vectorises, and spares the GPU's slow conversion unit.
 #[inline(always)]
 pub fn to_integer(whole: f32) -> i32 {
-    const SHIFTER: f32 = 12_582_912.0;
-    (whole + SHIFTER).to_bits().wrapping_sub(SHIFTER.to_bits()) as i32
+    (whole + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
 }
 
 /// The nodes of a grid, spread over a box.
@@ -140,7 +140,7 @@ impl<const N: usize> Channels<N> {
     #[inline(always)]
     pub unsafe fn read(array: Input<f32>, index: usize) -> [f32; N] {
         // SAFETY: the caller's contract.
-        unsafe { if N == 4 { resized(array.read_wide::<4>(index)) } else { array.read_array(index) } }
+        unsafe { if N == 4 { resize(array.read_wide::<4>(index)) } else { array.read_array(index) } }
     }
 
     /// # Safety
@@ -149,26 +149,17 @@ impl<const N: usize> Channels<N> {
     pub unsafe fn add(self, d_grid: &Accumulator, node: u32, terms: [f32; N]) {
         let index = self.in_node(node);
         // SAFETY: the caller's contract.
-        unsafe { if N == 4 { d_grid.add_wide::<4>(index, resized(terms)) } else { d_grid.add(index, terms) } }
+        unsafe { if N == 4 { d_grid.add_wide::<4>(index, resize(terms)) } else { d_grid.add(index, terms) } }
     }
 }
 
-/// Lets a branch on `N == M` compile for every `N`.
+/// A corner's share of a gradient. A corner without weight gets none, even of an infinite one.
 #[inline(always)]
-fn resized<const N: usize, const M: usize>(values: [f32; N]) -> [f32; M] {
-    let mut copy = [0.0; M];
-    for lane in 0..M {
-        copy[lane] = values[lane % N];
-    }
-    copy
-}
-
-#[inline(always)]
-pub fn scaled<const N: usize>(mut values: [f32; N], factor: f32) -> [f32; N] {
+pub fn weighted<const N: usize>(mut d_values: [f32; N], weight: f32) -> [f32; N] {
     for lane in 0..N {
-        values[lane] *= factor;
+        d_values[lane] = if weight == 0.0 { 0.0 } else { d_values[lane] * weight };
     }
-    values
+    d_values
 }
 
 /// The eight nodes around a point, all in range. Unless `reached`, they stand for zeros.
@@ -207,7 +198,7 @@ impl Cell {
         if self.reached {
             for corner in 0..8 {
                 // SAFETY: the caller's contract, and corners are nodes of the lattice.
-                unsafe { channels.add(d_grid, self.nodes[corner], scaled(d_values, self.weights[corner])) }
+                unsafe { channels.add(d_grid, self.nodes[corner], weighted(d_values, self.weights[corner])) }
             }
         }
     }

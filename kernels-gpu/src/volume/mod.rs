@@ -7,7 +7,7 @@
 macro_rules! by_channel_groups {
     ($channels:expr, |$first:ident, $width:ident| $body:expr) => {{
         let mut $first = 0;
-        while $first + 4 <= $channels {
+        while $channels - $first >= 4 {
             const $width: usize = 4;
             $body;
             $first += 4;
@@ -54,7 +54,7 @@ pub use opacity::{Opacity, VaryingOpacity};
 pub use packed_samples::{CountSamples, PackedCurve, PackedSamples, RAYS_PER_GROUP};
 pub use per_ray::PerRay;
 pub use ray::{Bounds, Clip, March, Rays, StartAndUnit, StepCount};
-pub use ray_gradients::{Curve, RayGradients};
+pub use ray_gradients::RayGradients;
 pub use render::{MAX_STEPS, Render, RenderBackward, Scene};
 pub use segments::{FindSegments, Segments};
 pub use variation::{TotalVariation, Variation};

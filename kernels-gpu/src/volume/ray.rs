@@ -201,7 +201,7 @@ impl Map for StartAndUnit {
     #[inline(always)]
     fn apply(&self, (origin, direction, t_start): Self::In) -> Self::Out {
         let ray = Ray::new((origin, direction));
-        (ray.at(t_start), ray.unit())
+        (keep_if(ray.valid, ray.at(t_start)), ray.unit())
     }
 }
 

@@ -2,12 +2,13 @@
 
 use core::ops::Range;
 
-use super::composite::{self, Front, clearness, goes_on, scan_backward, scan_forward};
+use super::composite::{Front, goes_on, scan_backward, scan_forward};
 use super::optional::{read_or_zeros, write_if_present};
 use super::per_ray::RayKernel;
 use super::segments::{Segment, Segments};
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::warp;
+use crate::math::over::{self, clearness};
 
 /// Samples that each lane loads at once.
 const TURNS: usize = 4;
@@ -232,8 +233,8 @@ impl RayKernel for WeightsBackward {
                     for (slot, sample) in batch(first).rev() {
                         let ([d_weight], mut d_alpha) = (read_or_zeros(self.d_weights, sample), 0.0);
                         if fronts[slot].used {
-                            d_alpha = composite::d_alpha(fronts[slot].transmittance, d_weight, behind);
-                            behind = composite::in_front(alpha.read(sample), d_weight, behind);
+                            d_alpha = over::d_alpha(fronts[slot].transmittance, d_weight, behind);
+                            behind = over::in_front(alpha.read(sample), d_weight, behind);
                         }
                         self.d_alpha.put(sample, [d_alpha]);
                     }

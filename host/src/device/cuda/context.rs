@@ -7,6 +7,8 @@ use crate::{Error, Result};
 
 /// The first driver with stream-ordered pools and graphs that allocate.
 const MIN_DRIVER: i32 = 11_040;
+/// The first driver that reads the sm_90 form of the kernels.
+const SM90_DRIVER: i32 = 12_010;
 const MIN_CAPABILITY: (i32, i32) = (7, 5);
 
 pub struct Context {
@@ -64,6 +66,10 @@ fn start_driver() -> Result<i32> {
 }
 
 impl Card {
+    pub fn takes_sm90(&self) -> bool {
+        self.capability >= (9, 0) && self.driver >= SM90_DRIVER
+    }
+
     fn inspect(device: CUdevice, driver: i32) -> Result<Self> {
         use CUdevice_attribute::*;
         let mut name = [0u8; 256];

@@ -31,10 +31,7 @@ macro_rules! driver_calls {
             #[allow(non_snake_case, clippy::too_many_arguments, reason = "the driver's signature")]
             pub unsafe fn $name($($argument: $type),*) -> crate::Result<()> {
                 // SAFETY: the caller meets the driver's contract.
-                match unsafe { raw::$name($($argument),*) } {
-                    0 => Ok(()),
-                    code => Err(failure(stringify!($name), code)),
-                }
+                checked(stringify!($name), unsafe { raw::$name($($argument),*) })
             }
         )*
     };
@@ -43,6 +40,7 @@ macro_rules! driver_calls {
 driver_calls! {
     fn cuInit(flags: c_uint);
     fn cuDriverGetVersion(version: *mut c_int);
+    fn cuGetProcAddress(name: *const c_char, function: *mut *mut c_void, version: c_int, flags: u64);
     fn cuDeviceGetCount(count: *mut c_int);
     fn cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
     fn cuDeviceGetName(name: *mut c_char, len: c_int, device: CUdevice);
@@ -77,7 +75,6 @@ driver_calls! {
     fn cuMemAllocHost_v2(start: *mut *mut u8, bytes: usize);
     fn cuMemFreeHost(start: *mut u8);
     fn cuMemFreeAsync(start: *mut u8, stream: CUstream);
-    fn cuMemsetD8Async(start: *mut u8, value: u8, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoDAsync_v2(target: *mut u8, source: *const u8, bytes: usize, stream: CUstream);
     fn cuMemcpyHtoDAsync_v2(target: *mut u8, host: *const u8, bytes: usize, stream: CUstream);
     fn cuMemcpyDtoHAsync_v2(host: *mut u8, source: *const u8, bytes: usize, stream: CUstream);
@@ -88,6 +85,10 @@ driver_calls! {
         function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint,
         shared_bytes: c_uint, stream: CUstream, parameters: *mut *const c_void, extra: *mut *mut c_void
     );
+}
+
+pub fn checked(call: &'static str, code: u32) -> crate::Result<()> {
+    if code == 0 { Ok(()) } else { Err(failure(call, code)) }
 }
 
 #[cold]

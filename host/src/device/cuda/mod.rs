@@ -2,17 +2,19 @@
 
 mod context;
 mod driver;
+mod launch;
 mod modules;
 mod sm90;
 mod staging;
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use context::Context;
 use driver::*;
+use launch::Launcher;
 use modules::Modules;
 use staging::Staging;
 
@@ -26,6 +28,7 @@ pub(super) struct Stream {
     created: bool,
     /// A pool of our own, so that its release threshold affects nobody else.
     pool: CUmemoryPool,
+    launcher: Launcher,
     modules: Mutex<Modules>,
     staging: Mutex<Staging>,
 }
@@ -42,6 +45,10 @@ impl<F: FnMut()> Drop for Finally<F> {
     fn drop(&mut self) {
         self.0();
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Stream {
@@ -69,7 +76,7 @@ impl Stream {
             win32SecurityAttributes: null_mut(),
             reserved: [0; 64],
         };
-        let _current = context.enter()?;
+        let (_current, launcher) = (context.enter()?, Launcher::new(&context.card)?);
         // SAFETY: the context is current, and the threshold is a `u64`.
         unsafe {
             let pool = fetch(|pool| cuMemPoolCreate(pool, &properties))?;
@@ -78,6 +85,7 @@ impl Stream {
                 handle,
                 created: false,
                 pool,
+                launcher,
                 modules: Mutex::default(),
                 staging: Mutex::default(),
             };
@@ -158,14 +166,6 @@ impl Stream {
     }
 
     /// # Safety
-    /// The bytes must be writable device memory.
-    pub unsafe fn clear(&self, start: *mut u8, bytes: usize) -> Result<()> {
-        let _current = self.context.enter()?;
-        // SAFETY: the caller's contract.
-        unsafe { cuMemsetD8Async(start, 0, bytes, self.handle) }
-    }
-
-    /// # Safety
     /// Both ranges must be device memory and apart, and `target` writable.
     pub unsafe fn copy(&self, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
         let _current = self.context.enter()?;
@@ -181,7 +181,7 @@ impl Stream {
         // SAFETY: the caller's contract; either way `host` has been read on return.
         unsafe {
             if host.len() <= staging::MAX_BYTES {
-                return self.staging.lock().unwrap_or_else(PoisonError::into_inner).upload(host, target, self.handle);
+                return lock(&self.staging).upload(host, target, self.handle);
             }
             cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle).and(cuStreamSynchronize(self.handle))
         }
@@ -194,6 +194,9 @@ impl Stream {
         self.refuse_if_capturing("download")?;
         // SAFETY: the caller's contract; we wait even after an error, so nothing writes `host` later.
         unsafe {
+            if host.len() <= staging::MAX_BYTES {
+                return lock(&self.staging).download(source, host, self.handle);
+            }
             cuMemcpyDtoHAsync_v2(host.as_mut_ptr(), source, host.len(), self.handle)
                 .and(cuStreamSynchronize(self.handle))
         }
@@ -201,27 +204,11 @@ impl Stream {
 
     /// # Safety
     /// `parameters` must point to the struct that the entry takes, whose contract holds.
-    pub unsafe fn launch(&self, launch: &Launch, mut parameters: *const c_void) -> Result<()> {
-        let &Launch { family, name, blocks, threads, shared_bytes } = launch;
-        let _current = self.context.enter()?;
-        let function =
-            self.modules.lock().unwrap_or_else(PoisonError::into_inner).function(&self.context.card, family, name)?;
-        // SAFETY: the caller's contract; the driver copies the struct before it returns.
-        unsafe {
-            cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                shared_bytes,
-                self.handle,
-                &mut parameters,
-                null_mut(),
-            )
-        }
+    pub unsafe fn launch(&self, launch: &Launch, parameters: *const c_void) -> Result<()> {
+        let (_current, card) = (self.context.enter()?, &self.context.card);
+        let function = lock(&self.modules).function(card, launch.family, launch.name)?;
+        // SAFETY: the caller's contract, and the context is current.
+        unsafe { self.launcher.launch(function, launch, self.handle, parameters) }
     }
 
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {

@@ -29,9 +29,6 @@ static FAMILIES: &[(&str, &str)] = &families![
     "volume",
 ];
 
-/// The first driver that reads the sm_90 form.
-const SM90_DRIVER: i32 = 12_010;
-
 /// Every method needs the owning context to be current.
 #[derive(Default)]
 pub struct Modules {
@@ -67,8 +64,7 @@ impl Modules {
 }
 
 fn load(card: &Card, family: &str, ptx: &str) -> Result<CUmodule> {
-    let ptx =
-        if card.capability >= (9, 0) && card.driver >= SM90_DRIVER { sm90::retarget(ptx) } else { ptx.to_owned() };
+    let ptx = if card.takes_sm90() { sm90::retarget(ptx) } else { ptx.to_owned() };
     let header: Vec<_> = ptx.lines().filter(|line| line.starts_with('.')).take(2).collect();
     let needed = format!("a driver and a card that load the {family} kernels ({})", header.join(", "));
     let (image, mut log) = (CString::new(ptx).unwrap_or_default(), [0u8; 2048]);

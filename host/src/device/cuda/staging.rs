@@ -1,4 +1,4 @@
-//! Small uploads pass through pinned memory of ours, so that they need not wait for the queued work.
+//! Small transfers pass through pinned memory of ours: uploads then need not wait, and downloads arrive sooner.
 
 use super::driver::*;
 use crate::Result;
@@ -10,30 +10,54 @@ const RING_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub struct Staging {
     ring: Option<*mut u8>,
-    /// Queued copies may still read this much of the ring.
+    /// Queued copies may still use this much of the ring.
     used: usize,
 }
 
 impl Staging {
+    /// A part of the ring that no queued copy uses.
+    ///
     /// # Safety
-    /// `target` must be writable device memory as long as `host`, which is at most [`MAX_BYTES`], and `stream` the
-    /// same in every call.
-    pub unsafe fn upload(&mut self, host: &[u8], target: *mut u8, stream: CUstream) -> Result<()> {
+    /// `bytes` must be at most [`MAX_BYTES`], and `stream` the same in every call.
+    unsafe fn take(&mut self, bytes: usize, stream: CUstream) -> Result<*mut u8> {
         // SAFETY: the caller's contract; a part of the ring is reused only after the stream has drained.
         unsafe {
             let ring = match self.ring {
                 Some(ring) => ring,
                 None => *self.ring.insert(fetch(|ring| cuMemAllocHost_v2(ring, RING_BYTES))?),
             };
-            if self.used + host.len() > RING_BYTES {
+            if self.used + bytes > RING_BYTES {
                 cuStreamSynchronize(stream)?;
                 self.used = 0;
             }
             let slot = ring.add(self.used);
-            self.used += host.len().next_multiple_of(16);
+            self.used += bytes.next_multiple_of(16);
+            Ok(slot)
+        }
+    }
+
+    /// # Safety
+    /// As for [`Staging::take`], and `target` must be writable device memory as long as `host`.
+    pub unsafe fn upload(&mut self, host: &[u8], target: *mut u8, stream: CUstream) -> Result<()> {
+        // SAFETY: the caller's contract, and the slot is as long as `host`.
+        unsafe {
+            let slot = self.take(host.len(), stream)?;
             slot.copy_from_nonoverlapping(host.as_ptr(), host.len());
             cuMemcpyHtoDAsync_v2(target, slot, host.len(), stream)
         }
+    }
+
+    /// # Safety
+    /// As for [`Staging::take`], and `source` must be device memory as long as `host`.
+    pub unsafe fn download(&mut self, source: *const u8, host: &mut [u8], stream: CUstream) -> Result<()> {
+        // SAFETY: the caller's contract; the slot is as long as `host`, and read once the copy has ended.
+        unsafe {
+            let slot = self.take(host.len(), stream)?;
+            cuMemcpyDtoHAsync_v2(slot, source, host.len(), stream).and(cuStreamSynchronize(stream))?;
+            slot.copy_to_nonoverlapping(host.as_mut_ptr(), host.len());
+        }
+        self.used = 0;
+        Ok(())
     }
 
     /// # Safety

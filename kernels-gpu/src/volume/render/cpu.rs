@@ -8,7 +8,8 @@ use glam::Vec3;
 
 use super::{Pixel, Render, RenderBackward, Scene};
 use crate::math::float;
-use crate::volume::composite::{self, clearness, goes_on};
+use crate::math::over::{self, clearness};
+use crate::volume::composite::goes_on;
 use crate::volume::lattice::{CellTile, Channels, TILE};
 use crate::volume::ray::Path;
 
@@ -154,13 +155,16 @@ pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
                     let (cell, mut d_weight) = (tile.get(slot), 0.0);
                     if scene.keeps(sample.weight()) {
                         let d_color: Vec3;
-                        (d_weight, d_color) =
-                            d_pixel.add_backward(sample.weight(), colors[slot].into(), path.t(sample.step));
+                        (d_weight, d_color) = d_pixel.add_backward(
+                            sample.weight(),
+                            pass.if_seen(colors[slot].into()),
+                            path.t(sample.step),
+                        );
                         cell.spread(&pass.d_color, Channels::ALL, d_color.to_array());
                     }
-                    let d_alpha = composite::d_alpha(sample.transmittance, d_weight, behind);
+                    let d_alpha = over::d_alpha(sample.transmittance, d_weight, behind);
                     cell.spread(&pass.d_density, Channels::ALL, [d_alpha * sample.alpha_by_raw]);
-                    behind = composite::in_front(sample.alpha, d_weight, behind);
+                    behind = over::in_front(sample.alpha, d_weight, behind);
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::{Pixel, Render, RenderBackward};
 use crate::gpu::shared::Shared;
 use crate::gpu::warp;
 use crate::volume::composite::{goes_on, scan_backward};
-use crate::volume::lattice::{Cell, Channels};
+use crate::volume::lattice::{Cell, Channels, weighted};
 use crate::volume::spread::{CellStage, NodeSum};
 
 /// A cell and four gradients for each lane's sample.
@@ -27,7 +27,7 @@ pub unsafe fn forward(render: &Render, ray: usize) {
         while first < walker.path.steps && goes_on(transmittance, scene.stop) {
             walker.scout(first);
             if let Some(sample) = walker.take(first, &mut transmittance)
-                && let Some((weight, color)) = sample.shade(scene)
+                && let Some((weight, color)) = sample.shade()
             {
                 pixel.add(weight, color, sample.t);
             }
@@ -112,9 +112,9 @@ impl Spreader<'_> {
         }
     }
 
-    /// Takes in the sample of each lane where it `counts`, from back to front.
+    /// Takes in the sample of each lane where it `counts`, from back to front. The cell must be the lattice's.
     #[inline(always)]
-    fn spread(&mut self, cell: &Cell, gradients: [f32; 4], counts: bool) {
+    unsafe fn spread(&mut self, cell: &Cell, gradients: [f32; 4], counts: bool) {
         let lane = warp::lane_id();
         let (cells, staged_gradients) = (CellStage::at(0), Shared::at(CellStage::BYTES));
         let counting = warp::ballot(counts);
@@ -127,15 +127,15 @@ impl Spreader<'_> {
             }
             warp::sync_warp();
             while first < len {
-                let mut batch = [(0, 0.0); BATCH];
+                let mut batch = [(0, [0.0]); BATCH];
                 for turn in 0..BATCH {
                     let slot = (first + turn as u32).min(len - 1);
                     let ((node, weight), gradient) =
                         (cells.read(slot, lane / 4), staged_gradients.read(4 * slot + lane % 4));
-                    batch[turn] = (node, if first + (turn as u32) < len { weight * gradient } else { 0.0 });
+                    batch[turn] = (node, weighted([gradient], if first + (turn as u32) < len { weight } else { 0.0 }));
                 }
                 for turn in 0..BATCH {
-                    self.sum.push(batch[turn].0, [batch[turn].1], Self::emitter(self.pass));
+                    self.sum.push(batch[turn].0, batch[turn].1, Self::emitter(self.pass));
                 }
                 first += BATCH as u32;
             }
@@ -162,13 +162,15 @@ pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
             let mut short = Checkpoints::<SHORT>::record(&mut walker, stretch);
             while let Some(Stretch { first, mut transmittance, .. }) = short.pop() {
                 let Some(sample) = walker.take(first, &mut transmittance) else { continue };
-                let (d_weight, d_color) = match sample.shade(scene) {
-                    Some((weight, color)) => d_pixel.add_backward(weight, color, sample.t),
+                let (d_weight, d_color) = match sample.shade() {
+                    Some((weight, color)) => d_pixel.add_backward(weight, pass.if_seen(color), sample.t),
                     None => (0.0, Vec3::ZERO),
                 };
                 let d_density = scan_backward(sample.alpha, sample.front, d_weight, &mut behind) * sample.alpha_by_raw;
                 let cell = scene.lattice.cell(sample.position);
-                spreader.spread(&cell, [d_color.x, d_color.y, d_color.z, d_density], sample.dims & cell.reached);
+                let gradients = [d_color.x, d_color.y, d_color.z, d_density];
+                // SAFETY: the cell is the lattice's.
+                unsafe { spreader.spread(&cell, gradients, sample.dims & cell.reached) };
             }
         }
     }

@@ -18,6 +18,7 @@ use super::ray::{March, Path};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output};
 use crate::gpu::per_target;
+use crate::math::vector::keep_if;
 
 /// The most steps along a ray: as many as the GPU's three levels of checkpoints cover.
 pub const MAX_STEPS: usize = 1 << 20;
@@ -127,6 +128,12 @@ pub struct RenderBackward {
 }
 
 impl RenderBackward {
+    /// A sample's colour, or black if `rgb` has no gradient: no other output depends on it, even if it is NaN.
+    #[inline(always)]
+    fn if_seen(&self, color: Vec3) -> Vec3 {
+        keep_if(self.d_rgb.is_present(), color)
+    }
+
     /// Adjoint of [`Render::put`]: the gradients of the pixel and of the final transmittance.
     #[inline(always)]
     unsafe fn upstream(&self, ray: usize) -> (Pixel, f32) {
