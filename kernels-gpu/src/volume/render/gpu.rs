@@ -27,7 +27,7 @@ pub unsafe fn forward(render: &Render, ray: usize) {
         while first < walker.path.steps && goes_on(transmittance, scene.stop) {
             walker.scout(first);
             if let Some(sample) = walker.take(first, &mut transmittance)
-                && let Some((weight, color)) = sample.shade()
+                && let Some((weight, color)) = sample.shade(scene)
             {
                 pixel.add(weight, color, sample.t);
             }
@@ -162,7 +162,8 @@ pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
             let mut short = Checkpoints::<SHORT>::record(&mut walker, stretch);
             while let Some(Stretch { first, mut transmittance, .. }) = short.pop() {
                 let Some(sample) = walker.take(first, &mut transmittance) else { continue };
-                let (d_weight, d_color) = match sample.shade() {
+                // SAFETY: the walker's scene is this one.
+                let (d_weight, d_color) = match unsafe { sample.shade(scene) } {
                     Some((weight, color)) => d_pixel.add_backward(weight, pass.if_seen(color), sample.t),
                     None => (0.0, Vec3::ZERO),
                 };

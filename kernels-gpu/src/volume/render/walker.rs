@@ -55,7 +55,7 @@ impl<'a> Walker<'a> {
 
     /// Takes `transmittance` through the 32 scouted steps from `first` on. `None`, in all lanes, if none is kept.
     #[inline(always)]
-    pub fn take(&self, first: u32, transmittance: &mut f32) -> Option<Sample<'a>> {
+    pub fn take(&self, first: u32, transmittance: &mut f32) -> Option<Sample> {
         let (scene, step) = (self.scene, first + warp::lane_id());
         let live = (self.occupied >> (first / SHORT % 32) & 1 == 1) & (step < self.path.steps);
         if warp::ballot(live) == 0 {
@@ -71,13 +71,12 @@ impl<'a> Walker<'a> {
         }
         let (alpha, alpha_by_raw) = (if kept { alpha.value } else { 0.0 }, alpha.by_raw);
         let front = scan_forward(alpha, scene.stop, transmittance);
-        Some(Sample { scene, t: self.path.t(step), position, alpha, alpha_by_raw, dims: kept & front.used, front })
+        Some(Sample { t: self.path.t(step), position, alpha, alpha_by_raw, dims: kept & front.used, front })
     }
 }
 
 /// A lane's step.
-pub struct Sample<'a> {
-    scene: &'a Scene,
+pub struct Sample {
     pub t: f32,
     pub position: Position,
     /// 0 unless it is kept.
@@ -88,11 +87,14 @@ pub struct Sample<'a> {
     pub front: Front,
 }
 
-impl Sample<'_> {
+impl Sample {
     /// Its weight and colour, if it shows.
+    ///
+    /// # Safety
+    /// It must have been taken in this scene.
     #[inline(always)]
-    pub fn shade(&self) -> Option<(f32, Vec3)> {
-        let (scene, weight) = (self.scene, self.front.transmittance * self.alpha);
+    pub unsafe fn shade(&self, scene: &Scene) -> Option<(f32, Vec3)> {
+        let weight = self.front.transmittance * self.alpha;
         if self.dims & scene.keeps(weight) {
             // SAFETY: the cell is the lattice's.
             let [red, green, blue] = unsafe { scene.raw_color(&scene.lattice.cell(self.position)) };
