@@ -132,6 +132,38 @@ fn a_pair_on_the_cut_off_falls_on_the_same_side_in_both_passes() -> Result<()> {
 }
 
 #[test]
+fn a_bad_texel_spoils_a_few_texels_beyond_its_cone_at_most() -> Result<()> {
+    const SIZE: usize = 32;
+    // The filters weigh whole patches of 4 × 4 texels against each other; a texel is at most 2 / SIZE radians wide.
+    let (cone, margin) = (0.25f64, 2.0 * 3.0 * 2f64.sqrt() * 2.0 / SIZE as f64);
+    let (lobe, directions) = (SpecularLobe::new(0.3).cos_cutoff(cone.cos()), directions(SIZE));
+    for device in devices() {
+        let plan = SpecularPlan::new(device, SIZE, lobe, TexelArea::Exact)?;
+        let both_passes = |texels: &[Vec3]| -> Result<_> {
+            let (map, mut gradient) = (device.upload(texels, [6, SIZE, SIZE])?, device.zeros([6, SIZE, SIZE])?);
+            let op = specular(map.view(), &plan);
+            op.backward(map.view(), SpecularCubemapGrads::default().radiance(Grad::set(&mut gradient)))?;
+            Ok([op.forward()?.to_vec()?, gradient.to_vec()?])
+        };
+        let clean = random_map(device, SIZE, 1)?.to_vec()?;
+        let want = both_passes(&clean)?;
+        for (bad, value) in [(0, f32::NAN), (SIZE * SIZE * 5 / 2 + 13, f32::INFINITY), (clean.len() - 1, f32::NAN)] {
+            let mut spoilt = clean.clone();
+            spoilt[bad].y = value;
+            for (got, want) in both_passes(&spoilt)?.iter().zip(&want) {
+                assert!(!got[bad].y.is_finite());
+                for (texel, (got, want)) in got.iter().zip(want).enumerate() {
+                    let is_near = dot(directions[texel], directions[bad]) > (cone + margin).cos();
+                    let spared = if is_near { got.with_y(want.y) } else { *got };
+                    assert_eq!(spared, *want, "texel {bad} spoils texel {texel} on {device:?}");
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn boxes_are_the_tightest_that_hold_the_cone() -> Result<()> {
     for (size, cos_cutoff) in [(1, -1.0), (5, 1.0), (9, -0.6), (12, 0.0), (21, 0.7), (33, 0.96), (64, 0.998)] {
         let directions = directions(size);

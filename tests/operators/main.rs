@@ -6,10 +6,13 @@ macro_rules! check_operators {
             check_operators!(@each $operator:
                 gradients_match_finite_differences,
                 devices_and_layouts_agree,
+                sizes_around_every_boundary_agree,
+                broadcast_views_agree,
                 bf16_is_storage_only,
                 empty_inputs_succeed,
                 bad_tensors_are_refused,
                 wild_values_are_survived,
+                one_bad_element_spoils_only_what_depends_on_it,
                 deterministic_mode_repeats
             );
         }

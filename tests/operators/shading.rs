@@ -3,8 +3,7 @@
 use gradiance::shading::*;
 use gradiance::{Result, Vec3};
 
-use crate::registry::shading::*;
-use crate::support::{Gen, Scale, assert_refused, devices};
+use crate::support::{assert_refused, devices};
 
 #[test]
 fn errors_name_the_operator_the_argument_and_both_sizes() -> Result<()> {
@@ -36,35 +35,4 @@ fn ggx_projects_to_unit_area() -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[test]
-fn one_bad_pixel_spoils_no_other() {
-    for operator in
-        [&lambert, &frostbite, &fresnel_schlick, &masking_smith, &pbr_specular, &pbr_bsdf, &prepare_shading_normal]
-    {
-        for seed in 0..4 {
-            let clean = (operator.generate)(&mut Gen::new(seed, Scale::Small));
-            let pixels = |array: &crate::support::Array| array.shape[..3].iter().product::<usize>();
-            for device in devices() {
-                let want = operator.evaluate(device, &clean);
-                let all = want.values().map(pixels).max().unwrap();
-                let mut spoilt = clean.clone();
-                spoilt
-                    .inputs
-                    .values_mut()
-                    .filter(|array| pixels(array) == all)
-                    .for_each(|array| array.values[0] = f64::NAN);
-                for (name, got) in operator.evaluate(device, &spoilt).iter().filter(|(_, array)| pixels(array) == all) {
-                    let width = got.values.len() / all;
-                    assert_eq!(
-                        got.values[width..],
-                        want[name].values[width..],
-                        "{name} of {} on {device:?}",
-                        operator.name
-                    );
-                }
-            }
-        }
-    }
 }

@@ -84,13 +84,13 @@ operators! {
         "gather",
         both_passes!(Gather<f32>, GatherInputs { table, indices }, GatherGrads<f32> { table } -> "values"),
         |random| {
-            let [rows, width, height, count] = [50, 7, 3, 1500].map(|max| random.size(max));
+            let [rows, width, height, count] = [50, 7, 3, 1500].map(|max| random.length(max));
             let indices = random.indices(&[height, count], -1..rows as i32 + 1);
             Problem::default().input("table", random.uniform(&[rows, width], -1.0, 1.0)).input("indices", indices)
         },
     );
     scatter_add = Operator::new("scatter_add", run_scatter_add, |random| {
-        let (rows, count) = (random.size(50), random.size(9000));
+        let (rows, count) = (random.length(50), random.size(9000));
         let indices = random.indices(&[count], -1..rows as i32 + 1);
         Problem::default().input("values", random.uniform(&[count, 3], -1.0, 2.0)).input("indices", indices).param("rows", rows)
     });

@@ -12,9 +12,9 @@ fn run(run: &Run) -> Result<()> {
 }
 
 fn generate(random: &mut Gen) -> Problem {
-    let shape = random.pick(&[[3, 400, 4], [5, 9, 40], [2, 3, 300]]).map(|max| random.size(max));
+    let shape = random.pick(&[[3, 400, 4], [5, 9, 40], [2, 3, 300]]).map(|max| random.length(max));
     // Finite differences cannot follow the highest frequencies.
-    let degrees = random.size(if random.scale == Scale::Varied { 16 } else { 4 });
+    let degrees = random.size(if random.scale == Scale::Small { 4 } else { 16 });
     Problem::default()
         .input("x", random.uniform(&shape, -3.0, 3.0))
         .param("degrees", degrees)

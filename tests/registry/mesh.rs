@@ -6,7 +6,7 @@ use crate::wanted;
 
 /// A rough strip, whose triangles are all wound alike so that no sum cancels. A few have a bad index.
 fn strip(random: &mut Gen) -> Problem {
-    let (vertices, triangles) = (3 * random.size(1500), 2 * random.size(3000));
+    let (vertices, triangles) = (random.lengths(3, 1500), random.lengths(2, 3000));
     let mut vertex = 0;
     let positions = random.vectors(&[vertices], |random| {
         vertex += 1;
@@ -91,7 +91,7 @@ fn run_split_sum<const MAPS: bool>(run: &Run) -> Result<()> {
 }
 
 fn lit_pixels(random: &mut Gen) -> Problem {
-    let common = [random.size(3), random.size(20), random.size(70)];
+    let common = [random.size(3), random.size(20), random.length(70)];
     let draws = [
         ("albedo", Vec3::splat(0.6), 0.35),
         ("material", Vec3::new(0.3, 0.55, 0.5), 0.5),
@@ -114,7 +114,12 @@ fn lit_pixels(random: &mut Gen) -> Problem {
 
 operators! {
     // Every texel border is a kink, and a repeated input moves many lookups: a longer step crosses some on both sides.
-    split_sum = Operator { step: 2e-4, ..Operator::new("split_sum", run_split_sum::<false>, lit_pixels) };
+    split_sum = Operator {
+        step: 2e-4,
+        // The backward pass of a lookup at level 0 also reads level 1, with a weight of 0, for the slope between them.
+        spreads: &[("in.specular1", "din.")],
+        ..Operator::new("split_sum", run_split_sum::<false>, lit_pixels)
+    };
     // The result is linear in the maps, and a texel's weight may be tiny.
     split_sum_maps = Operator { step: 0.1, ..Operator::new("split_sum_maps", run_split_sum::<true>, lit_pixels) };
     face_normals = Operator::new(

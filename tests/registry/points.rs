@@ -19,7 +19,8 @@ fn rasterize(run: &Run) -> Result<()> {
 }
 
 fn clouds(random: &mut Gen) -> Problem {
-    let [images, height, width, slots, per_image] = [3, 30, 45, 36, 200].map(|max| random.size(max));
+    let (images, height, width) = (random.size(3), random.length(30), random.length(45));
+    let (slots, per_image) = (random.size(36), random.length(200));
     let (count, largest) = (images * per_image, random.pick(&[0.3, 1.0, 3.0]));
     let mut offsets: Vec<_> = (0..=images).map(|_| random.rng.i32(0..=count as i32)).collect();
     offsets.sort();
@@ -34,9 +35,10 @@ fn clouds(random: &mut Gen) -> Problem {
 }
 
 fn layers(random: &mut Gen) -> Problem {
-    let slots = random.pick(&[[2, 8, 9, 40], [2, 36, 3, 20]]).map(|max| random.size(max));
+    let [images, slots, height, width] = random.pick(&[[2, 8, 9, 40], [2, 36, 3, 20]]);
+    let slots = [random.size(images), random.size(slots), random.size(height), random.length(width)];
     let most_channels = random.pick(&[4, 37]);
-    let [channels, points] = [most_channels, 300].map(|max| random.size(max));
+    let [channels, points] = [random.size(most_channels), random.length(300)];
     Problem::default()
         .input("features", random.uniform(&[channels, points], -1.0, 2.0))
         .input("alphas", random.uniform(&slots, 0.05, 1.1))
@@ -44,7 +46,7 @@ fn layers(random: &mut Gen) -> Problem {
 }
 
 fn discs(random: &mut Gen) -> Problem {
-    let (shape, points) = ([7, 500].map(|max| random.size(max)), random.size(50));
+    let (shape, points) = ([random.size(7), random.length(500)], random.length(50));
     Problem::default()
         .input("idx", random.indices(&shape, -1..points as i32 + 1))
         .input("dists", random.uniform(&shape, 0.0, 1.0))
@@ -69,6 +71,10 @@ operators! {
         discs,
     );
     weighted_sum = compositor!("weighted_sum", WeightedSum);
-    norm_weighted_sum = compositor!("norm_weighted_sum", NormWeightedSum);
+    norm_weighted_sum = Operator {
+        // The alpha of a pixel's only slot cancels: its gradient is a feature less itself, which is 0 only if finite.
+        spreads: &[("in.features", "din.alphas"), ("dout.image", "din.alphas")],
+        ..compositor!("norm_weighted_sum", NormWeightedSum)
+    };
     alpha_composite = compositor!("alpha_composite", AlphaComposite);
 }

@@ -17,7 +17,7 @@ pub fn vertex(random: &mut Gen, centre: [f32; 2], spread: f32, wild: bool) -> Ve
 
 /// Strips of small and large triangles, with a few bad indices. `sets` is the shape of the positions before `V`.
 pub fn strips(random: &mut Gen, sets: &[usize], wild: bool) -> Problem {
-    let (vertices, triangles) = (3 * random.size(100), 2 * random.size(200));
+    let (vertices, triangles) = (random.lengths(3, 100), random.lengths(2, 200));
     let (mut centre, mut spread, mut positions) = ([0.0; 2], 0.0, Vec::new());
     for index in 0..sets.iter().product::<usize>() * vertices {
         if index % vertices % 12 == 0 {
@@ -41,6 +41,9 @@ fn run_rasterize(run: &Run) -> Result<()> {
     if run.has_input("ranges") {
         op = op.ranges(run.input("ranges")?);
     }
+    if run.has_input("behind") {
+        op = op.behind(run.input("behind")?);
+    }
     let outputs = forward_all!(run, op, RasterizeTargets: triangle, bary, depth, bary_da);
     if run.uses_targets() {
         op = op.saved_triangle(outputs.triangle.view());
@@ -49,7 +52,7 @@ fn run_rasterize(run: &Run) -> Result<()> {
 }
 
 fn draw_rasterize(random: &mut Gen) -> Problem {
-    let [images, height, width] = [3, 70, 90].map(|max| random.size(max));
+    let [images, height, width] = [random.size(3), random.length(70), random.length(90)];
     let problem = if random.rng.bool() {
         strips(random, &[images], true)
     } else {
@@ -59,6 +62,12 @@ fn draw_rasterize(random: &mut Gen) -> Problem {
         problem.input("ranges", Array::from_fn(&[images, 2], |slot| random.rng.i32(range(slot))))
     };
     problem.param("height", height).param("width", width).param("layer", random.pick(&[0, 0, 1, 2]))
+}
+
+fn draw_behind(random: &mut Gen) -> Problem {
+    let problem = draw_rasterize(random).param("layer", 0);
+    let front = rasterize.evaluate(&devices()[0], &problem).remove("out.triangle").unwrap();
+    problem.input("behind", front).param("layer", random.pick(&[0, 0, 1]))
 }
 
 fn run_antialias(run: &Run) -> Result<()> {
@@ -96,5 +105,6 @@ fn draw_antialias(random: &mut Gen) -> Problem {
 
 operators! {
     rasterize = Operator::new("rasterize", run_rasterize, draw_rasterize);
+    rasterize_behind = Operator::new("rasterize_behind", run_rasterize, draw_behind);
     antialias = Operator { inexact_gradients: &["position"], ..Operator::new("antialias", run_antialias, draw_antialias) };
 }

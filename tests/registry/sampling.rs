@@ -35,8 +35,15 @@ fn run_interpolate(run: &Run) -> Result<()> {
 fn run_texture(run: &Run) -> Result<()> {
     let names: Vec<_> = (1..).map(|level| format!("mip{level}")).take_while(|name| run.has_input(name)).collect();
     let supplied: Vec<View<f32>> = names.iter().map(|name| run.input(name)).collect::<Result<_>>()?;
-    let levels = match usize::try_from(run.param::<i64>("max_level")) {
+    let (map, last) = (run.input("texture")?, usize::try_from(run.param::<i64>("max_level")));
+    let chain;
+    let levels = match last {
         _ if !supplied.is_empty() => Levels::Supplied(&supplied),
+        _ if run.param_or("prebuilt", false) => {
+            let mips = TextureMips::new(TextureMipsInputs { texture: map }).max_level(last.unwrap_or(usize::MAX));
+            chain = mips.forward()?;
+            Levels::Prebuilt(&chain)
+        }
         Ok(last) => Levels::UpTo(last),
         Err(_) => Levels::Full,
     };
@@ -53,7 +60,6 @@ fn run_texture(run: &Run) -> Result<()> {
             op.backward(run.upstream("value")?, grads)
         }};
     }
-    let map = run.input("texture")?;
     match run.choice("boundary", BOUNDARIES) {
         Some(boundary) => {
             let op = Texture::new(TextureInputs { texture: map, uv: run.input("uv")? }).boundary(boundary);
@@ -68,7 +74,8 @@ fn run_texture(run: &Run) -> Result<()> {
 
 /// `[B, H, W]`, a channel count, and the leading axes of a table that is shared or not.
 fn sizes(random: &mut Gen) -> ([usize; 3], usize, Vec<usize>) {
-    let image = random.pick(&[[3, 20, 70], [1, 2, 700], [2, 70, 5]]).map(|max| random.size(max));
+    let [images, height, width] = random.pick(&[[3, 20, 70], [1, 2, 700], [2, 70, 5]]);
+    let image = [random.size(images), random.size(height), random.length(width)];
     let channels = random.size(1) * random.pick(CHANNELS);
     (image, channels, random.pick(&[&[][..], &[1], &[image[0]]]).to_vec())
 }
@@ -122,9 +129,19 @@ fn lookup(random: &mut Gen, boundary: &str) -> Problem {
         problem = problem.input("bias", random.uniform(&image, -0.5, coarsest as f32));
     }
     let supplied = if random.rng.bool() { coarsest.min(2) } else { 0 };
-    (1..=supplied).fold(problem, |problem, number| {
+    let problem = (1..=supplied).fold(problem, |problem, number| {
         problem.input(&format!("mip{number}"), random.uniform(&level(number), -1.0, 1.0))
-    })
+    });
+    problem.param("prebuilt", random.rng.bool())
+}
+
+fn run_mips(run: &Run) -> Result<()> {
+    let op = TextureMips::new(TextureMipsInputs { texture: run.input("texture")? }).max_level(run.param("max_level"));
+    let mut chain = op.forward()?;
+    if run.uses_targets() {
+        op.forward_into(&mut chain)?;
+    }
+    (1..=chain.last_level()).try_for_each(|level| run.output(&format!("mip{level}"), chain.level(level)?))
 }
 
 operators! {
@@ -134,5 +151,13 @@ operators! {
         let boundary = random.pick(&BOUNDARIES[..3]).0;
         lookup(random, boundary)
     });
-    cube_texture = Operator::new("cube_texture", run_texture, |random| lookup(random, "cube"));
+    texture_mips = Operator::new("texture_mips", run_mips, |random| {
+        let shape = [random.size(3), random.extent(130), random.extent(130), random.size(1) * random.pick(CHANNELS)];
+        Problem::default().input("texture", random.uniform(&shape, -1.0, 1.0)).param("max_level", random.pick(&[1, 2, 99, 99]))
+    });
+    cube_texture = Operator {
+        // A NaN among a pixel's six derivatives moves its lookup to level 0, as no finite value of that one does.
+        spreads: &[("in.uv_da", "out.value"), ("in.uv_da", "din.texture"), ("in.uv_da", "din.mip")],
+        ..Operator::new("cube_texture", run_texture, |random| lookup(random, "cube"))
+    };
 }

@@ -51,7 +51,7 @@ const fn transform(name: &'static str, run: fn(&Run) -> Result<()>, generate: fn
 }
 
 fn transform_problem(random: &mut Gen, sources: &str) -> Problem {
-    let (batches, count) = (random.size(7), random.size(2500));
+    let (batches, count) = (random.size(7), random.length(2500));
     let (sets, matrices) = random.pick(&[(batches, batches), (1, batches), (batches, 1)]);
     Problem::default()
         .input(sources, random.uniform(&[sets, count, 3], -1.0, 1.0))

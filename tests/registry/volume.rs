@@ -44,9 +44,13 @@ fn channels(random: &mut Gen) -> usize {
 
 /// Rays of very different lengths, some without samples, and the number of samples.
 fn packed(random: &mut Gen) -> (Problem, usize) {
-    let (rays, longest) = (random.size(70), random.size(700));
-    let mut length = || if random.rng.f32() < 0.2 { 0 } else { random.rng.usize(0..=longest) };
-    let ray_index: Vec<i32> = (0..rays as i32).flat_map(|ray| vec![ray; length()]).collect();
+    let (rays, longest) = (random.length(70), random.length(700));
+    let mut length = |ray| match ray {
+        _ if ray == rays / 2 => longest,
+        _ if random.rng.f32() < 0.2 => 0,
+        _ => random.rng.usize(0..=longest),
+    };
+    let ray_index: Vec<i32> = (0..rays).flat_map(|ray| vec![ray as i32; length(ray)]).collect();
     let samples = ray_index.len();
     (Problem::default().input("ray_index", Array::new(&[samples], ray_index)).param("rays", rays), samples)
 }
@@ -115,6 +119,7 @@ fn run_lookup(run: &Run) -> Result<()> {
 
 fn run_update_occupancy(run: &Run) -> Result<()> {
     let op = UpdateOccupancy::new(UpdateOccupancyInputs { density: run.input("density")?, cull: 0.5 }).bias(-3.0);
+    let op = op.thickness(run.param("thickness"));
     let op = if run.has_input("within") { op.within(run.input("within")?) } else { op };
     run.forward("occupancy", op.forward(), |occupancy| op.forward_into(occupancy))
 }
@@ -131,7 +136,7 @@ fn run_grid_sample(run: &Run) -> Result<()> {
 
 /// Points that mostly follow each other closely, in and around the box.
 fn grid_and_points(random: &mut Gen) -> Problem {
-    let (shape, count) = ([grid_shape(random, 9), vec![channels(random)]].concat(), random.size(2500));
+    let (shape, count) = ([grid_shape(random, 9), vec![channels(random)]].concat(), random.length(2500));
     let mut point = Vec3::ZERO;
     let points = random.vectors(&[count], |random| {
         point = if random.rng.f32() < 0.2 { random.near(Vec3::ZERO, 1.5) } else { random.near(point, 0.1) };
@@ -207,7 +212,7 @@ fn scene(random: &mut Gen) -> Problem {
 operators! {
     infer_t_minmax = Operator::new("infer_t_minmax", run_t_minmax, |random| clipped_rays(random, 3000, false));
     infer_n_samples = Operator::new("infer_n_samples", run_n_samples, |random| {
-        let count = random.size(3000);
+        let count = random.length(3000);
         Problem::default()
             .input("directions", random.uniform(&[count, 3], -1.0, 1.0))
             .input("t_start", random.uniform(&[count], 0.0, 2.0))
@@ -221,7 +226,7 @@ operators! {
     sample_pts_on_rays = Operator::new("sample_pts_on_rays", run_packed_samples, |random| {
         // The gradient is the derivative only for rays that start at `near`, and small problems are differenced.
         let inside = random.scale == Scale::Small;
-        clipped_rays(random, 100, inside).param("spacing", random.pick(&[0.3, 0.05, 0.011]))
+        clipped_rays(random, 130, inside).param("spacing", random.pick(&[0.3, 0.05, 0.011]))
     });
     sample_ndc_pts_on_rays = Operator::new("sample_ndc_pts_on_rays", run_ndc, |random| {
         rays(random, 70, false).0.param("samples", random.extent(300))
@@ -238,13 +243,18 @@ operators! {
     update_occupancy = Operator::new("update_occupancy", run_update_occupancy, |random| {
         let shape = grid_shape(random, 20);
         let problem = Problem::default().input("density", random.uniform(&shape, -50.0, 5.0));
+        let problem = problem.param("thickness", random.pick(&[0.5, 1.0, 3.0]));
         if random.rng.bool() { problem.input("within", random.mask(&shape, 0.7)) } else { problem }
     });
     grid_sample = Operator::new("grid_sample", run_grid_sample, grid_and_points);
-    resample_grid = Operator::new("resample_grid", run_resample, |random| {
-        let shape = [grid_shape(random, 7), vec![channels(random)]].concat();
-        Problem::default().input("grid", random.uniform(&shape, -1.0, 2.0)).param("size", grid_shape(random, 14))
-    });
+    resample_grid = Operator {
+        // A new node that falls on an old one still has all eight corners of a cell, seven with a weight of 0.
+        spreads: &[("in.grid", "out.values"), ("dout.values", "din.grid")],
+        ..Operator::new("resample_grid", run_resample, |random| {
+            let shape = [grid_shape(random, 7), vec![channels(random)]].concat();
+            Problem::default().input("grid", random.uniform(&shape, -1.0, 2.0)).param("size", grid_shape(random, 14))
+        })
+    };
     total_variation_add_grad = Operator::new("total_variation_add_grad", run_variation, grid_and_gradient);
     raw2alpha = Operator::new(
         "raw2alpha",

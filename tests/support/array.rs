@@ -60,6 +60,14 @@ impl Array {
         Self { values: self.values.iter().copied().map(change).collect(), shape: self.shape.clone(), ..*self }
     }
 
+    /// The first slice along `axis`, `count` times over.
+    pub fn first_repeated(&self, axis: usize, count: usize) -> Self {
+        let (inner, mut shape) = (self.shape[axis + 1..].iter().product::<usize>(), self.shape.clone());
+        let size = std::mem::replace(&mut shape[axis], count);
+        let values = self.values.chunks(size * inner).flat_map(|block| block[..inner].repeat(count)).collect();
+        Self { values, shape, kind: self.kind }
+    }
+
     /// Floats must have `‖self − want‖₂ ≤ rel_l2 ‖want‖₂ + 1e-7 √n`. All else, and what is not finite, must be equal.
     pub fn compare(&self, want: &Self, rel_l2: f64) -> Result<(), String> {
         if (self.kind, &self.shape) != (want.kind, &want.shape) {

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use fastrand::Rng;
 use gradiance::Vec3;
 
@@ -10,32 +12,62 @@ pub enum Scale {
     Small,
     /// Anything up to the maximum, and often on or just off a warp, tile or block boundary.
     Varied,
-    /// Small, except that this call of [`Gen::size`] gives 0.
-    Empty(usize),
+    /// Small, except that this draw gives this size if it may. If `alone`, the other axes that may be empty have size
+    /// 1, so that the number of items is the size too.
+    Pinned { draw: usize, size: usize, alone: bool },
 }
+
+/// Just past the most items that a block takes.
+const LONGEST: usize = 4097;
 
 /// Seeded random arguments.
 pub struct Gen {
     pub rng: Rng,
     pub scale: Scale,
     pub sizes_drawn: usize,
+    /// Whether the size of [`Scale::Pinned`] was given out.
+    pub is_pinned: bool,
 }
 
 impl Gen {
     pub fn new(seed: u64, scale: Scale) -> Self {
-        Self { rng: Rng::with_seed(seed), scale, sizes_drawn: 0 }
+        Self { rng: Rng::with_seed(seed), scale, sizes_drawn: 0, is_pinned: false }
     }
 
     /// The size of an axis that may be empty.
     pub fn size(&mut self, max: usize) -> usize {
-        self.sizes_drawn += 1;
-        if self.scale == Scale::Empty(self.sizes_drawn - 1) { 0 } else { self.extent(max) }
+        self.pinned(0..=max).unwrap_or_else(|| self.free(max, true))
     }
 
     /// The size of an axis that may not be empty.
     pub fn extent(&mut self, max: usize) -> usize {
-        if self.scale != Scale::Varied {
-            return self.rng.usize(2..=5).min(max);
+        self.pinned(1..=max).unwrap_or_else(|| self.free(max, false))
+    }
+
+    /// Like [`Gen::size`], for an axis that the kernels divide into blocks: it may be pinned beyond `max`.
+    pub fn length(&mut self, max: usize) -> usize {
+        self.lengths(1, max)
+    }
+
+    /// `count` times a [`Gen::length`], unless it is pinned.
+    pub fn lengths(&mut self, count: usize, max: usize) -> usize {
+        self.pinned(0..=LONGEST.max(count * max)).unwrap_or_else(|| count * self.free(max, true))
+    }
+
+    fn pinned(&mut self, allowed: RangeInclusive<usize>) -> Option<usize> {
+        self.sizes_drawn += 1;
+        let Scale::Pinned { draw, size, .. } = self.scale else { return None };
+        (draw + 1 == self.sizes_drawn && allowed.contains(&size)).then(|| {
+            self.is_pinned = true;
+            size
+        })
+    }
+
+    fn free(&mut self, max: usize, may_be_empty: bool) -> usize {
+        match self.scale {
+            Scale::Varied => {}
+            Scale::Pinned { alone: true, .. } if may_be_empty => return 1,
+            _ => return self.rng.usize(2..=5).min(max),
         }
         let boundary = (1usize << self.rng.u32(0..=max.ilog2())) + self.rng.usize(0..3) - 1;
         if self.rng.bool() { boundary.clamp(1, max) } else { self.rng.usize(1..=max) }

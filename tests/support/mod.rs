@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 pub use array::Array;
 pub use generate::{Gen, Scale};
 use gradiance::{Device, Result};
-pub use run::{Fault, Outcome, Run, Settings};
+pub use run::{Fault, Outcome, Repeat, Run, Settings};
 
 pub use training::Training;
 
@@ -35,6 +35,10 @@ pub struct Operator {
     pub inexact_gradients: &'static [&'static str],
     /// An absolute bound on each output element of the cases that hold correctly rounded values.
     pub max_error: Option<f64>,
+    /// A bad element in the first tensor may spoil more of the second than depends on it. Names match by their start.
+    pub spreads: &'static [(&'static str, &'static str)],
+    /// Its smallest problem is large, so a check draws only one.
+    pub is_costly: bool,
 }
 
 impl Operator {
@@ -48,6 +52,8 @@ impl Operator {
             step: 1e-3,
             inexact_gradients: &[],
             max_error: None,
+            spreads: &[],
+            is_costly: false,
         }
     }
 }

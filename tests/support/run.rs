@@ -25,7 +25,17 @@ pub struct Settings {
     pub add_to: Option<f32>,
     /// Seeds leaving out some upstream gradients.
     pub sparse_upstream: Option<u64>,
+    /// Seeds an axis of most inputs and upstream gradients, along which their first slice stands for all.
+    pub repeat: Option<(u64, Repeat)>,
     pub fault: Option<(String, Fault)>,
+}
+
+/// How a slice is repeated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repeat {
+    Copied,
+    /// With a stride of 0.
+    Broadcast,
 }
 
 /// A way to spoil one tensor.
@@ -43,6 +53,8 @@ pub struct Outcome {
     /// Every tensor that was handed over, and whether it changed.
     pub changed: BTreeMap<String, bool>,
     pub in_bf16: BTreeSet<String>,
+    /// The axes of every tensor, without those of its elements.
+    pub shapes: BTreeMap<String, Vec<usize>>,
     pub params_read: BTreeSet<String>,
 }
 
@@ -52,6 +64,7 @@ pub struct Run<'a> {
     settings: &'a Settings,
     slots: RefCell<Vec<(String, Slot)>>,
     arrays: RefCell<BTreeMap<String, Array>>,
+    shapes: RefCell<BTreeMap<String, Vec<usize>>>,
     params_read: RefCell<BTreeSet<String>>,
 }
 
@@ -63,6 +76,7 @@ impl Operator {
             settings,
             slots: <_>::default(),
             arrays: <_>::default(),
+            shapes: <_>::default(),
             params_read: <_>::default(),
         };
         let result = (self.run)(&run);
@@ -80,7 +94,7 @@ impl Operator {
                 arrays.insert(name, contents);
             }
         }
-        Outcome { result, arrays, changed, in_bf16, params_read: run.params_read.take() }
+        Outcome { result, arrays, changed, in_bf16, shapes: run.shapes.take(), params_read: run.params_read.take() }
     }
 
     /// The results of a plain run, which must succeed.
@@ -101,10 +115,15 @@ fn poisoned(like: &Array) -> Array {
     like.map(|_| if like.kind == Kind::Float { f64::NAN } else { 99.0 })
 }
 
+/// How many axes of `array` a view of `T` has.
+fn view_rank<T: Element>(array: &Array) -> usize {
+    array.shape.len() - [1, 4, 16].iter().position(|&widest| T::WIDTH <= widest).unwrap()
+}
+
 impl Run<'_> {
     fn place<T: Element>(&self, name: String, mut array: Array, may_be_bf16: bool) -> Result<ViewMut<'_, T>> {
         static OTHER: LazyLock<Device> = LazyLock::new(Device::cpu);
-        let mut rank = array.shape.len() - [1, 4, 16].iter().position(|&widest| T::WIDTH <= widest).unwrap();
+        let mut rank = view_rank::<T>(&array);
         assert_eq!(array.shape[rank..].iter().product::<usize>(), T::WIDTH, "{name} has shape {:?}", array.shape);
         let fault = self.settings.fault.as_ref().filter(|(spoilt, _)| *spoilt == name).map(|&(_, fault)| fault);
         if let Some(Fault::Longer(axis)) = fault {
@@ -133,12 +152,21 @@ impl Run<'_> {
                 slot.storage,
             )
         };
+        self.shapes.borrow_mut().insert(name.clone(), slot.initial.shape[..rank].to_vec());
         self.slots.borrow_mut().push((name, slot));
         view
     }
 
     fn place_shared<T: Element>(&self, name: String, array: Array, may_be_bf16: bool) -> Result<View<'_, T>> {
-        self.place(name, array, may_be_bf16).map(ViewMut::into_view)
+        let place = |array| self.place(name.clone(), array, may_be_bf16).map(ViewMut::into_view);
+        let Some((seed, repeat)) = self.settings.repeat else { return place(array) };
+        let shape = array.shape[..view_rank::<T>(&array)].to_vec();
+        let axis = rng_for(seed, &name).usize(..=shape.len());
+        match repeat {
+            _ if axis == shape.len() || array.values.is_empty() => place(array),
+            Repeat::Copied => place(array.first_repeated(axis, shape[axis])),
+            Repeat::Broadcast => place(array.first_repeated(axis, 1))?.broadcast(shape),
+        }
     }
 
     fn recorded(&self, name: &str) -> Array {
@@ -164,6 +192,11 @@ impl Run<'_> {
         P::deserialize(value).unwrap_or_else(|error| panic!("parameter `{name}`: {error}"))
     }
 
+    /// A parameter that the recorded cases do not have.
+    pub fn param_or<P: DeserializeOwned>(&self, name: &str, default: P) -> P {
+        if self.problem.params.contains_key(name) { self.param(name) } else { default }
+    }
+
     /// A parameter that names one of `choices`.
     pub fn choice<P: Copy>(&self, name: &str, choices: &[(&str, P)]) -> P {
         let chosen: String = self.param(name);
@@ -171,6 +204,7 @@ impl Run<'_> {
     }
 
     pub fn output<T: Element<Scalar: Number>>(&self, name: &str, view: View<'_, T>) -> Result<()> {
+        self.shapes.borrow_mut().insert(format!("out.{name}"), view.shape().to_vec());
         self.arrays.borrow_mut().insert(format!("out.{name}"), Array::download(view)?);
         Ok(())
     }

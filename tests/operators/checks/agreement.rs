@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gradiance::Device;
 
-use super::problems;
-use crate::support::{Array, Gen, Operator, Outcome, Problem, Scale, Settings, deterministic_devices, devices};
+use super::{mixed_problems, problems};
+use crate::support::{Array, Operator, Outcome, Problem, Repeat, Scale, Settings, deterministic_devices, devices};
 
 /// Half an ulp of bf16.
 const BF16_ERROR: f64 = 1.0 / 256.0;
@@ -16,7 +16,7 @@ fn succeed(operator: &Operator, device: &Device, problem: &Problem, settings: &S
     outcome
 }
 
-fn assert_matches(
+pub(super) fn assert_matches(
     operator: &Operator,
     device: &Device,
     problem: &Problem,
@@ -24,7 +24,7 @@ fn assert_matches(
     want: &BTreeMap<String, Array>,
 ) {
     let outcome = succeed(operator, device, problem, settings);
-    for (name, got) in &outcome.arrays {
+    for (name, got) in outcome.arrays.iter().filter(|(name, _)| !name.starts_with("dout.")) {
         let added = settings.add_to.filter(|_| name.starts_with("din.")).unwrap_or(0.0);
         let tolerance = operator.tolerance + if outcome.in_bf16.contains(name) { BF16_ERROR } else { 0.0 };
         if let Err(mismatch) = got.compare(&want[name].map(|value| value + f64::from(added)), tolerance) {
@@ -34,7 +34,7 @@ fn assert_matches(
     }
 }
 
-fn assert_all_match_the_cpu(operator: &Operator, seed: u64, problem: &Problem) {
+pub(super) fn assert_all_match_the_cpu(operator: &Operator, seed: u64, problem: &Problem) {
     let plain = Settings { sparse_upstream: (seed % 3 == 2).then_some(seed), ..Settings::default() };
     let want = succeed(operator, &devices()[0], problem, &plain).arrays;
     let add_to = (seed % 2 == 1).then_some(0.25);
@@ -49,20 +49,17 @@ pub fn devices_and_layouts_agree(operator: &Operator) {
         .for_each(|(seed, problem)| assert_all_match_the_cpu(operator, seed, &problem));
 }
 
-pub fn empty_inputs_succeed(operator: &Operator) {
-    for seed in 0..3 {
-        for axis in 0.. {
-            let mut random = Gen::new(seed, Scale::Empty(axis));
-            let problem = (operator.generate)(&mut random);
-            if axis >= random.sizes_drawn {
-                break;
+pub fn broadcast_views_agree(operator: &Operator) {
+    for (seed, problem) in mixed_problems(operator, 4, 2) {
+        let settings = |repeat| Settings { repeat: Some((seed, repeat)), ..Settings::default() };
+        // Repeated values make sums cancel, which leaves nothing but the rounding of their order.
+        for device in deterministic_devices() {
+            let copied = operator.execute(device, &problem, &settings(Repeat::Copied));
+            if copied.result.is_err() {
+                assert_eq!(operator.execute(device, &problem, &settings(Repeat::Broadcast)).result, copied.result);
+                continue;
             }
-            assert_all_match_the_cpu(operator, seed, &problem);
-            let results = operator.evaluate(&devices()[0], &problem);
-            assert!(
-                results.values().flat_map(|array| &array.values).all(|value| !value.is_nan()),
-                "an element is unwritten"
-            );
+            assert_matches(operator, device, &problem, &settings(Repeat::Broadcast), &copied.arrays);
         }
     }
 }

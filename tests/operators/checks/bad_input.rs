@@ -2,8 +2,8 @@
 
 use gradiance::Error;
 
-use super::problems;
-use crate::support::{Fault, Gen, Operator, Scale, Settings, devices};
+use super::{mixed_problems, problems};
+use crate::support::{Array, Fault, Gen, Operator, Scale, Settings, deterministic_devices, devices};
 
 pub fn bad_tensors_are_refused(operator: &Operator) {
     for ((seed, problem), device) in problems(operator, Scale::Small, devices().len() as u64).zip(devices()) {
@@ -35,23 +35,37 @@ pub fn bad_tensors_are_refused(operator: &Operator) {
     }
 }
 
+/// Replaces none, a few, half or all of the values, at times with denormals only.
+fn scatter_wild_values(array: &Array, random: &mut Gen) -> Array {
+    const FLOATS: [f32; 9] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, -1e30, 3e9, 1e-42, 0.0, -0.0];
+    const DENORMALS: [f32; 5] = [1e-45, -1e-45, 1e-42, -1e-39, f32::MIN_POSITIVE.next_down()];
+    const INDICES: [i32; 6] = [i32::MIN, i32::MAX, -2, -1, 1 << 24, 0];
+    let (share, floats) =
+        (random.pick(&[0.0, 0.0, 0.02, 0.02, 0.5, 1.0]), random.pick(&[&FLOATS[..], &FLOATS, &DENORMALS]));
+    array.map(|value| match random.rng.f32() < share {
+        true if array.is_float() => random.pick(floats).into(),
+        true if array.is_mask() => random.pick(&[2.0, 128.0, 255.0]),
+        true => random.pick(&INDICES).into(),
+        false => value,
+    })
+}
+
 /// The run itself asserts that inputs and the memory around results are intact, and debug builds check every index.
 pub fn wild_values_are_survived(operator: &Operator) {
-    const FLOATS: [f32; 9] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, -1e30, 3e9, 1e-42, 0.0, -0.0];
-    const INDICES: [i32; 6] = [i32::MIN, i32::MAX, -2, -1, 1 << 24, 0];
-    for (seed, clean) in problems(operator, Scale::Varied, 6) {
-        let (mut wild, mut random) = (clean.clone(), Gen::new(seed, Scale::Small));
-        for array in wild.inputs.values_mut().filter(|array| !array.is_mask()) {
-            let (share, floats) = (random.pick(&[0.0, 0.02, 0.5]), array.is_float());
-            *array = array.map(|value| match random.rng.f32() < share {
-                true if floats => random.pick(&FLOATS).into(),
-                true => random.pick(&INDICES).into(),
-                false => value,
-            });
+    for (seed, mut problem) in mixed_problems(operator, 24, 6) {
+        let mut random = Gen::new(seed, Scale::Small);
+        // Wild inputs may change the size of an output, so wild upstream gradients get problems of their own.
+        if seed % 6 == 5 {
+            let results = operator.evaluate(&devices()[0], &problem).into_iter();
+            let upstream = results.filter_map(|(name, array)| Some((name.strip_prefix("dout.")?.into(), array)));
+            problem.upstream = Some(upstream.collect());
         }
-        for device in devices() {
+        for array in problem.upstream.as_mut().unwrap_or(&mut problem.inputs).values_mut() {
+            *array = scatter_wild_values(array, &mut random);
+        }
+        for device in if seed % 4 == 3 { deterministic_devices() } else { devices() } {
             let result =
-                operator.execute(device, &wild, &Settings { awkward: Some(seed), ..Settings::default() }).result;
+                operator.execute(device, &problem, &Settings { awkward: Some(seed), ..Settings::default() }).result;
             assert!(
                 matches!(result, Ok(()) | Err(Error::Argument { .. } | Error::Limit { .. })),
                 "{result:?} on {device:?}"
