@@ -99,7 +99,9 @@ impl Site<'_> {
                 let (old, reached) = (&self.clean.arrays[name], reach.get_mut(name).unwrap());
                 let width = old.values.len() / reached.len().max(1);
                 for (index, value) in old.values.iter().enumerate() {
-                    reached[index / width] |= old.shape != new.shape || *value != new.values[index];
+                    // A harmless value may still be divided by, and the NaN from that leak like any other.
+                    let has_moved = |new: f64| new != *value && !new.is_nan();
+                    reached[index / width] |= old.shape != new.shape || has_moved(new.values[index]);
                 }
             }
         }
