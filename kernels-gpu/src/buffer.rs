@@ -1,6 +1,7 @@
 //! Dense buffers as kernels see them. Indices count scalars; debug builds check them on the host.
 
 use crate::gpu::{atomic, memory, warp};
+use crate::math::resize;
 
 /// Memory that nothing writes while the kernel runs. It starts on a 16-byte boundary on the GPU.
 #[repr(C)]
@@ -70,6 +71,26 @@ impl<T: Copy> Input<T> {
     pub unsafe fn read_wide<const N: usize>(self, index: usize) -> [T; N] {
         // SAFETY: the caller's contract.
         unsafe { memory::load_constant(self.address(index, N).cast()) }
+    }
+
+    /// `N` scalars that are not needed again, and so should not push a table out of the cache.
+    ///
+    /// # Safety
+    /// All must be in bounds, and `index` a multiple of `N` if that is 2 or 4.
+    #[inline(always)]
+    pub unsafe fn read_once<const N: usize>(self, index: usize) -> [T; N]
+    where
+        T: Default,
+    {
+        let start = self.address(index, N);
+        // SAFETY: the caller's contract.
+        unsafe {
+            match N {
+                2 => resize(memory::load_once::<[T; 2]>(start.cast())),
+                4 => resize(memory::load_once::<[T; 4]>(start.cast())),
+                _ => core::array::from_fn(|offset| memory::load_once(start.add(offset))),
+            }
+        }
     }
 
     /// Like [`Input::read_wide`], `steps * step_bytes` bytes past `index`. That takes one instruction, which the compiler

@@ -114,12 +114,7 @@ fn lit_pixels(random: &mut Gen) -> Problem {
 
 operators! {
     // Every texel border is a kink, and a repeated input moves many lookups: a longer step crosses some on both sides.
-    split_sum = Operator {
-        step: 2e-4,
-        // The backward pass of a lookup at level 0 also reads level 1, with a weight of 0, for the slope between them.
-        spreads: &[("in.specular1", "din.")],
-        ..Operator::new("split_sum", run_split_sum::<false>, lit_pixels)
-    };
+    split_sum = Operator { step: 2e-4, ..Operator::new("split_sum", run_split_sum::<false>, lit_pixels) };
     // The result is linear in the maps, and a texel's weight may be tiny.
     split_sum_maps = Operator { step: 0.1, ..Operator::new("split_sum_maps", run_split_sum::<true>, lit_pixels) };
     face_normals = Operator::new(

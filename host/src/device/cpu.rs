@@ -4,6 +4,7 @@ use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use gradiance_kernels::kernel::{Kernel, vectorized};
 use rayon::prelude::*;
@@ -30,6 +31,9 @@ pub(crate) fn workers_for(tasks: usize) -> usize {
     if tasks <= 1 { 1 } else { rayon::current_num_threads().min(tasks) }
 }
 
+/// How long a caller stays awake for the last tasks of other threads.
+const MAX_SPIN: Duration = Duration::from_micros(500);
+
 fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) {
     let next = AtomicUsize::new(0);
     // Runs of tasks keep a thread's accesses sequential, and are short enough to even out the load.
@@ -45,9 +49,21 @@ fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) 
         return work(0);
     }
     // The caller works too, rather than sleep while the pool wakes.
+    let busy = AtomicUsize::new(workers - 1);
     rayon::in_place_scope(|scope| {
-        (1..workers).for_each(|worker| scope.spawn(move |_| work(worker)));
+        for worker in 1..workers {
+            let (work, busy) = (&work, &busy);
+            scope.spawn(move |_| {
+                work(worker);
+                busy.fetch_sub(1, Ordering::Relaxed);
+            });
+        }
         work(0);
+        // The scope would put a thread from outside the pool to sleep, and the pool would doze off while it wakes.
+        let (start, is_outside) = (Instant::now(), rayon::current_thread_index().is_none());
+        while is_outside && busy.load(Ordering::Relaxed) > 0 && start.elapsed() < MAX_SPIN {
+            std::thread::yield_now();
+        }
     });
 }
 

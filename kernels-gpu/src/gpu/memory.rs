@@ -48,6 +48,18 @@ pub unsafe fn load_constant<T: Copy>(address: *const T) -> T {
     }
 }
 
+/// Like [`load_constant`], for data that is not needed again, which the GPU's caches then drop first.
+///
+/// # Safety
+/// As for [`load_constant`].
+#[inline(always)]
+pub unsafe fn load_once<T: Copy>(address: *const T) -> T {
+    // SAFETY: the caller's contract.
+    unsafe {
+        per_target!(ptx: load_sized!("ld.global.cs.nc", address, pure, readonly, nostack), host: load_constant(address))
+    }
+}
+
 /// Reads memory, in program order with this thread's other such accesses.
 ///
 /// # Safety

@@ -74,13 +74,11 @@ pub fn launch_bounds<K: crate::kernel::Kernel>() {
     }
 }
 
-/// On sm_90 a kernel may start while the one before it still runs. This waits for that one's results, and then lets
-/// the next kernel start early in turn. It must come before any access to global memory.
+/// On sm_90 a kernel may start before the one ahead of it has ended. This waits for that one's results, and must come
+/// before any access to global memory. Also signalling the next kernel (`launch_dependents`) slows small blocks down.
 #[cfg(target_os = "cuda")]
 #[inline(always)]
 pub fn await_earlier_kernels() {
-    // SAFETY: the instructions have no operands; as a compiler fence they may clobber memory.
-    unsafe {
-        core::arch::asm!("/*sm_90: griddepcontrol.wait; griddepcontrol.launch_dependents; //*/", options(nostack))
-    }
+    // SAFETY: the instruction has no operands; as a compiler fence it may clobber memory.
+    unsafe { core::arch::asm!("/*sm_90: griddepcontrol.wait; //*/", options(nostack)) }
 }

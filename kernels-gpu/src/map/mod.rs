@@ -29,6 +29,9 @@ pub trait Map: Copy + Sync {
     /// Items for each GPU thread: enough for their loads to cover the latency of memory.
     const ITEMS: usize = items_for(Self::In::LANES);
 
+    /// See [`Kernel::RESIDENT_BLOCKS`].
+    const RESIDENT_BLOCKS: u32 = 0;
+
     /// Branch-free and `#[inline(always)]`, so that the CPU driver's loop over it vectorises.
     fn apply(&self, input: Self::In) -> Self::Out;
 
@@ -41,6 +44,9 @@ pub trait Map: Copy + Sync {
 
 /// A [`Map`] with a hand-written adjoint.
 pub trait Adjoint: Map {
+    /// [`Kernel::RESIDENT_BLOCKS`] for the backward pass.
+    const BACKWARD_RESIDENT_BLOCKS: u32 = 0;
+
     /// The gradient of every input, recomputing what it needs. Inputs without one get any value.
     fn adjoint(&self, input: Self::In, d_out: Self::Out) -> Self::In;
 }
@@ -53,6 +59,7 @@ pub struct Backward<M>(pub M);
 impl<M: Adjoint> Map for Backward<M> {
     type In = (M::In, M::Out);
     type Out = M::In;
+    const RESIDENT_BLOCKS: u32 = M::BACKWARD_RESIDENT_BLOCKS;
 
     #[inline(always)]
     fn apply(&self, (input, d_out): Self::In) -> M::In {
@@ -217,6 +224,7 @@ pub struct MapKernel<M> {
 
 impl<M: Map> Kernel for MapKernel<M> {
     const THREADS: u32 = THREADS;
+    const RESIDENT_BLOCKS: u32 = M::RESIDENT_BLOCKS;
     const SHARED_BYTES: u32 = crate::gpu::block::sum_bytes(THREADS, (value::MAX_LANES * MAX_OUTPUTS) as u32);
 
     fn blocks(&self) -> usize {

@@ -59,9 +59,10 @@ impl Adjoint for SplitSumLookups {
         let (n, v) = (normal.direction, to_eye.direction);
         let d_cosine = d_cosine + 2.0 * n.dot(d_mirror);
         let d_eye = to_eye.backward(n * d_cosine - d_mirror);
-        let slope = within(material.y, low, high, self.slopes[0]) + within(material.y, high, 1.0, self.slopes[1]);
+        let d_roughness = within(material.y, low, high, d_level * self.slopes[0])
+            + within(material.y, high, 1.0, d_level * self.slopes[1]);
         let d_normal = normal.backward(v * d_cosine + d_mirror * (2.0 * n.dot(v)));
-        (Vec3::new(0.0, d_level * slope, 0.0), -d_eye, d_normal, d_eye)
+        (Vec3::new(0.0, d_roughness, 0.0), -d_eye, d_normal, d_eye)
     }
 }
 

@@ -81,18 +81,24 @@ pub(super) fn channel_of<const W: usize>(corners: &[[f32; W]; 3], channel: usize
 }
 
 impl Surface {
-    /// An empty pixel loads nothing more, which spares most of the input of a typical image.
+    /// An empty pixel loads nothing more, which spares most of the input of a typical image. `ONCE` leaves the cache
+    /// to the attributes and their gradient.
     #[inline(always)]
-    pub(super) unsafe fn hit<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32) -> Hit {
+    pub(super) unsafe fn hit<const WARP: bool, const ONCE: bool>(&self, pixel: Pixel<WARP>, triangle: i32) -> Hit {
         let mut hit = Hit { rows: [NO_ROW; 3], bary: [0.0; 2], bary_da: [0.0; 4] };
         if (triangle as u32) < self.triangles && pixel.is_live() {
             // SAFETY: the pixel and its triangle are in range.
             let [first, second, third] = unsafe {
-                hit.bary = self.bary.read_wide(pixel.index() * 2);
+                let place = pixel.index() * 2;
+                hit.bary = if ONCE { self.bary.read_once(place) } else { self.bary.read_wide(place) };
                 if self.derivatives != Derivatives::None {
                     hit.bary_da = self.bary_da.read_wide(pixel.index() * 4);
                 }
-                gather::<WARP, i32, 3>(self.indices, Channels::whole(3), triangle as u32, 0)
+                if ONCE {
+                    self.indices.read_once(triangle as u32 as usize * 3)
+                } else {
+                    gather::<WARP, i32, 3>(self.indices, Channels::whole(3), triangle as u32, 0)
+                }
             };
             let (vertices, base) = ([first as u32, second as u32, third as u32], pixel.image * self.image_stride);
             if vertices[0].max(vertices[1]).max(vertices[2]) < self.vertices {
@@ -155,7 +161,7 @@ impl<const W: usize> PixelBody for Interpolate<W> {
         let derived = surface.derived_channels();
         // SAFETY: chunks and listed channels are in range, and only covered pixels read corners.
         unsafe {
-            let hit = surface.hit(pixel, triangle);
+            let hit = surface.hit::<WARP, false>(pixel, triangle);
             for chunk in 0..surface.channels.chunks {
                 let (mut value, mut value_da) = ([0.0; W], [[0.0; 2]; W]);
                 if hit.is_covered() {

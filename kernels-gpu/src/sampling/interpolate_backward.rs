@@ -65,7 +65,8 @@ impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
         // SAFETY: the caller passes a pixel and a chunk in range.
         let corners = unsafe {
             if self.d_value.is_present() {
-                d_value = read(self.d_value, surface.channels.locate::<W>(pixel, chunk));
+                let place = surface.channels.locate::<W>(pixel, chunk);
+                d_value = if PLAIN { self.d_value.read_once(place) } else { read(self.d_value, place) };
             }
             if is_derived {
                 for channel in 0..W {
@@ -91,7 +92,7 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
     const SHARED_BYTES: u32 = RECORDS_END;
     const RESIDENT_BLOCKS: u32 = match (W, PLAIN) {
         (_, true) => 10,
-        (4, _) => 7,
+        (3 | 4, _) => 7,
         _ => 8,
     };
 
@@ -107,7 +108,7 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> i32 {
         // SAFETY: the caller's contract.
-        unsafe { self.surface.triangle.read(pixel) }
+        unsafe { self.surface.triangle.read_once::<1>(pixel)[0] }
     }
 
     #[inline(always)]
@@ -121,7 +122,7 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
         // SAFETY: chunks and listed channels are in range, only covered pixels have rows, and the branches around
         // `scatter` are the same in the whole warp.
         unsafe {
-            let hit = surface.hit(pixel, triangle);
+            let hit = surface.hit::<WARP, true>(pixel, triangle);
             if pixel.any(hit.is_covered()) {
                 for chunk in 0..surface.channels.chunks {
                     let mut d_corners = [[0.0; W]; 3];

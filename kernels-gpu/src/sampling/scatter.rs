@@ -7,7 +7,7 @@
 use super::pixels::Pixel;
 use super::rows::Channels;
 use super::staging::{RECORD, RECORD_ROWS, RECORD_TERMS};
-use crate::accumulator::Accumulator;
+use crate::accumulator::{Accumulator, Mode};
 use crate::gpu::{thread, warp};
 use crate::math::resize;
 
@@ -31,7 +31,14 @@ impl<const WARP: bool> Pixel<WARP> {
         // SAFETY: the caller's contract, and a chunk of 2 or 4 is aligned to its size.
         unsafe {
             if WARP {
-                return deal_out::<N, W>((sums, channels), chunk, list_runs(rows, terms));
+                let records = list_runs(rows, terms);
+                // Tested out here, which halves the loop of the usual mode.
+                return match sums.mode {
+                    Mode::Atomic => {
+                        deal_out::<N, W>((&Accumulator { mode: Mode::Atomic, ..*sums }, channels), chunk, records)
+                    }
+                    _ => deal_out::<N, W>((sums, channels), chunk, records),
+                };
             }
             for place in 0..N {
                 let index = channels.locate::<W>(rows[place] as usize, chunk);
@@ -90,13 +97,15 @@ unsafe fn deal_out<const N: usize, const W: usize>(
     // A lane takes as much of a chunk as one atomic can.
     let piece = if W.is_multiple_of(2) { W as u32 } else { 1 };
     let per_row = W as u32 / piece;
-    let mut number = warp::lane_id();
-    while number < records * N as u32 * per_row {
-        let (start, within) = (record(number / (N as u32 * per_row)), number % (N as u32 * per_row));
+    // Each turn takes whole rows, so a lane keeps to one channel, and lanes left over stay idle.
+    let (rows_per_turn, part) = (warp::SIZE / per_row, warp::lane_id() % per_row);
+    let mut number = if warp::lane_id() < rows_per_turn * per_row { warp::lane_id() / per_row } else { u32::MAX };
+    while number < records * N as u32 {
+        let (start, place) = (record(number / N as u32), number % N as u32);
         // SAFETY: the record was written, and its rows are those that `scatter` was given.
         unsafe {
-            let (row, term) = (RECORD_ROWS.read(start + within / per_row), start + within * piece);
-            let index = channels.locate::<W>(row as usize, chunk) + (within % per_row) as usize;
+            let (row, term) = (RECORD_ROWS.read(start + place), start + place * W as u32 + part);
+            let index = channels.locate::<W>(row as usize, chunk) + part as usize;
             let values = match piece {
                 1 => resize([RECORD_TERMS.read(term)]),
                 2 => resize([RECORD_TERMS.read(term), RECORD_TERMS.read(term + 1)]),
@@ -109,6 +118,6 @@ unsafe fn deal_out<const N: usize, const W: usize>(
                 _ => sums.add_wide(index, values),
             }
         }
-        number += warp::SIZE;
+        number += rows_per_turn;
     }
 }

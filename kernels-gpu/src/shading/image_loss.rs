@@ -91,6 +91,8 @@ impl<const METRIC: u32> Map for ImageLoss<METRIC> {
 }
 
 impl<const METRIC: u32> Adjoint for ImageLoss<METRIC> {
+    const BACKWARD_RESIDENT_BLOCKS: u32 = 4;
+
     #[inline(always)]
     fn adjoint(&self, (image, target): Self::In, d_loss: f32) -> Self::In {
         let ((p, p_slope), (q, q_slope)) = (self.tonemap(image), self.tonemap(target));

@@ -131,10 +131,10 @@ impl<const N: usize> PointGradients<N> {
         let (lattice, mut d_weights) = (&self.probes.lattice, [0.0; 8]);
         // SAFETY: the caller passes a point's index, and `N` divides the channels.
         unsafe {
-            let position = lattice.locate(self.probes.points.get(index));
+            let position = lattice.locate(self.probes.points.0.read_once(3 * index).into());
             let (nodes, mut channels) = (lattice.cell(position).nodes, self.probes.channels_from::<N>(0));
             while channels.first < channels.count {
-                let d_values = Channels::<N>::read(self.upstream, channels.in_row(index));
+                let d_values: [f32; N] = self.upstream.read_once(channels.in_row(index));
                 for corner in 0..8 {
                     let values = Channels::<N>::read(self.grid, channels.in_node(nodes[corner]));
                     for lane in 0..N {

@@ -103,12 +103,19 @@ impl Lattice {
     /// Maps the gradients of a cell's weights to that of the point.
     #[inline(always)]
     pub(super) fn cell_backward(&self, position: Position, d_weights: [f32; 8]) -> Vec3 {
-        let mut d_cells = Vec3::ZERO;
-        for corner in 0..8 {
-            let [x, y, z] = self.taps(position.cells, corner as u32);
-            let slopes = [x.slope * y.weight * z.weight, x.weight * y.slope * z.weight, x.weight * y.weight * z.slope];
-            d_cells += Vec3::from(slopes) * d_weights[corner];
-        }
+        // An axis at a time, since the weights are products.
+        let along = |axis: usize, [even, odd]: [f32; 2]| {
+            let (first, second) = (self.tap(position.cells, axis, 0), self.tap(position.cells, axis, 1));
+            (first.weight * even + second.weight * odd, first.slope * even + second.slope * odd)
+        };
+        let line = |xy: usize| along(2, [d_weights[2 * xy], d_weights[2 * xy + 1]]);
+        let plane = |x: usize| {
+            let (even, odd) = (line(2 * x), line(2 * x + 1));
+            (along(1, [even.0, odd.0]), along(1, [even.1, odd.1]).0)
+        };
+        let (((even, even_by_y), even_by_z), ((odd, odd_by_y), odd_by_z)) = (plane(0), plane(1));
+        let d_cells =
+            Vec3::new(along(0, [even, odd]).1, along(0, [even_by_y, odd_by_y]).0, along(0, [even_by_z, odd_by_z]).0);
         let scale = Vec3::new(self.scale[0][0], self.scale[1][0], self.scale[2][0]);
         keep_if(position.reached, d_cells * scale)
     }

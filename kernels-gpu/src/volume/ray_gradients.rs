@@ -13,7 +13,7 @@ const THREADS: u32 = 64;
 /// Threads for each ray. Half a warp halves the cost of the sums at the end, and still reads whole sectors.
 const GROUP: u32 = 16;
 /// Points that a thread loads at once.
-const TURNS: usize = 6;
+const TURNS: usize = 9;
 /// Running sums on the CPU, in columns so that the loop over them vectorises.
 const COLUMNS: usize = 32;
 
