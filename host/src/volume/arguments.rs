@@ -1,5 +1,6 @@
 //! The arguments that several operators share, and their checks.
 
+use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::volume::{self as kernels, MAX_AXIS_NODES};
 
 use crate::call::{Call, axes, require_shape};
@@ -117,10 +118,28 @@ impl<'a> Packing<'a> {
 
     /// Launches the search for each ray's samples, which writes scratch only.
     pub fn segments(self, call: &mut Call<'a>) -> Result<kernels::Segments> {
+        // SAFETY: the search has only the buffers made for it.
+        unsafe { self.search(call, |find| find) }
+    }
+
+    /// Like [`Packing::segments`], and quicker, if the samples are all those of `march`.
+    ///
+    /// # Safety
+    /// `march` must come from `call`, and have as many rays as this.
+    pub unsafe fn marched_segments(self, call: &mut Call<'a>, march: kernels::March) -> Result<kernels::Segments> {
+        // SAFETY: the caller's contract.
+        unsafe { self.search(call, |find| kernels::FindMarchedSegments { find, march }) }
+    }
+
+    unsafe fn search<K: Entry>(
+        self,
+        call: &mut Call<'a>,
+        kernel: impl FnOnce(kernels::FindSegments) -> K,
+    ) -> Result<kernels::Segments> {
         let Self { ray_index, samples, rays } = self;
         let (ray_index, offsets) = (call.read("ray_index", ray_index, &[samples])?, call.scratch(&[rays + 1])?);
-        // SAFETY: both buffers were just made with these sizes.
-        unsafe { call.launch(&kernels::FindSegments { ray_index, samples: samples as u32, rays, offsets })? };
+        // SAFETY: both buffers were just made with these sizes, and the caller vouches for any others.
+        unsafe { call.launch(&kernel(kernels::FindSegments { ray_index, samples: samples as u32, rays, offsets }))? };
         Ok(kernels::Segments { offsets: offsets.as_input(), rays })
     }
 }

@@ -155,7 +155,8 @@ impl<'a> SamplePtsOnRays<'a> {
             upstream: call.read("upstream", upstream, &[packing.samples])?,
             d_origins: call.sink("grads.origins", grads.origins, &[packing.rays])?,
             d_directions: call.sink("grads.directions", grads.directions, &[packing.rays])?,
-            curve: kernels::PackedCurve { march, segments: packing.segments(&mut call)? },
+            // SAFETY: the packing was made for these rays.
+            curve: kernels::PackedCurve { march, segments: unsafe { packing.marched_segments(&mut call, march)? } },
         };
         // SAFETY: the segments lie within `upstream`, and the sinks have an element for each ray.
         unsafe { call.launch(&kernel)? };

@@ -77,12 +77,12 @@ pub fn sum(mut value: f32) -> f32 {
     value
 }
 
-/// The sum over the lanes up to this one.
+/// The sum over the lanes up to this one, which wraps.
 #[inline(always)]
 pub fn running_total(mut value: u32) -> u32 {
     for level in 0..5 {
         let below = shuffle_up(value, 1 << level);
-        value += if lane_id() >= 1 << level { below } else { 0 };
+        value = value.wrapping_add(if lane_id() >= 1 << level { below } else { 0 });
     }
     value
 }

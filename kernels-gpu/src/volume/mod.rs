@@ -56,7 +56,7 @@ pub use per_ray::PerRay;
 pub use ray::{Bounds, Clip, March, Rays, StartAndUnit, StepCount};
 pub use ray_gradients::RayGradients;
 pub use render::{MAX_STEPS, Render, RenderBackward, Scene};
-pub use segments::{FindSegments, Segments};
+pub use segments::{FindMarchedSegments, FindSegments, Segments};
 pub use variation::{TotalVariation, Variation};
 pub use weights::{Alphas, Weights, WeightsBackward};
 
@@ -93,6 +93,7 @@ entries!("volume":
     total_variation = TotalVariation<1>,
     total_variation_wide = TotalVariation<4>,
     find_segments = FindSegments,
+    find_marched_segments = FindMarchedSegments,
     alpha2weight = PerRay<Weights>,
     alpha2weight_backward = PerRay<WeightsBackward>,
     accumulate = PerRay<Accumulate>,

@@ -2,9 +2,10 @@
 
 use core::ops::Range;
 
+use super::ray::March;
 use crate::buffer::{Input, Output};
-use crate::gpu::warp;
-use crate::kernel::ItemKernel;
+use crate::gpu::{thread, warp};
+use crate::kernel::{ItemKernel, Kernel, task_range};
 
 /// Parts into which each round of the search cuts its range. Their probes are loaded together.
 const PARTS: u32 = 4;
@@ -22,19 +23,14 @@ pub struct FindSegments {
     pub offsets: Output<u32>,
 }
 
-impl ItemKernel for FindSegments {
-    const ITEMS_PER_TASK: usize = 1024;
-
-    fn items(&self) -> usize {
-        self.rays + 1
-    }
-
+impl FindSegments {
+    /// Where a ray's samples start, which is `samples` from `rays` on.
     #[inline(always)]
-    unsafe fn item(&self, ray: usize) {
+    unsafe fn search(&self, ray: usize) -> u32 {
         // The offset is in `low..=low + len`.
         let (mut low, mut len) = match ray {
             0 => (0, 0),
-            _ if ray == self.rays => (self.samples, 0),
+            _ if ray >= self.rays => (self.samples, 0),
             _ => (0, self.samples),
         };
         while len > 0 {
@@ -46,8 +42,77 @@ impl ItemKernel for FindSegments {
             }
             (low, len) = (low + passed, (len - passed).min(part - 1));
         }
+        low
+    }
+}
+
+impl ItemKernel for FindSegments {
+    const ITEMS_PER_TASK: usize = 1024;
+
+    fn items(&self) -> usize {
+        self.rays + 1
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, ray: usize) {
         // SAFETY: the offset is this item's.
-        unsafe { self.offsets.write(ray, low) }
+        unsafe { self.offsets.write(ray, self.search(ray)) }
+    }
+}
+
+/// [`FindSegments`] for all the samples of `march`. A search ends in several misses of the cache, so only every 32nd
+/// ray is searched for, and the rest follow from their counts. They stay between the offsets that were found.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FindMarchedSegments {
+    pub find: FindSegments,
+    pub march: March,
+}
+
+impl FindMarchedSegments {
+    const GROUP: usize = warp::SIZE as usize;
+
+    #[inline(always)]
+    unsafe fn count(&self, ray: usize) -> u32 {
+        // SAFETY: the ray is in range.
+        if ray < self.find.rays { unsafe { self.march.path(ray) }.steps } else { 0 }
+    }
+}
+
+impl Kernel for FindMarchedSegments {
+    fn blocks(&self) -> usize {
+        self.find.items().div_ceil(Self::THREADS as usize)
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let (ray, lane) = (thread::global_idx(Self::THREADS as usize), warp::lane_id() as usize);
+        // SAFETY: the whole warp reaches each exchange, and the offset is this thread's.
+        unsafe {
+            let (count, found) = (self.count(ray), self.find.search(ray - lane + lane % 2 * Self::GROUP));
+            let (start, end) = (warp::shuffle(found, 0), warp::shuffle(found, 1));
+            let offset = start + warp::running_total(count).wrapping_sub(count).min(end - start);
+            if ray <= self.find.rays {
+                self.find.offsets.write(ray, offset);
+            }
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        self.find.items().div_ceil(Self::GROUP)
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, group: usize) {
+        // SAFETY: the group's offsets are this task's.
+        unsafe {
+            let (start, end) = (self.find.search(group * Self::GROUP), self.find.search((group + 1) * Self::GROUP));
+            let mut before = 0u32;
+            for ray in task_range(group, Self::GROUP, self.find.items()) {
+                self.find.offsets.write(ray, start + before.min(end - start));
+                before = before.wrapping_add(self.count(ray));
+            }
+        }
     }
 }
 
