@@ -7,17 +7,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use common::parameter::Parameter;
 use common::picture::Picture;
 use common::{CommonArgs, progress_bar, within};
 use fastrand::Rng;
-use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
 use gradiance::points::*;
 use gradiance::shading::{ImageLoss, ImageLossGrads, ImageLossInputs, Metric};
-use gradiance::{Device, Float, Grad, Tensor, Vec2, Vec3};
+use gradiance::{Device, Grad, Tensor, Vec2, Vec3};
 
 const SLOTS: usize = 8;
-/// Shows a tensor `[N, H, W, K or C]` to a compositor.
-const LISTS_SECOND: [usize; 4] = [0, 3, 1, 2];
 /// The least and the greatest radius, in mean distances between points. Smaller discs would leave holes, which get no
 /// gradient, and larger ones would overflow the slots.
 const RADII: [f32; 2] = [1.0, 1.5];
@@ -41,25 +39,6 @@ struct Args {
     common: CommonArgs,
 }
 
-/// A tensor that is being fitted.
-struct Parameter<T: Float> {
-    value: Tensor<T>,
-    grad: Tensor<T>,
-    state: AdamState<T>,
-}
-
-impl<T: Float> Parameter<T> {
-    fn new(value: Tensor<T>) -> Result<Self> {
-        let (device, shape) = (value.device(), value.shape());
-        Ok(Self { grad: device.zeros(shape)?, state: AdamState::new(device, shape)?, value })
-    }
-
-    fn step(&mut self, lr: f32) -> Result<()> {
-        let step = AdamStep::new(AdamStepInputs { grad: self.grad.view(), lr }).beta2(0.99);
-        Ok(step.apply(self.value.view_mut(), &mut self.state)?)
-    }
-}
-
 struct Cloud {
     points: Parameter<Vec3>,
     radius: Parameter<f32>,
@@ -73,7 +52,7 @@ struct Cloud {
 
 /// The image, `[1, height, width]`, and what the backward pass needs of the steps before it.
 struct Rendering {
-    slots: PointSlots,
+    slots: RasterizePointsOutputs,
     alphas: Tensor<f32>,
     image: Tensor<Vec3>,
 }
@@ -88,15 +67,23 @@ fn rasterizer<'a>(
     RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height, width }).points_per_pixel(SLOTS)
 }
 
-fn fade<'a>(slots: &'a PointSlots, radius: &'a Tensor<f32>) -> DiscAlphas<'a> {
-    DiscAlphas::new(DiscAlphasInputs { idx: slots.idx.view(), dists: slots.dists.view(), radius: radius.view() })
+fn fade<'a>(slots: &'a RasterizePointsOutputs, radius: &'a Tensor<f32>) -> DiscAlphas<'a> {
+    DiscAlphas::new(DiscAlphasInputs {
+        indices: slots.indices.view(),
+        dist_sq: slots.dist_sq.view(),
+        radius: radius.view(),
+    })
 }
 
-fn blend<'a>(slots: &'a PointSlots, alphas: &'a Tensor<f32>, colors: &'a Tensor<Vec3>) -> Result<NormWeightedSum<'a>> {
+fn blend<'a>(
+    slots: &'a RasterizePointsOutputs,
+    alphas: &'a Tensor<f32>,
+    colors: &'a Tensor<Vec3>,
+) -> Result<NormWeightedSum<'a>> {
     Ok(NormWeightedSum::new(CompositeInputs {
-        features: colors.view().scalars()?.permute([1, 0])?,
-        alphas: alphas.view().permute(LISTS_SECOND)?,
-        indices: slots.idx.view().permute(LISTS_SECOND)?,
+        features: colors.view().scalars()?,
+        alphas: alphas.view(),
+        indices: slots.indices.view(),
     }))
 }
 
@@ -129,16 +116,15 @@ impl Cloud {
         let (radius, size) = (&self.radius.value, [self.height, self.width]);
         let slots = rasterizer(&self.points.value, radius, &self.offsets, size).forward()?;
         let alphas = fade(&slots, radius).forward()?;
-        let mut image = radius.device().zeros::<Vec3>([1, self.height, self.width])?;
-        blend(&slots, &alphas, &self.colors.value)?.forward_into(image.view_mut().scalars()?.permute(LISTS_SECOND)?)?;
+        let image = blend(&slots, &alphas, &self.colors.value)?.forward()?.into_elements()?;
         Ok(Rendering { slots, alphas, image })
     }
 
     /// Nothing leaves the device but the loss, now and then.
     fn fit(&mut self, target: &Tensor<Vec3>, steps: usize) -> Result<()> {
         let (device, size) = (target.device(), [self.height, self.width]);
-        let (mut d_image, slot_shape) = (device.zeros::<Vec3>(target.shape())?, [1, self.height, self.width, SLOTS]);
-        let (mut d_alphas, mut d_dists) = (device.zeros(slot_shape)?, device.zeros(slot_shape)?);
+        let (mut d_image, slot_shape) = (target.zeros_like()?, [1, self.height, self.width, SLOTS]);
+        let (mut d_alphas, mut d_dist_sq) = (device.zeros(slot_shape)?, device.zeros(slot_shape)?);
         // Undoes the loss's mean over pixels, so that Adam's `eps` suits any size.
         let d_loss = device.full(target.shape().count() as f32, [1])?;
 
@@ -154,15 +140,14 @@ impl Cloud {
             let Self { points, radius, colors, offsets, .. } = self;
             loss.backward(d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
             let wanted = CompositeGrads::default()
-                .features(Grad::set(colors.grad.view_mut().scalars()?.permute([1, 0])?))
-                .alphas(Grad::set(d_alphas.view_mut().permute(LISTS_SECOND)?));
-            blend(&slots, &alphas, &colors.value)?
-                .backward(d_image.view().scalars()?.permute(LISTS_SECOND)?, wanted)?;
-            let wanted = DiscAlphasGrads::default().dists(Grad::set(&mut d_dists)).radius(Grad::set(&mut radius.grad));
+                .features(Grad::set(&mut colors.grad).scalars()?)
+                .alphas(Grad::set(&mut d_alphas));
+            blend(&slots, &alphas, &colors.value)?.backward(d_image.view().scalars()?, wanted)?;
+            let wanted =
+                DiscAlphasGrads::default().dist_sq(Grad::set(&mut d_dist_sq)).radius(Grad::set(&mut radius.grad));
             fade(&slots, &radius.value).backward(d_alphas.view(), wanted)?;
-            rasterizer(&points.value, &radius.value, offsets, size).backward(
-                slots.idx.view(),
-                RasterizePointsUpstream::default().dists(d_dists.view()),
+            rasterizer(&points.value, &radius.value, offsets, size).saved_indices(slots.indices.view()).backward(
+                RasterizePointsUpstream::default().dist_sq(d_dist_sq.view()),
                 RasterizePointsGrads::default().points(Grad::set(&mut points.grad)),
             )?;
 

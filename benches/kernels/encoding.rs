@@ -16,14 +16,14 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("sky", &[1, 262, 262, 1, 3], 5, 4, true),
         ("planar", &[bench.scaled(8, 1), 32, 256, 256], 4, 1, false),
     ];
-    for (workload, shape, degrees, axis, include_input) in workloads {
+    for (workload, shape, frequencies, axis, include_input) in workloads {
         if !bench.wants(workload, &[OP]) {
             continue;
         }
         let mut encoded = shape.to_vec();
-        encoded[axis] *= 2 * degrees + usize::from(include_input);
+        encoded[axis] *= 2 * frequencies + usize::from(include_input);
         let (x, d_y) = (bench.uniform::<f32>(shape, -1.0, 1.0)?, bench.normal::<f32>(&encoded)?);
-        let op = PositionalEncoding::new(PositionalEncodingInputs { x: x.view(), degrees })
+        let op = PositionalEncoding::new(PositionalEncodingInputs { x: x.view(), frequencies })
             .axis(axis as isize)
             .include_input(include_input);
         both_passes!(

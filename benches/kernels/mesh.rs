@@ -139,7 +139,10 @@ fn images(bench: &Bench) -> Result<()> {
             [bench.fresh(shape)?, bench.fresh(shape)?, bench.fresh(shape)?];
         let mut d_levels = levels.iter().map(|level| bench.fresh(level.shape())).collect::<Result<Vec<_>>>()?;
         let grads = SplitSumGrads::default().albedo(Grad::set(&mut d_albedo)).material(Grad::set(&mut d_material));
-        let grads = grads.normal(Grad::set(&mut d_normal)).specular(d_levels.iter_mut().map(Grad::set).collect());
-        op.backward(material, grads.diffuse(Grad::set(&mut bench.fresh(diffuse.shape())?)))
+        let grads = (0..).zip(&mut d_levels).fold(grads, |grads, (level, map)| grads.specular(level, Grad::set(map)));
+        op.backward(
+            material,
+            grads.normal(Grad::set(&mut d_normal)).diffuse(Grad::set(&mut bench.fresh(diffuse.shape())?)),
+        )
     })
 }

@@ -1,16 +1,36 @@
 //! Spheres of points: each step alone, and the whole chain.
 //!
-//! The compositors' rows have dense `[C, P]` features and `[N, K, H, W]` slots. Those of a `_last` workload, and the
-//! chains, keep channels and slots last instead, and pass permuted views.
+//! The compositors' rows store `[C, P]` features, `[N, K, H, W]` slots and `[N, C, H, W]` images, as PyTorch3D does,
+//! and pass permuted views. Those of a `_last` workload, and the chains, keep channels and slots last.
 
 use gradiance::points::*;
-use gradiance::{Grad, Result, Tensor, Vec3, View, ViewMut};
+use gradiance::{Element, Grad, Result, Tensor, Vec3, View, ViewMut};
 
 use crate::Bench;
 use crate::inputs::{bytes, normal3};
 
-const LISTS_SECOND: [usize; 4] = [0, 3, 1, 2];
-const LISTS_LAST: [usize; 4] = [0, 2, 3, 1];
+/// How a tensor lies in memory: the permutations from the compositors' axes to the stored ones, and back.
+#[derive(Clone, Copy)]
+struct Order {
+    stored: &'static [usize],
+    shown: &'static [usize],
+}
+
+impl Order {
+    /// Those of the features, and of the slots and images.
+    const LISTS_FIRST: [Self; 2] =
+        [Self { stored: &[1, 0], shown: &[1, 0] }, Self { stored: &[0, 3, 1, 2], shown: &[0, 2, 3, 1] }];
+    const LISTS_LAST: [Self; 2] =
+        [Self { stored: &[0, 1], shown: &[0, 1] }, Self { stored: &[0, 1, 2, 3], shown: &[0, 1, 2, 3] }];
+
+    fn store<T: Element>(self, view: View<'_, T>) -> Result<Tensor<T>> {
+        view.permute(self.stored)?.to_tensor()
+    }
+
+    fn fresh(self, bench: &Bench, like: View<'_, f32>) -> Result<Tensor<f32>> {
+        bench.fresh(like.permute(self.stored)?.shape())
+    }
+}
 
 struct Compositor {
     name: &'static str,
@@ -59,10 +79,10 @@ impl Scene {
             .points_per_pixel(self.slots)
     }
 
-    fn fade<'a>(&'a self, slots: &'a PointSlots) -> DiscAlphas<'a> {
+    fn fade<'a>(&'a self, slots: &'a RasterizePointsOutputs) -> DiscAlphas<'a> {
         DiscAlphas::new(DiscAlphasInputs {
-            idx: slots.idx.view(),
-            dists: slots.dists.view(),
+            indices: slots.indices.view(),
+            dist_sq: slots.dist_sq.view(),
             radius: self.radius.view(),
         })
     }
@@ -76,25 +96,24 @@ impl Scene {
         bench.row(workload, "rasterize_points", "fwd", self.bytes() + 12 * slots, || self.rasterizer().forward())
     }
 
-    fn time_steps(&self, bench: &Bench, workload: &str, slots: &PointSlots) -> Result<()> {
+    fn time_steps(&self, bench: &Bench, workload: &str, slots: &RasterizePointsOutputs) -> Result<()> {
         self.time_forward(bench, workload)?;
-        let (shape, list_bytes) = (slots.idx.shape(), bytes(slots.idx.view()));
-        let (d_zbuf, d_dists) = (bench.normal::<f32>(&shape)?, bench.normal::<f32>(&shape)?);
+        let (shape, list_bytes) = (slots.indices.shape(), bytes(slots.indices.view()));
+        let (d_depth, d_dist_sq) = (bench.normal::<f32>(&shape)?, bench.normal::<f32>(&shape)?);
         bench.row(workload, "rasterize_points", "bwd", 2 * bytes(self.points.view()) + 3 * list_bytes, || {
             let mut d_points = bench.fresh(self.points.shape())?;
-            let upstream = RasterizePointsUpstream::default().zbuf(d_zbuf.view()).dists(d_dists.view());
+            let upstream = RasterizePointsUpstream::default().depth(d_depth.view()).dist_sq(d_dist_sq.view());
             let grads = RasterizePointsGrads::default().points(Grad::set(&mut d_points));
-            self.rasterizer().backward(slots.idx.view(), upstream, grads)
+            self.rasterizer().saved_indices(slots.indices.view()).backward(upstream, grads)
         })?;
         let moved = bytes(self.radius.view()) + 3 * list_bytes;
         bench.row(workload, "disc_alphas", "fwd", moved, || self.fade(slots).forward())?;
         bench.row(workload, "disc_alphas", "bwd", moved, || {
-            let mut d_dists = bench.fresh(shape)?;
-            self.fade(slots).backward(d_zbuf.view(), DiscAlphasGrads::default().dists(Grad::set(&mut d_dists)))
+            let mut d_dist_sq = bench.fresh(shape)?;
+            self.fade(slots).backward(d_depth.view(), DiscAlphasGrads::default().dist_sq(Grad::set(&mut d_dist_sq)))
         })
     }
 
-    /// `features` and `d_image` have their channels last.
     fn time_chains(
         &self,
         bench: &Bench,
@@ -107,55 +126,48 @@ impl Scene {
             bench.row(workload, &chain_name(compositor), "fwd+bwd", moved, || {
                 let slots = self.rasterizer().forward()?;
                 let alphas = self.fade(&slots).forward()?;
-                let inputs = lists_second(features, alphas.view(), slots.idx.view())?;
+                let inputs = CompositeInputs { features, alphas: alphas.view(), indices: slots.indices.view() };
                 let mut image = bench.fresh(d_image.shape())?;
-                (compositor.forward_into)(inputs, image.view_mut().permute(LISTS_SECOND)?)?;
+                (compositor.forward_into)(inputs, image.view_mut())?;
 
                 let (mut d_features, mut d_points) =
                     (bench.fresh(features.shape())?, bench.fresh(self.points.shape())?);
-                let (mut d_alphas, mut d_dists) = (bench.fresh(alphas.shape())?, bench.fresh(alphas.shape())?);
-                (compositor.backward)(
-                    inputs,
-                    d_image.permute(LISTS_SECOND)?,
-                    grads_second(&mut d_features, &mut d_alphas)?,
-                )?;
+                let (mut d_alphas, mut d_dist_sq) = (bench.fresh(alphas.shape())?, bench.fresh(alphas.shape())?);
+                let grads =
+                    CompositeGrads::default().features(Grad::set(&mut d_features)).alphas(Grad::set(&mut d_alphas));
+                (compositor.backward)(inputs, d_image, grads)?;
                 self.fade(&slots)
-                    .backward(d_alphas.view(), DiscAlphasGrads::default().dists(Grad::set(&mut d_dists)))?;
-                let upstream = RasterizePointsUpstream::default().dists(d_dists.view());
+                    .backward(d_alphas.view(), DiscAlphasGrads::default().dist_sq(Grad::set(&mut d_dist_sq)))?;
+                let upstream = RasterizePointsUpstream::default().dist_sq(d_dist_sq.view());
                 let grads = RasterizePointsGrads::default().points(Grad::set(&mut d_points));
-                self.rasterizer().backward(slots.idx.view(), upstream, grads)
+                self.rasterizer().saved_indices(slots.indices.view()).backward(upstream, grads)
             })
         })
     }
 }
 
-fn lists_second<'a>(features: View<'a, f32>, alphas: View<'a, f32>, idx: View<'a, i32>) -> Result<CompositeInputs<'a>> {
-    let features = features.permute([1, 0])?;
-    Ok(CompositeInputs { features, alphas: alphas.permute(LISTS_SECOND)?, indices: idx.permute(LISTS_SECOND)? })
-}
-
-fn grads_second<'a>(features: &'a mut Tensor<f32>, alphas: &'a mut Tensor<f32>) -> Result<CompositeGrads<'a>> {
-    let (features, alphas) = (features.view_mut().permute([1, 0])?, alphas.view_mut().permute(LISTS_SECOND)?);
-    Ok(CompositeGrads::default().features(Grad::set(features)).alphas(Grad::set(alphas)))
-}
-
-/// The results are laid out as the inputs are.
-fn time_compositors(bench: &Bench, workload: &str, inputs: CompositeInputs<'_>, d_image: View<'_, f32>) -> Result<()> {
-    let CompositeInputs { features, alphas, .. } = inputs;
-    let (moved, lists_last) = (bytes(features) + 2 * bytes(alphas) + bytes(d_image), !alphas.is_contiguous());
+/// Inputs and results all lie in the given orders.
+fn time_compositors(
+    bench: &Bench,
+    workload: &str,
+    [table, lists]: [Order; 2],
+    CompositeInputs { features, alphas, indices }: CompositeInputs<'_>,
+    d_image: View<'_, f32>,
+) -> Result<()> {
+    let stored = (table.store(features)?, lists.store(alphas)?, lists.store(indices)?, lists.store(d_image)?);
+    let (features, alphas) = (stored.0.view().permute(table.shown)?, stored.1.view().permute(lists.shown)?);
+    let (indices, d_image) = (stored.2.view().permute(lists.shown)?, stored.3.view().permute(lists.shown)?);
+    let inputs = CompositeInputs { features, alphas, indices };
+    let moved = bytes(features) + 2 * bytes(alphas) + bytes(d_image);
     for compositor in &COMPOSITORS {
         bench.row(workload, compositor.name, "fwd", moved, || {
-            let [stored, shown] = if lists_last { [LISTS_LAST, LISTS_SECOND] } else { [[0, 1, 2, 3]; 2] };
-            (compositor.forward_into)(inputs, bench.fresh(d_image.permute(stored)?.shape())?.view_mut().permute(shown)?)
+            (compositor.forward_into)(inputs, lists.fresh(bench, d_image)?.view_mut().permute(lists.shown)?)
         })?;
         bench.row(workload, compositor.name, "bwd", moved + bytes(features) + bytes(alphas), || {
-            if lists_last {
-                let mut d_features = bench.fresh(features.permute([1, 0])?.shape())?;
-                let mut d_alphas = bench.fresh(alphas.permute(LISTS_LAST)?.shape())?;
-                return (compositor.backward)(inputs, d_image, grads_second(&mut d_features, &mut d_alphas)?);
-            }
-            let (mut d_features, mut d_alphas) = (bench.fresh(features.shape())?, bench.fresh(alphas.shape())?);
-            let grads = CompositeGrads::default().features(Grad::set(&mut d_features)).alphas(Grad::set(&mut d_alphas));
+            let (mut d_features, mut d_alphas) = (table.fresh(bench, features)?, lists.fresh(bench, alphas)?);
+            let grads = CompositeGrads::default()
+                .features(Grad::set(d_features.view_mut().permute(table.shown)?))
+                .alphas(Grad::set(d_alphas.view_mut().permute(lists.shown)?));
             (compositor.backward)(inputs, d_image, grads)
         })?;
     }
@@ -191,9 +203,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("single_c32", 1, 200_000, 512, 8, 0.006, 32),
     ];
     for (workload, images, count, side, slots, radius, channels) in workloads {
-        let permuted_workload = format!("{workload}_last");
-        if !bench.wants(workload, &[&steps[..], &blends, &chains].concat()) && !bench.wants(&permuted_workload, &blends)
-        {
+        let last_workload = format!("{workload}_last");
+        if !bench.wants(workload, &[&steps[..], &blends, &chains].concat()) && !bench.wants(&last_workload, &blends) {
             continue;
         }
         let scene = Scene::spheres(bench, images, count, side, slots, radius)?;
@@ -204,13 +215,10 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
         let (alphas, features) = (scene.fade(&slots).forward()?, bench.uniform(&[images * count, channels], 0.0, 1.0)?);
         let d_image = bench.normal(&[images, side, side, channels])?;
-        let permuted = lists_second(features.view(), alphas.view(), slots.idx.view())?;
-        let d_permuted = d_image.view().permute(LISTS_SECOND)?;
-
-        let dense = (permuted.features.to_tensor()?, permuted.alphas.to_tensor()?, permuted.indices.to_tensor()?);
-        let inputs = CompositeInputs { features: dense.0.view(), alphas: dense.1.view(), indices: dense.2.view() };
-        time_compositors(bench, workload, inputs, d_permuted.to_tensor()?.view())?;
-        time_compositors(bench, &permuted_workload, permuted, d_permuted)?;
+        let inputs =
+            CompositeInputs { features: features.view(), alphas: alphas.view(), indices: slots.indices.view() };
+        time_compositors(bench, workload, Order::LISTS_FIRST, inputs, d_image.view())?;
+        time_compositors(bench, &last_workload, Order::LISTS_LAST, inputs, d_image.view())?;
         scene.time_chains(bench, workload, features.view(), d_image.view())?;
     }
     time_extremes(bench)

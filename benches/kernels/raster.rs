@@ -35,16 +35,16 @@ fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
     let (color, d_image) = (bench.uniform::<f32>(&shape, 0.0, 1.0)?, bench.normal::<f32>(&shape)?);
     let (seen, topology) = (torus.rasterize().forward()?, topology(torus)?);
     let (color, triangle, depth) = (color.view(), seen.triangle.view(), seen.depth.view());
-    let (position, indices) = (torus.clip.view(), torus.indices.view());
-    let op = Antialias::new(AntialiasInputs { color, triangle, depth, position, indices }).topology(&topology);
-    let moved = 2 * bytes(color) + bytes(triangle) + bytes(depth) + bytes(position) + 2 * bytes(indices);
+    let (positions, indices) = (torus.clip.view(), torus.indices.view());
+    let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices }).topology(&topology);
+    let moved = 2 * bytes(color) + bytes(triangle) + bytes(depth) + bytes(positions) + 2 * bytes(indices);
     bench.row(workload, "antialias", "fwd", moved, || op.forward_saving())?;
 
     let silhouettes = op.forward_saving()?.1;
-    bench.row(workload, "antialias", "bwd", moved + bytes(color) + bytes(position), || {
-        let (mut d_color, mut d_position) = (bench.fresh(&shape)?, bench.fresh(position.shape())?);
-        let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).position(Grad::set(&mut d_position));
-        op.saved(&silhouettes).backward(d_image.view(), grads)
+    bench.row(workload, "antialias", "bwd", moved + bytes(color) + bytes(positions), || {
+        let (mut d_color, mut d_positions) = (bench.fresh(&shape)?, bench.fresh(positions.shape())?);
+        let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
+        op.saved_silhouettes(&silhouettes).backward(d_image.view(), grads)
     })
 }
 
@@ -60,7 +60,7 @@ fn rasterize(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
         let mut d_clip = bench.fresh(clip.shape())?;
         op.saved_triangle(triangle.view()).backward(
             RasterizeUpstream::default().bary(d_bary.view()).bary_da(d_bary_da.view()),
-            RasterizeGrads::default().position(Grad::set(&mut d_clip)),
+            RasterizeGrads::default().positions(Grad::set(&mut d_clip)),
         )
     })
 }
@@ -73,40 +73,40 @@ fn render(
     texture: View<'_, f32>,
     d_image: Option<View<'_, f32>>,
 ) -> Result<()> {
-    let (position, indices, pixels) = (torus.clip.view(), torus.indices.view(), torus.shape);
+    let (positions, indices, pixels) = (torus.clip.view(), torus.indices.view(), torus.shape);
     let seen = torus.rasterize().forward()?;
     let (triangle, depth, bary) = (seen.triangle.view(), seen.depth.view(), seen.bary.view());
-    let (attributes, uv_indices) = (torus.uv.view().scalars()?, torus.uv_indices.view());
+    let (attributes, uv_indices) = (torus.uv.view(), torus.uv_indices.view());
     let interpolate = Interpolate::new(InterpolateInputs { attributes, indices: uv_indices, triangle, bary })
         .bary_da(seen.bary_da.view())
         .derivatives(&[0, 1]);
     let uv = interpolate.forward()?;
     let mips = TextureMips::new(TextureMipsInputs { texture }).forward()?;
-    let lookup = Texture::new(TextureInputs { texture, uv: uv.value.view().elements()? })
+    let lookup = Texture::new(TextureInputs { texture, uv: uv.value.view() })
         .uv_da(uv.value_da.view().elements()?)
         .filter(Filter::LinearMipmapLinear)
         .levels(Levels::Prebuilt(&mips));
     let color = lookup.forward()?;
     let antialias =
-        Antialias::new(AntialiasInputs { color: color.view(), triangle, depth, position, indices }).topology(topology);
+        Antialias::new(AntialiasInputs { color: color.view(), triangle, depth, positions, indices }).topology(topology);
     let (_image, silhouettes) = antialias.forward_saving()?;
     let Some(d_image) = d_image else { return Ok(()) };
 
-    let (mut d_color, mut d_position) = (bench.fresh(color.shape())?, bench.fresh(position.shape())?);
-    let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).position(Grad::set(&mut d_position));
-    antialias.saved(&silhouettes).backward(d_image, grads)?;
+    let (mut d_color, mut d_positions) = (bench.fresh(color.shape())?, bench.fresh(positions.shape())?);
+    let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
+    antialias.saved_silhouettes(&silhouettes).backward(d_image, grads)?;
     let (mut d_texture, mut d_uv, mut d_uv_da) =
         (bench.fresh(texture.shape())?, bench.fresh(pixels)?, bench.fresh(pixels)?);
     let grads = TextureGrads::default().texture(Grad::set(&mut d_texture));
     lookup.backward(d_color.view(), grads.uv(Grad::set(&mut d_uv)).uv_da(Grad::set(&mut d_uv_da)))?;
     let (mut d_bary, mut d_bary_da) = (bench.fresh(pixels)?, bench.fresh(pixels)?);
     interpolate.backward(
-        InterpolateUpstream::default().value(d_uv.view().scalars()?).value_da(d_uv_da.view().scalars()?),
+        InterpolateUpstream::default().value(d_uv.view()).value_da(d_uv_da.view().scalars()?),
         InterpolateGrads::default().bary(Grad::set(&mut d_bary)).bary_da(Grad::set(&mut d_bary_da)),
     )?;
     torus.rasterize().saved_triangle(triangle).backward(
         RasterizeUpstream::default().bary(d_bary.view()).bary_da(d_bary_da.view()),
-        RasterizeGrads::default().position(Grad::add(&mut d_position)),
+        RasterizeGrads::default().positions(Grad::add(&mut d_positions)),
     )
 }
 

@@ -2,7 +2,7 @@
 
 use gradiance::raster::RasterizeOutputs;
 use gradiance::sampling::*;
-use gradiance::{Grad, Result, Tensor, Triangle, Vec2, Vec3, Vec4, View};
+use gradiance::{Float, Grad, Result, Tensor, Triangle, Vec2, Vec4, View};
 
 use crate::Bench;
 use crate::inputs::bytes;
@@ -22,14 +22,14 @@ struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    fn interpolate<'a>(&'a self, attributes: View<'a, f32>, indices: View<'a, Triangle>) -> Interpolate<'a> {
+    fn interpolate<'a, T: Float>(&'a self, attributes: View<'a, T>, indices: View<'a, Triangle>) -> Interpolate<'a, T> {
         let (triangle, bary) = (self.image.triangle.view(), self.image.bary.view());
         Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary })
     }
 
-    fn interpolate_uv(&self) -> Result<Interpolate<'_>> {
-        let op = self.interpolate(self.torus.uv.view().scalars()?, self.torus.uv_indices.view());
-        Ok(op.bary_da(self.image.bary_da.view()).derivatives(&[0, 1]))
+    fn interpolate_uv(&self) -> Interpolate<'_, Vec2> {
+        let op = self.interpolate(self.torus.uv.view(), self.torus.uv_indices.view());
+        op.bary_da(self.image.bary_da.view()).derivatives(&[0, 1])
     }
 
     /// Times both passes. Each reads `inputs` bytes and moves `outputs`, and the backward pass writes `grads` more.
@@ -57,12 +57,12 @@ impl Scene<'_> {
         };
         self.rows("interpolate", [lookups + grads, bytes(d_value.view()), grads], || op.forward(), backward)?;
 
-        let op = self.interpolate_uv()?;
-        let d_uv = covered_normal::<f32>(bench, image.triangle.view(), &[2])?;
+        let op = self.interpolate_uv();
+        let d_uv = covered_normal::<Vec2>(bench, image.triangle.view(), &[])?;
         let d_uv_da = covered_normal::<f32>(bench, image.triangle.view(), &[4])?;
         let grads = bytes(torus.uv.view()) + bytes(image.bary.view()) + bytes(image.bary_da.view());
         let backward = || {
-            let mut d_attributes = bench.fresh([torus.uv.shape()[0], 2])?;
+            let mut d_attributes = bench.fresh(torus.uv.shape())?;
             let (mut d_bary, mut d_bary_da) = (bench.fresh(torus.shape)?, bench.fresh(torus.shape)?);
             let grads = InterpolateGrads::default().attributes(Grad::set(&mut d_attributes));
             let grads = grads.bary(Grad::set(&mut d_bary)).bary_da(Grad::set(&mut d_bary_da));
@@ -75,7 +75,7 @@ impl Scene<'_> {
     fn planar(&self, uv: View<'_, Vec2>, uv_da: View<'_, Vec4>) -> Result<()> {
         let Self { bench, torus, d_value, .. } = self;
         let texture = bench.uniform::<f32>(&[torus.texture_size, torus.texture_size, torus.channels], 0.0, 1.0)?;
-        let backward = |op: Texture<'_>, has_derivatives: bool| {
+        let backward = |op: Texture<'_, f32>, has_derivatives: bool| {
             let (mut d_texture, mut d_uv) = (bench.fresh(texture.shape())?, bench.fresh(torus.shape)?);
             let grads = TextureGrads::default().texture(Grad::set(&mut d_texture)).uv(Grad::set(&mut d_uv));
             if has_derivatives {
@@ -100,8 +100,8 @@ impl Scene<'_> {
 
     fn cube(&self, uv: View<'_, Vec2>) -> Result<()> {
         let Self { bench, torus, d_value, .. } = self;
-        let positions = self.interpolate(torus.positions.view().scalars()?, torus.indices.view());
-        let (direction, uv) = (positions.forward()?.value.into_elements::<Vec3>()?, uv.to_vec()?);
+        let positions = self.interpolate(torus.positions.view(), torus.indices.view());
+        let (direction, uv) = (positions.forward()?.value, uv.to_vec()?);
         let bias = bench.generate(&torus.shape, |_, pixel| (CUBE_LEVELS - 1) as f32 * uv[pixel].y)?;
         let size: usize = bench.scaled(512, 128);
         let level = |level: usize| bench.uniform(&[6, size >> level, size >> level, torus.channels], 0.0, 1.0);
@@ -112,8 +112,9 @@ impl Scene<'_> {
         let backward = || {
             let mut d_levels: Vec<_> = views.iter().map(|level| bench.fresh(level.shape())).collect::<Result<_>>()?;
             let (mut d_direction, mut d_bias) = (bench.fresh(torus.shape)?, bench.fresh(torus.shape)?);
-            let mut d_levels: Vec<_> = d_levels.iter_mut().map(Grad::set).collect();
-            let grads = CubeTextureGrads::default().texture(d_levels.remove(0)).levels(d_levels);
+            let mut d_levels = d_levels.iter_mut().map(Grad::set);
+            let grads = CubeTextureGrads::default().texture(d_levels.next());
+            let grads = (1..).zip(d_levels).fold(grads, |grads, (level, grad)| grads.level(level, grad));
             op.backward(d_value.view(), grads.direction(Grad::set(&mut d_direction)).bias(Grad::set(&mut d_bias)))
         };
         let inputs = views.iter().copied().map(bytes).sum::<usize>() + bytes(direction.view()) + bytes(bias.view());
@@ -130,12 +131,12 @@ pub fn run(bench: &Bench) -> Result<()> {
         if bench.wants(name, &OPS[..2]) {
             scene.interpolation()?;
         }
-        let InterpolateOutputs { value: uv, value_da: uv_da, .. } = scene.interpolate_uv()?.forward()?;
+        let InterpolateOutputs { value: uv, value_da: uv_da, .. } = scene.interpolate_uv().forward()?;
         if bench.wants(name, &OPS[2..5]) {
-            scene.planar(uv.view().elements()?, uv_da.view().elements()?)?;
+            scene.planar(uv.view(), uv_da.view().elements()?)?;
         }
         if bench.wants(name, &OPS[5..]) {
-            scene.cube(uv.view().elements()?)?;
+            scene.cube(uv.view())?;
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::Bench;
 const NAME: &str = "cpu_one_thread";
 const OPS: [&str; 6] = ["copy", "pbr_bsdf", "prepare_shading_normal", "image_loss", "raw2alpha", "positional_encoding"];
 const PIXELS: usize = 1 << 18;
-const DEGREES: usize = 10;
+const FREQUENCIES: usize = 10;
 
 struct Rows<'a> {
     bench: &'a Bench,
@@ -75,7 +75,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     })?;
     vector_maps(&rows, &maps)?;
     scalar_maps(&rows, floats)?;
-    encoding(&rows, &floats[0][..PIXELS / 4], &bench.normal::<f32>(&[PIXELS / 4 * 2 * DEGREES])?.to_vec()?)
+    encoding(&rows, &floats[0][..PIXELS / 4], &bench.normal::<f32>(&[PIXELS / 4 * 2 * FREQUENCIES])?.to_vec()?)
 }
 
 /// These two need no library function, so the plain loop calls the very same maths.
@@ -186,14 +186,14 @@ fn scalar_maps(rows: &Rows<'_>, [a, b, _]: [&[f32]; 3]) -> Result<()> {
 }
 
 fn encoding(rows: &Rows<'_>, x: &[f32], upstream: &[f32]) -> Result<()> {
-    let (points, features) = (x.len() / 3, 6 * DEGREES);
+    let (points, features) = (x.len() / 3, 6 * FREQUENCIES);
     let (x, upstream) = (&x[..3 * points], &upstream[..points * features]);
     let op = PositionalEncoding::new(PositionalEncodingInputs {
         x: View::from_slice(&rows.cpu, x, [points, 3])?,
-        degrees: DEGREES,
+        frequencies: FREQUENCIES,
     });
     let waves = |at: usize| {
-        (0..DEGREES).map(move |degree| (at / 3 * features + 6 * degree + at % 3, PI * (1 << degree) as f32))
+        (0..FREQUENCIES).map(move |degree| (at / 3 * features + 6 * degree + at % 3, PI * (1 << degree) as f32))
     };
     rows.pair(
         "positional_encoding",

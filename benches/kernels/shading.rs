@@ -34,6 +34,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             gbuffer(bench, name, shape, form)?;
         }
     }
+    poses(bench, "poses_4m", bench.scaled(1 << 22, 1 << 18))?;
+    perspective(bench, "batch_16x1m", [16, bench.scaled(1 << 20, 1 << 17)])?;
     transforms(bench, "mesh_8x50k", 1, 8, 50_000)?;
     transforms(bench, "batch_4x256k", 4, 4, bench.scaled(1 << 18, 1 << 16))?;
     transforms(bench, "batch_16x1m", 16, 16, bench.scaled(1 << 20, 1 << 17))
@@ -248,5 +250,41 @@ fn transforms(bench: &Bench, name: &str, sets: usize, batches: usize, count: usi
     let vectors = TransformVectors::new(TransformVectorsInputs { vectors: sources, matrix });
     rows!("transform_points", points, d_points.view(), TransformPointsGrads, points);
     rows!("transform_vectors", vectors, d_vectors.view(), TransformVectorsGrads, vectors);
+    Ok(())
+}
+
+fn poses(bench: &Bench, name: &str, count: usize) -> Result<()> {
+    if !bench.wants(name, &["pose_matrix"]) {
+        return Ok(());
+    }
+    let (rotation, translation) = (bench.normal::<Vec3>(&[count])?, bench.normal::<Vec3>(&[count])?);
+    let (rotation, translation, d_matrix) = (rotation.view(), translation.view(), bench.normal::<Mat4>(&[count])?);
+    both_passes!(
+        bench,
+        name,
+        "pose_matrix",
+        PoseMatrix::new(PoseMatrixInputs { rotation, translation }),
+        [rotation, translation],
+        d_matrix.view(),
+        PoseMatrixGrads { rotation: rotation, translation: translation }
+    );
+    Ok(())
+}
+
+fn perspective(bench: &Bench, name: &str, shape: [usize; 2]) -> Result<()> {
+    if !bench.wants(name, &["perspective_divide"]) {
+        return Ok(());
+    }
+    let (clip, d_points) = (bench.uniform::<Vec4>(&shape, -1.0, 4.0)?, bench.normal::<Vec3>(&shape)?);
+    let positions = clip.view();
+    both_passes!(
+        bench,
+        name,
+        "perspective_divide",
+        PerspectiveDivide::new(PerspectiveDivideInputs { positions }),
+        [positions],
+        d_points.view(),
+        PerspectiveDivideGrads { positions: positions }
+    );
     Ok(())
 }

@@ -71,7 +71,8 @@ impl Torus {
 
     pub fn rasterize(&self) -> Rasterize<'_> {
         let [_, height, width] = self.shape;
-        Rasterize::new(RasterizeInputs { position: self.clip.view(), indices: self.indices.view(), height, width })
+        Rasterize::new(RasterizeInputs { positions: self.clip.view(), indices: self.indices.view(), height, width })
+            .derivatives(true)
     }
 }
 

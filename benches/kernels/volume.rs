@@ -103,7 +103,7 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
     };
 
     let (d_rgb, d_clear) = (bench.uniform(&[rays.count], -1.0, 1.0)?, bench.uniform(&[rays.count], -1.0, 1.0)?);
-    let upstream = || RenderRaysUpstream::default().rgb(d_rgb.view()).final_transmittance(d_clear.view());
+    let upstream = || RenderRaysUpstream::default().color(d_rgb.view()).final_transmittance(d_clear.view());
     let (d_density, d_color) = backward(renderer!(), upstream())?;
     let grid_bytes = 4 * (touched(&d_density)? + touched(&d_color)?);
     let forward_bytes = 44 * rays.count + nodes + grid_bytes;
@@ -118,11 +118,11 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
     let (target, one) = (bench.uniform(&[rays.count], 0.0, 1.0)?, bench.device.full(1.0, [1])?);
     let mut states = (AdamState::new(&bench.device, shape)?, AdamState::new(&bench.device, shape)?);
     bench.row(workload, "train_step", "fwd+bwd", 36 * rays.count + nodes + 6 * grid_bytes, || {
-        let (rgb, mut d_rgb) = (renderer!().forward()?.rgb, bench.fresh([rays.count])?);
+        let (rgb, mut d_rgb) = (renderer!().forward()?.color, bench.fresh([rays.count])?);
         let error = ImageLoss::new(ImageLossInputs { image: rgb.view(), target: target.view() }).metric(Metric::Mse);
         let loss = error.forward()?;
         error.backward(one.view(), ImageLossGrads::default().image(Grad::set(&mut d_rgb)))?;
-        let (d_density, d_color) = backward(renderer!(), RenderRaysUpstream::default().rgb(d_rgb.view()))?;
+        let (d_density, d_color) = backward(renderer!(), RenderRaysUpstream::default().color(d_rgb.view()))?;
         masked_adam(&mut density, &d_density, &mut states.0)?;
         masked_adam(&mut color, &d_color, &mut states.1).map(|()| loss)
     })
@@ -214,7 +214,7 @@ fn sampling(bench: &Bench, workload: &str, count: usize) -> Result<Samples> {
     bench.row(workload, "sample_pts_on_rays", "fwd", 36 * count + 21 * outside.len(), || op.forward())?;
     bench.row(workload, "sample_pts_on_rays", "bwd", 44 * count + 12 * outside.len(), || {
         into_fresh!(bench, SamplePtsOnRaysGrads { origins: [count], directions: [count] }, |grads| {
-            op.backward(all.ray_index.view(), upstream.view(), grads)
+            op.saved_ray_index(all.ray_index.view()).backward(upstream.view(), grads)
         })
     })?;
     let (points, ray_index) = (inside(&all.points, &outside)?, inside(&all.ray_index, &outside)?);

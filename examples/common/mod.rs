@@ -1,8 +1,9 @@
-//! What the examples share: arguments, progress, errors and pictures.
+//! What the examples share: arguments, progress, errors, parameters and pictures.
 
 #![allow(dead_code, reason = "each example uses its own part")]
 
 pub mod environment;
+pub mod parameter;
 pub mod picture;
 
 use std::path::PathBuf;

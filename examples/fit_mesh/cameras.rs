@@ -67,9 +67,3 @@ impl Cameras {
         })
     }
 }
-
-impl Shots<'_> {
-    pub fn shape(&self) -> [usize; 3] {
-        [self.eyes.shape()[0], self.size, self.size]
-    }
-}

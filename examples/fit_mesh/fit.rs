@@ -13,7 +13,7 @@ use crate::common::progress_bar;
 use crate::model::{Gradients, Model};
 use crate::photos::Photos;
 use crate::render::Studio;
-use crate::tensors::{reduced, zeros_like};
+use crate::tensors::reduced;
 
 /// The side of the pictures in the first stage. Each later stage doubles it.
 pub const FIRST_SIZE: usize = 64;
@@ -89,7 +89,7 @@ fn condition(model: &Model, mut d_positions: Tensor<Vec3>, settings: &Settings) 
     };
     penalize(&model.mesh.positions, settings.evenness_weight, &mut d_positions)?;
     // Small triangles fold at little cost in their positions, but their normals show it.
-    let mut d_normals = zeros_like(&d_positions)?;
+    let mut d_normals = d_positions.zeros_like()?;
     penalize(&smooth_normals.forward()?, settings.crease_weight, &mut d_normals)?;
     smooth_normals.backward(d_normals.view(), VertexNormalsGrads::default().positions(Grad::add(&mut d_positions)))?;
 

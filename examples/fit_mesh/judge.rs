@@ -13,7 +13,7 @@ use crate::truth::Truth;
 
 /// A batch of renderings in sRGB, from top to bottom.
 pub fn picture(images: &Tensor<Vec4>) -> Result<Picture> {
-    Ok(Picture::download(images.view().scalars()?.slice(3, ..3)?.elements()?)?.map(srgb_from_linear))
+    Ok(Picture::download(images.view().xyz())?.map(srgb_from_linear))
 }
 
 pub struct Scores {

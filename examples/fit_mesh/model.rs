@@ -1,7 +1,7 @@
 //! What is fitted: a shape, its texture and roughness, and the light.
 
 use anyhow::Result;
-use gradiance::cubemap::{PrefilterChainGrads, PrefilterChainUpstream, Prefiltered};
+use gradiance::cubemap::{PrefilterChainGrads, PrefilterChainOutputs, PrefilterChainUpstream};
 use gradiance::mesh::{Adjacency, LaplacianSmooth, LaplacianSmoothInputs, VertexNormalsGrads};
 use gradiance::sampling::TextureGrads;
 use gradiance::{Device, Grad, Tensor, Vec2, Vec3, Vec4};
@@ -10,7 +10,7 @@ use crate::cameras::Shots;
 use crate::mesh::Mesh;
 use crate::render::{LIGHT_SIZE, Rendering, Shading, Studio, Surface, Visibility, look_up, sampler};
 use crate::sphere::{CHARTS, Sphere};
-use crate::tensors::{gather, upload, zeros_like};
+use crate::tensors::{gather, upload};
 
 /// Small: a sphere that has to shrink onto its subject gets pinched into fins.
 const START_RADIUS: f32 = 0.4;
@@ -44,7 +44,7 @@ pub struct Pass<'a> {
     normals: Tensor<Vec3>,
     uv: Tensor<Vec2>,
     surface: Surface,
-    light: Prefiltered,
+    light: PrefilterChainOutputs,
 }
 
 impl Model {
@@ -130,10 +130,10 @@ impl Pass<'_> {
     pub fn backward(&self, rendering: &Rendering, d_image: &Tensor<Vec4>) -> Result<Gradients> {
         let (Self { model, visibility, .. }, d) = (self, self.shading().backward(rendering, d_image)?);
         let mut grads = Gradients {
-            positions: zeros_like(&model.mesh.positions)?,
-            albedo: zeros_like(&model.albedo)?,
+            positions: model.mesh.positions.zeros_like()?,
+            albedo: model.albedo.zeros_like()?,
             material: d.material,
-            light: zeros_like(&model.light)?,
+            light: model.light.zeros_like()?,
         };
 
         let d_light = PrefilterChainUpstream::default().diffuse(d.diffuse.view());
@@ -143,9 +143,9 @@ impl Pass<'_> {
             .backward(d_light, PrefilterChainGrads::default().radiance(Grad::add(&mut grads.light)))?;
 
         let (mut d_uv, mut d_bary, mut d_normals) =
-            (zeros_like(&self.uv)?, zeros_like(&self.uv)?, zeros_like(&self.normals)?);
-        let wanted = TextureGrads::default().texture(Grad::add(&mut grads.albedo).scalars()?).uv(Grad::set(&mut d_uv));
-        sampler(&model.albedo, &self.uv)?.backward(d.surface.albedo.view().scalars()?, wanted)?;
+            (self.uv.zeros_like()?, self.uv.zeros_like()?, self.normals.zeros_like()?);
+        let wanted = TextureGrads::default().texture(Grad::add(&mut grads.albedo)).uv(Grad::set(&mut d_uv));
+        sampler(&model.albedo, &self.uv).backward(d.surface.albedo.view(), wanted)?;
         let Mesh { positions, indices, uvs, uv_indices, .. } = &model.mesh;
         visibility.interpolate_backward((uvs, uv_indices), &d_uv, None, &mut d_bary)?;
         visibility.interpolate_backward(

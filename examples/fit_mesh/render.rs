@@ -10,7 +10,6 @@ use gradiance::{Device, Float, Grad, Tensor, Triangle, Vec2, Vec3, Vec4, View};
 
 use crate::cameras::Shots;
 use crate::mesh::Mesh;
-use crate::tensors::zeros_like;
 
 /// The side of every cube map of light.
 pub const LIGHT_SIZE: usize = 64;
@@ -49,23 +48,18 @@ pub struct Visibility<'a> {
     depth: Tensor<f32>,
 }
 
-fn project<'a>(mesh: &'a Mesh, shots: Shots<'a>) -> Result<TransformPoints<'a>> {
-    let points = mesh.positions.view().reshape([1, mesh.positions.shape()[0]])?;
-    Ok(TransformPoints::new(TransformPointsInputs { points, matrix: shots.clip_matrices }))
+fn project<'a>(mesh: &'a Mesh, shots: Shots<'a>) -> TransformPoints<'a> {
+    TransformPoints::new(TransformPointsInputs { points: mesh.positions.view(), matrix: shots.clip_matrices })
 }
 
 fn rasterize<'a>(mesh: &'a Mesh, clip: &'a Tensor<Vec4>, size: usize) -> Rasterize<'a> {
-    Rasterize::new(RasterizeInputs { position: clip.view(), indices: mesh.indices.view(), height: size, width: size })
+    Rasterize::new(RasterizeInputs { positions: clip.view(), indices: mesh.indices.view(), height: size, width: size })
 }
 
 impl<'a> Visibility<'a> {
     pub fn new(mesh: &'a Mesh, shots: Shots<'a>) -> Result<Self> {
-        let (device, clip) = (mesh.positions.device(), project(mesh, shots)?.forward()?);
-        let (mut triangle, mut bary, mut depth) =
-            (device.zeros(shots.shape())?, device.zeros(shots.shape())?, device.zeros(shots.shape())?);
-        let targets =
-            RasterizeTargets::default().triangle(triangle.view_mut()).bary(bary.view_mut()).depth(depth.view_mut());
-        rasterize(mesh, &clip, shots.size).forward_into(targets)?;
+        let clip = project(mesh, shots).forward()?;
+        let RasterizeOutputs { triangle, bary, depth, .. } = rasterize(mesh, &clip, shots.size).forward()?;
         Ok(Self { mesh, shots, clip, triangle, bary, depth })
     }
 
@@ -73,14 +67,14 @@ impl<'a> Visibility<'a> {
         &'s self,
         values: &'s Tensor<T>,
         indices: &'s Tensor<Triangle>,
-    ) -> Result<Interpolate<'s>> {
-        let (attributes, triangle, bary) = (values.view().scalars()?, self.triangle.view(), self.bary.view());
-        Ok(Interpolate::new(InterpolateInputs { attributes, indices: indices.view(), triangle, bary }))
+    ) -> Interpolate<'s, T> {
+        let (attributes, triangle, bary) = (values.view(), self.triangle.view(), self.bary.view());
+        Interpolate::new(InterpolateInputs { attributes, indices: indices.view(), triangle, bary })
     }
 
     /// Carries the vertices' values to the pixels.
     pub fn interpolate<T: Float>(&self, values: &Tensor<T>, indices: &Tensor<Triangle>) -> Result<Tensor<T>> {
-        Ok(self.interpolator(values, indices)?.forward()?.value.into_elements()?)
+        Ok(self.interpolator(values, indices).forward()?.value)
     }
 
     /// Adds to `d_bary`, and to `d_values` if given.
@@ -91,12 +85,9 @@ impl<'a> Visibility<'a> {
         d_values: Option<&mut Tensor<T>>,
         d_bary: &mut Tensor<Vec2>,
     ) -> Result<()> {
-        let mut wanted = InterpolateGrads::default().bary(Grad::add(d_bary));
-        if let Some(d_values) = d_values {
-            wanted = wanted.attributes(Grad::add(d_values).scalars()?);
-        }
-        let upstream = InterpolateUpstream::default().value(d_pixels.view().scalars()?);
-        Ok(self.interpolator(values, indices)?.backward(upstream, wanted)?)
+        let wanted = InterpolateGrads::default().bary(Grad::add(d_bary)).attributes(d_values.map(Grad::add));
+        let upstream = InterpolateUpstream::default().value(d_pixels.view());
+        Ok(self.interpolator(values, indices).backward(upstream, wanted)?)
     }
 
     /// Adds to `d_positions` what comes through the barycentrics, and through the clip positions directly.
@@ -108,11 +99,10 @@ impl<'a> Visibility<'a> {
     ) -> Result<()> {
         rasterize(self.mesh, &self.clip, self.shots.size).saved_triangle(self.triangle.view()).backward(
             RasterizeUpstream::default().bary(d_bary.view()),
-            RasterizeGrads::default().position(Grad::add(&mut d_clip)),
+            RasterizeGrads::default().positions(Grad::add(&mut d_clip)),
         )?;
-        let d_points = d_positions.view_mut().reshape([1, self.clip.shape()[1]])?;
-        Ok(project(self.mesh, self.shots)?
-            .backward(d_clip.view(), TransformPointsGrads::default().points(Grad::add(d_points)))?)
+        Ok(project(self.mesh, self.shots)
+            .backward(d_clip.view(), TransformPointsGrads::default().points(Grad::add(d_positions)))?)
     }
 }
 
@@ -130,7 +120,7 @@ pub struct Shading<'a> {
     pub surface: &'a Surface,
     /// Specular attenuation, roughness and metalness, `[1, 1, 1]`.
     pub material: &'a Tensor<Vec3>,
-    pub light: &'a Prefiltered,
+    pub light: &'a PrefilterChainOutputs,
 }
 
 /// A rendering, with the steps before it.
@@ -174,40 +164,39 @@ impl Shading<'_> {
         BlendBackground::new(BlendBackgroundInputs { color: color.view(), triangle, background })
     }
 
-    fn antialias<'s>(&'s self, aliased: &'s Tensor<Vec4>) -> Result<Antialias<'s>> {
+    fn antialias<'s>(&'s self, aliased: &'s Tensor<Vec4>) -> Antialias<'s, Vec4> {
         let Visibility { mesh, clip, triangle, depth, .. } = self.visibility;
         let inputs = AntialiasInputs {
-            color: aliased.view().scalars()?,
+            color: aliased.view(),
             triangle: triangle.view(),
             depth: depth.view(),
-            position: clip.view(),
+            positions: clip.view(),
             indices: mesh.indices.view(),
         };
-        Ok(Antialias::new(inputs).topology(&mesh.topology))
+        Antialias::new(inputs).topology(&mesh.topology)
     }
 
     pub fn forward(&self) -> Result<Rendering> {
         let color = self.split_sum(&self.specular()).forward()?;
         let aliased = self.blend(&color).forward()?;
-        let (image, silhouettes) = self.antialias(&aliased)?.forward_saving()?;
-        Ok(Rendering { color, aliased, silhouettes, image: image.into_elements()? })
+        let (image, silhouettes) = self.antialias(&aliased).forward_saving()?;
+        Ok(Rendering { color, aliased, silhouettes, image })
     }
 
     pub fn backward(&self, rendering: &Rendering, d_image: &Tensor<Vec4>) -> Result<ShadingGrads> {
-        let pixels = || zeros_like(&rendering.color);
-        let (mut d_aliased, mut d_color) = (zeros_like(d_image)?, pixels()?);
+        let pixels = || rendering.color.zeros_like();
+        let (mut d_aliased, mut d_color) = (d_image.zeros_like()?, pixels()?);
         let mut d = ShadingGrads {
             surface: Surface { position: pixels()?, normal: pixels()?, albedo: pixels()? },
-            material: zeros_like(self.material)?,
-            specular: self.light.specular.iter().map(zeros_like).collect::<Result<_, _>>()?,
-            diffuse: zeros_like(&self.light.diffuse)?,
-            clip: zeros_like(&self.visibility.clip)?,
+            material: self.material.zeros_like()?,
+            specular: self.light.specular.iter().map(Tensor::zeros_like).collect::<Result<_, _>>()?,
+            diffuse: self.light.diffuse.zeros_like()?,
+            clip: self.visibility.clip.zeros_like()?,
         };
-        let wanted =
-            AntialiasGrads::default().color(Grad::set(&mut d_aliased).scalars()?).position(Grad::add(&mut d.clip));
-        self.antialias(&rendering.aliased)?
-            .saved(&rendering.silhouettes)
-            .backward(d_image.view().scalars()?, wanted)?;
+        let wanted = AntialiasGrads::default().color(Grad::set(&mut d_aliased)).positions(Grad::add(&mut d.clip));
+        self.antialias(&rendering.aliased)
+            .saved_silhouettes(&rendering.silhouettes)
+            .backward(d_image.view(), wanted)?;
         self.blend(&rendering.color)
             .backward(d_aliased.view(), BlendBackgroundGrads::default().color(Grad::set(&mut d_color)))?;
         let wanted = SplitSumGrads::default()
@@ -215,18 +204,18 @@ impl Shading<'_> {
             .position(Grad::set(&mut d.surface.position))
             .normal(Grad::set(&mut d.surface.normal))
             .material(Grad::add(&mut d.material))
-            .specular(d.specular.iter_mut().map(Grad::add).collect())
             .diffuse(Grad::add(&mut d.diffuse));
+        let wanted = (0..).zip(&mut d.specular).fold(wanted, |all, (level, map)| all.specular(level, Grad::add(map)));
         self.split_sum(&self.specular()).backward(d_color.view(), wanted)?;
         Ok(d)
     }
 }
 
 /// The lookup of a texture `[1, height, width]`.
-pub fn sampler<'a>(texture: &'a Tensor<Vec3>, uv: &'a Tensor<Vec2>) -> Result<Texture<'a>> {
-    Ok(Texture::new(TextureInputs { texture: texture.view().scalars()?, uv: uv.view() }))
+pub fn sampler<'a>(texture: &'a Tensor<Vec3>, uv: &'a Tensor<Vec2>) -> Texture<'a, Vec3> {
+    Texture::new(TextureInputs { texture: texture.view(), uv: uv.view() })
 }
 
 pub fn look_up(texture: &Tensor<Vec3>, uv: &Tensor<Vec2>) -> Result<Tensor<Vec3>> {
-    Ok(sampler(texture, uv)?.forward()?.into_elements()?)
+    Ok(sampler(texture, uv).forward()?)
 }

@@ -7,10 +7,6 @@ pub fn upload<T: Element>(device: &Device, list: &[T]) -> Result<Tensor<T>> {
     device.upload(list, [list.len()])
 }
 
-pub fn zeros_like<T: Element>(tensor: &Tensor<T>) -> Result<Tensor<T>> {
-    tensor.device().zeros(tensor.shape())
-}
-
 pub fn gather<T: Float>(table: &Tensor<T>, indices: &Tensor<i32>) -> Result<Tensor<T>> {
     Gather::new(GatherInputs { table: table.view(), indices: indices.view() }).forward()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gradiance::arithmetic::{Lerp, LerpInputs};
-use gradiance::cubemap::Prefiltered;
+use gradiance::cubemap::PrefilterChainOutputs;
 use gradiance::mesh::weld;
 use gradiance::shading::{PrepareShadingNormal, PrepareShadingNormalInputs};
 use gradiance::{Tensor, Vec3, Vec4};
@@ -27,7 +27,7 @@ pub struct Truth {
     /// Each texture, with 1 for the triangles that wear it and 0 for the others.
     textures: Vec<(Tensor<Vec3>, Tensor<f32>)>,
     material: Tensor<Vec3>,
-    light: Prefiltered,
+    light: PrefilterChainOutputs,
 }
 
 impl Truth {

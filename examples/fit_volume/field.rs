@@ -65,7 +65,7 @@ impl Field {
     /// What a camera sees, over white.
     pub fn picture(&self, camera: &Camera) -> Result<Picture> {
         let (rays, pinhole) = (camera.rays(self.density.device())?, camera.pinhole());
-        let rgb = self.renderer(rays.origins.view(), rays.directions.view()).background(Vec3::ONE).forward()?.rgb;
+        let rgb = self.renderer(rays.origins.view(), rays.directions.view()).background(Vec3::ONE).forward()?.color;
         Picture::download(rgb.view().reshape([pinhole.height, pinhole.width])?)
     }
 }

@@ -64,7 +64,7 @@ struct Learner<T: Float> {
 
 impl<T: Float> Learner<T> {
     fn new(grid: &Tensor<T>) -> Result<Self> {
-        Ok(Self { grad: grid.device().zeros(grid.shape())?, state: AdamState::new(grid.device(), grid.shape())? })
+        Ok(Self { grad: grid.zeros_like()?, state: AdamState::new(grid.device(), grid.shape())? })
     }
 
     /// Smooths and moves the nodes that the step's rays touched.
@@ -105,13 +105,13 @@ impl Trainer {
         progress: f32,
     ) -> Result<Tensor<f32>> {
         let renderer = field.renderer(rays.index(0, 0)?, rays.index(0, 1)?).background(background);
-        let rgb = renderer.forward()?.rgb;
+        let rgb = renderer.forward()?.color;
         let loss = ImageLoss::new(ImageLossInputs { image: rgb.view(), target: rays.index(0, 2)? }).metric(Metric::Mse);
         loss.backward(self.d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut self.d_rgb)))?;
         let wanted = RenderRaysGrads::default()
             .density(Grad::set(&mut self.density.grad))
             .color(Grad::set(&mut self.color.grad));
-        renderer.backward(RenderRaysUpstream::default().rgb(self.d_rgb.view()), wanted)?;
+        renderer.backward(RenderRaysUpstream::default().color(self.d_rgb.view()), wanted)?;
 
         let decay = FINAL_RATE.powf(progress);
         self.density.update(&mut field.density, DENSITY, decay)?;

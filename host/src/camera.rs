@@ -47,7 +47,7 @@ use crate::{Device, Mat4, Result, Tensor, Vec2, Vec3, Vec4};
 const OP: &str = "camera";
 
 /// The axes of a camera's own space; see the [module's drawing](self).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Convention {
     /// x right, y up, looking along −z: OpenGL, Blender, and NeRF's `transform_matrix`.

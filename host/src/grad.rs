@@ -1,6 +1,6 @@
 use gradiance_kernels::buffer::Write;
 
-use crate::{Float, ViewMut};
+use crate::{Float, Result, ViewMut};
 
 /// Where a gradient goes: an f32 tensor or view with the shape of the input that it belongs to.
 ///
@@ -23,8 +23,20 @@ impl<'a, T: Float> Grad<'a, T> {
     }
 
     /// The same request, with the elements opened into trailing axes: see [`View::scalars`](crate::View::scalars).
-    pub fn scalars(self) -> crate::Result<Grad<'a, f32>> {
-        Ok(Grad { target: self.target.scalars()?, adds: self.adds })
+    pub fn scalars(self) -> Result<Grad<'a, f32>> {
+        self.rearranged(ViewMut::scalars)
+    }
+
+    /// See [`View::open_channels`](crate::View::open_channels).
+    pub(crate) fn open_channels(self) -> Result<Grad<'a, f32>> {
+        self.rearranged(ViewMut::open_channels)
+    }
+
+    pub(crate) fn rearranged<U: Float>(
+        self,
+        rearrange: impl FnOnce(ViewMut<'a, T>) -> Result<ViewMut<'a, U>>,
+    ) -> Result<Grad<'a, U>> {
+        Ok(Grad { target: rearrange(self.target)?, adds: self.adds })
     }
 
     pub(crate) fn write(&self) -> Write {

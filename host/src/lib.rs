@@ -7,6 +7,7 @@ mod call;
 mod device;
 mod error;
 mod grad;
+mod per_level;
 mod tensor;
 
 pub mod arithmetic;

@@ -1,11 +1,12 @@
 //! Macros that give every operator the same public shape.
 
-/// Declares an operator: its struct, `new`, a setter for each option, and one for each optional input.
+/// Declares an operator: its struct, `new`, and a setter for each optional view, optional reference and option.
 macro_rules! operator {
     (
         $(#[$doc:meta])*
         pub struct $name:ident $(<$element:ident>)? ($inputs:ty) as $op:literal;
         $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty,)* })?
+        $(references { $($(#[$reference_doc:meta])* $reference:ident: $reference_type:ty,)* })?
         $(options { $($(#[$option_doc:meta])* $option:ident: $option_type:ty = $default:expr,)* })?
     ) => {
         $(#[$doc])*
@@ -14,6 +15,7 @@ macro_rules! operator {
         pub struct $name<'a $(, $element: $crate::Float)?> {
             inputs: $inputs,
             $($($optional: Option<$optional_type>,)*)?
+            $($($reference: Option<$reference_type>,)*)?
             $($($option: $option_type,)*)?
         }
 
@@ -22,13 +24,21 @@ macro_rules! operator {
 
             /// The operator on these inputs, with its options at their defaults. Each pass checks them.
             pub fn new(inputs: $inputs) -> Self {
-                Self { inputs, $($($optional: None,)*)? $($($option: $default,)*)? }
+                Self { inputs, $($($optional: None,)*)? $($($reference: None,)*)? $($($option: $default,)*)? }
             }
 
             $($(
                 $(#[$optional_doc])*
-                pub fn $optional(mut self, $optional: $optional_type) -> Self {
-                    self.$optional = Some($optional);
+                pub fn $optional(mut self, $optional: impl Into<Option<$optional_type>>) -> Self {
+                    self.$optional = $optional.into();
+                    self
+                }
+            )*)?
+
+            $($(
+                $(#[$reference_doc])*
+                pub fn $reference(mut self, $reference: $reference_type) -> Self {
+                    self.$reference = Some($reference);
                     self
                 }
             )*)?
@@ -45,25 +55,39 @@ macro_rules! operator {
     };
 }
 
-/// Declares a struct of optional borrows, each with a setter.
+/// Declares a struct of optional borrows, each with a setter, and perhaps one more for each level of a chain.
 macro_rules! optional_fields {
-    ($doc:expr, $name:ident $(<$element:ident>)? { $($field_doc:expr, $field:ident: $type:ty,)* }) => {
+    (
+        $doc:expr, $(#[$derive:meta])? $name:ident $(<$element:ident>)? { $($field_doc:expr, $field:ident: $type:ty,)* }
+        $(per_level { $levels_doc:expr, $levels:ident($item:ident): $level_type:ty, })?
+    ) => {
         #[doc = $doc]
         #[derive(Debug, Default)]
+        $(#[$derive])?
         #[non_exhaustive]
         pub struct $name<'a $(, $element: $crate::Float)?> {
             $(pub(crate) $field: Option<$type>,)*
+            $(pub(crate) $levels: $crate::per_level::PerLevel<$level_type>,)?
         }
 
         impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
             $(
                 #[doc = $field_doc]
                 #[must_use]
-                pub fn $field(mut self, $field: $type) -> Self {
-                    self.$field = Some($field);
+                pub fn $field(mut self, $field: impl Into<Option<$type>>) -> Self {
+                    self.$field = $field.into();
                     self
                 }
             )*
+
+            $(
+                #[doc = $levels_doc]
+                #[must_use]
+                pub fn $levels(mut self, level: usize, $item: impl Into<Option<$level_type>>) -> Self {
+                    self.$levels.set(level, $item.into());
+                    self
+                }
+            )?
         }
     };
 }
@@ -82,34 +106,42 @@ macro_rules! grads {
 
 /// Declares the upstream gradients of an operator with several outputs.
 macro_rules! upstream {
-    ($name:ident for $operator:ident { $($field:ident: $type:ty),* $(,)? }) => {
+    ($name:ident $(<$element:ident>)? for $operator:ident { $($field:ident: $type:ty),* $(,)? }) => {
         optional_fields!(
             concat!("The upstream gradients for [`", stringify!($operator), "::backward`]. Those left out are zero."),
-            $name { $(concat!("Gives the gradient of `", stringify!($field), "`."), $field: $crate::View<'a, $type>,)* }
+            #[derive(Clone, Copy)]
+            $name $(<$element>)? {
+                $(concat!("Gives the gradient of `", stringify!($field), "`."), $field: $crate::View<'a, $type>,)*
+            }
         );
     };
 }
 
 /// Declares the outputs of an operator that has several: tensors for `forward`, and targets for `forward_into`.
 macro_rules! outputs {
-    ($name:ident, $targets:ident for $operator:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+    (
+        $name:ident $(<$element:ident>)?, $targets:ident for $operator:ident
+        { $($(#[$doc:meta])* $field:ident: $type:ty,)* }
+    ) => {
         #[doc = concat!("What [`", stringify!($operator), "::forward`] returns.")]
         #[derive(Debug)]
         #[non_exhaustive]
-        pub struct $name {
+        pub struct $name $(<$element: $crate::Float>)? {
             $($(#[$doc])* pub $field: $crate::Tensor<$type>,)*
         }
 
-        impl $name {
+        impl $(<$element: $crate::Float>)? $name $(<$element>)? {
             /// All of these tensors as targets, to fill them again.
-            pub fn targets(&mut self) -> $targets<'_> {
+            pub fn targets(&mut self) -> $targets<'_ $(, $element)?> {
                 $targets { $($field: Some(self.$field.view_mut()),)* }
             }
         }
 
         optional_fields!(
             concat!("Where [`", stringify!($operator), "::forward_into`] writes. Outputs left out are dropped."),
-            $targets { $(concat!("Asks for `", stringify!($field), "`."), $field: $crate::ViewMut<'a, $type>,)* }
+            $targets $(<$element>)? {
+                $(concat!("Asks for `", stringify!($field), "`."), $field: $crate::ViewMut<'a, $type>,)*
+            }
         );
     };
 }
@@ -129,8 +161,9 @@ macro_rules! per_element {
             $(#[$doc])*
             ///
             /// # Shapes
-            /// The inputs have one rank, and each may have size 1 along any axis, to be repeated along it. The output
-            /// has the common shape. Any view will do, in f32 or bf16.
+            /// The inputs have one rank, and each may have size 1 along any axis, to be repeated along it. An input
+            /// with one element may have any rank. The output has the common shape, with the highest of the ranks
+            /// if all inputs have one element. Any view will do, in f32 or bf16.
             ///
             /// # Errors
             /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if

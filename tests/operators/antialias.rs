@@ -151,22 +151,23 @@ fn state_from_other_inputs_is_refused() -> Result<()> {
     for device in devices() {
         let scene = Scene::new(device, &[Vec4::W; 4], &grid(1), [2, 3])?;
         let (seen, color) = (scene.op().forward()?, device.full(1.0, [1, 2, 3, 1])?);
-        let (position, indices) = (scene.position.view(), scene.indices.view());
+        let (positions, indices) = (scene.position.view(), scene.indices.view());
         let (color, triangle, depth) = (color.view(), seen.triangle.view(), seen.depth.view());
-        let op = Antialias::new(AntialiasInputs { color, triangle, depth, position, indices });
+        let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices });
         assert_refused(
             op.topology(&Topology::new(indices, 5)?).forward(),
             &["antialias", "topology", "5 vertices", "4"],
         );
         assert_refused(op.topology(&Topology::new(indices.slice(0, ..1)?, 4)?).forward(), &["topology", "[1]", "[2]"]);
-        assert_refused(op.pos_gradient_boost(f32::NAN).forward(), &["pos_gradient_boost", "NaN"]);
+        assert_refused(op.position_gradient_boost(f32::NAN).forward(), &["position_gradient_boost", "NaN"]);
 
         let (color, silhouettes) = (color.reshape([1, 3, 2, 1])?, op.forward_saving()?.1);
         let (triangle, depth) = (triangle.reshape([1, 3, 2])?, depth.reshape([1, 3, 2])?);
-        let op = Antialias::new(AntialiasInputs { color, triangle, depth, position, indices }).saved(&silhouettes);
+        let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices })
+            .saved_silhouettes(&silhouettes);
         let mut d_position = device.full(Vec4::ONE, [4])?;
-        let grads = AntialiasGrads::default().position(Grad::set(&mut d_position));
-        assert_refused(op.backward(color, grads), &["saved", "[1, 2, 3]", "[1, 3, 2]"]);
+        let grads = AntialiasGrads::default().positions(Grad::set(&mut d_position));
+        assert_refused(op.backward(color, grads), &["saved_silhouettes", "[1, 2, 3]", "[1, 3, 2]"]);
         assert_eq!(d_position.to_vec()?, [Vec4::ONE; 4]);
     }
     Ok(())

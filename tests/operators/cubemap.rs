@@ -268,7 +268,7 @@ fn the_chain_refuses_bad_maps_before_it_writes() -> Result<()> {
     let (plan, radiance) = (PrefilterPlan::new(&cpu, 64, TexelArea::Exact)?, random_map(&cpu, 64, 1)?);
     let chain = PrefilterChain::new(PrefilterChainInputs { radiance: radiance.view(), plan: &plan });
     let (mut spared, mut wrong) = (cpu.zeros([6, 64, 64])?, cpu.zeros([6, 8, 8])?);
-    for (level, words) in [(1, ["targets.specular", "[6, 32, 32]"]), (3, ["level 3", "below 3"])] {
+    for (level, words) in [(1, ["targets.specular", "[6, 32, 32]"]), (3, ["level 3", "in 0..3"])] {
         let targets = PrefilterChainTargets::default().specular(0, spared.view_mut()).specular(level, wrong.view_mut());
         assert_refused(chain.forward_into(targets), &words);
     }

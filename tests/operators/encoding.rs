@@ -7,8 +7,8 @@ use gradiance::{Grad, Result, View};
 
 use crate::support::{assert_refused, devices};
 
-fn encoding(x: View<'_, f32>, degrees: usize) -> PositionalEncoding<'_> {
-    PositionalEncoding::new(PositionalEncodingInputs { x, degrees })
+fn encoding(x: View<'_, f32>, frequencies: usize) -> PositionalEncoding<'_> {
+    PositionalEncoding::new(PositionalEncodingInputs { x, frequencies })
 }
 
 fn exact(x: f32, degree: usize) -> (f64, f64) {
@@ -62,7 +62,7 @@ fn an_element_that_is_not_finite_spoils_only_its_own_results() -> Result<()> {
 #[test]
 fn bad_parameters_are_refused() -> Result<()> {
     let x = devices()[0].zeros([2, 3])?;
-    assert_refused(encoding(x.view(), 17).forward(), &["degrees", "17", "16"]);
+    assert_refused(encoding(x.view(), 17).forward(), &["frequencies", "17", "16"]);
     for axis in [2, -3, isize::MIN] {
         assert_refused(encoding(x.view(), 1).axis(axis).forward(), &["axis", "2 axes"]);
     }

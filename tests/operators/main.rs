@@ -34,6 +34,7 @@ mod support;
 mod antialias;
 mod arithmetic;
 mod camera;
+mod channels;
 mod contention;
 mod cubemap;
 #[cfg(feature = "cuda")]
@@ -47,4 +48,5 @@ mod sampling;
 mod shading;
 mod split_sum;
 mod tensors;
+mod transforms;
 mod volume;

@@ -32,7 +32,7 @@ impl Scene {
         )
     }
 
-    fn rasterize(&self, device: &Device) -> Result<PointSlots> {
+    fn rasterize(&self, device: &Device) -> Result<RasterizePointsOutputs> {
         self.with(device, |op| op.forward())
     }
 
@@ -57,9 +57,9 @@ impl Scene {
 
     fn assert_matches_search(&self, device: &Device) -> Result<()> {
         let slots = self.rasterize(device)?;
-        let (idx, zbuf, dists) = (slots.idx.to_vec()?, slots.zbuf.to_vec()?, slots.dists.to_vec()?);
+        let (indices, depth, dist_sq) = (slots.indices.to_vec()?, slots.depth.to_vec()?, slots.dist_sq.to_vec()?);
         for (slot, (row, z, dist)) in self.search().into_iter().enumerate() {
-            let got = (idx[slot], zbuf[slot].to_bits(), dists[slot]);
+            let got = (indices[slot], depth[slot].to_bits(), dist_sq[slot]);
             assert_eq!(got, (row, z.to_bits(), dist), "slot {slot} of {:?} on {device:?}", self.size);
         }
         Ok(())
@@ -94,12 +94,12 @@ fn crowds_and_vast_discs_finish_promptly() -> Result<()> {
         let (start, pixel) = (Instant::now(), 2.0 / side as f32);
         // Each is nearer than the one before, so that every one displaces another.
         let crowd = (0..count).map(|row| Vec3::new(0.5 * pixel, 0.5 * pixel, (count - row) as f32)).collect();
-        let idx = Scene::single(crowd, 0.5 * pixel, [side, side, 8]).rasterize(device)?.idx.to_vec()?;
-        assert!(idx.into_iter().filter(|&row| row >= 0).eq((count - 8..count).rev()), "on {device:?}");
+        let indices = Scene::single(crowd, 0.5 * pixel, [side, side, 8]).rasterize(device)?.indices.to_vec()?;
+        assert!(indices.into_iter().filter(|&row| row >= 0).eq((count - 8..count).rev()), "on {device:?}");
 
         let vast = (0..3).map(|row| Vec3::new(row as f32, 0.0, 3.0 - row as f32)).collect();
-        let idx = Scene::single(vast, 1e6, [side, side, 4]).rasterize(device)?.idx.to_vec()?;
-        assert!(idx.chunks(4).all(|slots| slots == [2, 1, 0, -1]), "on {device:?}");
+        let indices = Scene::single(vast, 1e6, [side, side, 4]).rasterize(device)?.indices.to_vec()?;
+        assert!(indices.chunks(4).all(|slots| slots == [2, 1, 0, -1]), "on {device:?}");
         assert!(start.elapsed() < Duration::from_secs(30), "{:?} on {device:?}", start.elapsed());
     }
     Ok(())
@@ -122,7 +122,7 @@ fn malformed_offsets_are_refused_or_harmless() -> Result<()> {
         let scene = Scene { offsets, ..Scene::single(vec![Vec3::Z; 3], 5.0, [2, 2, 4]) };
         assert_refused(scene.rasterize(&devices()[0]), &["rasterize_points", "offsets"]);
         for device in &devices()[1..] {
-            assert!(scene.rasterize(device)?.idx.to_vec()?.iter().all(|row| (-1..3).contains(row)));
+            assert!(scene.rasterize(device)?.indices.to_vec()?.iter().all(|row| (-1..3).contains(row)));
         }
     }
     let scene = Scene::single(vec![], 1.0, [1, 200_000, 1]);
@@ -134,11 +134,12 @@ fn malformed_offsets_are_refused_or_harmless() -> Result<()> {
 #[test]
 fn empty_slots_pass_no_gradient_to_the_points() -> Result<()> {
     for device in devices() {
-        let (idx, mut d_points) = (device.upload(&[-1, 1, 2, i32::MIN], [1, 1, 1, 4])?, device.zeros([2])?);
+        let (indices, mut d_points) = (device.upload(&[-1, 1, 2, i32::MIN], [1, 1, 1, 4])?, device.zeros([2])?);
         let d_slots = device.upload(&[f32::NAN, 3.0, f32::NAN, f32::INFINITY], [1, 1, 1, 4])?;
         Scene::single(vec![Vec3::NAN, Vec3::new(0.5, -0.25, 1.0)], 1.0, [1, 1, 4]).with(device, |op| {
-            let upstream = RasterizePointsUpstream::default().zbuf(d_slots.view()).dists(d_slots.view());
-            op.backward(idx.view(), upstream, RasterizePointsGrads::default().points(Grad::set(&mut d_points)))
+            let upstream = RasterizePointsUpstream::default().depth(d_slots.view()).dist_sq(d_slots.view());
+            op.saved_indices(indices.view())
+                .backward(upstream, RasterizePointsGrads::default().points(Grad::set(&mut d_points)))
         })?;
         assert_eq!(d_points.to_vec()?, [Vec3::ZERO, Vec3::new(3.0, -1.5, 3.0)]);
     }
@@ -152,8 +153,8 @@ type Passes =
 
 macro_rules! passes {
     ($operator:ident) => {
-        |inputs, image, upstream, grads| {
-            $operator::new(inputs).forward_into(image)?;
+        |inputs, mut image, upstream, grads| {
+            image.copy_from($operator::new(inputs).forward()?.view())?;
             $operator::new(inputs).backward(upstream, grads)
         }
     };
@@ -167,11 +168,9 @@ const COMPOSITORS: [(Passes, Formula); 3] = [
     (passes!(AlphaComposite), |slots| slots.iter().rev().fold(0.0, |behind, (a, f)| a * f + (1.0 - a) * behind)),
 ];
 
-/// Slots, features and images all have their lists last, as a renderer keeps them.
 #[test]
-fn compositors_match_their_formulas_through_permuted_views() -> Result<()> {
+fn compositors_match_their_formulas() -> Result<()> {
     const STEP: f64 = 1e-6;
-    const LISTS_SECOND: [usize; 4] = [0, 3, 1, 2];
     let (mut rng, pixels, points) = (Rng::with_seed(2), 2 * 3 * 7, 11);
     for (slots, channels) in [(8, 3), (4, 4), (12, 8), (36, 20), (19, 1)] {
         let indices: Vec<i32> = (0..pixels * slots).map(|_| rng.i32(-6..=points as i32)).collect();
@@ -206,15 +205,10 @@ fn compositors_match_their_formulas_through_permuted_views() -> Result<()> {
                 let mut got: [Tensor<f32>; 3] =
                     [device.full(f32::NAN, picture)?, device.full(f32::NAN, table)?, device.full(f32::NAN, lists)?];
                 let [got_image, got_features, got_alphas] = got.each_mut().map(Tensor::view_mut);
-                let inputs = CompositeInputs {
-                    features: features.view().permute([1, 0])?,
-                    alphas: alphas.view().permute(LISTS_SECOND)?,
-                    indices: indices.view().permute(LISTS_SECOND)?,
-                };
-                let grads = CompositeGrads::default()
-                    .features(Grad::set(got_features.permute([1, 0])?))
-                    .alphas(Grad::set(got_alphas.permute(LISTS_SECOND)?));
-                passes(inputs, got_image.permute(LISTS_SECOND)?, upstream.view().permute(LISTS_SECOND)?, grads)?;
+                let inputs =
+                    CompositeInputs { features: features.view(), alphas: alphas.view(), indices: indices.view() };
+                let grads = CompositeGrads::default().features(Grad::set(got_features)).alphas(Grad::set(got_alphas));
+                passes(inputs, got_image, upstream.view(), grads)?;
                 for (got, want) in got.iter().zip([&image, &d_features, &d_alphas]) {
                     let compared = Array::download(got.view())?.compare(&Array::new(&got.shape(), want.clone()), 1e-5);
                     assert_eq!(compared, Ok(()), "K = {slots} and C = {channels} on {device:?}");
@@ -228,9 +222,9 @@ fn compositors_match_their_formulas_through_permuted_views() -> Result<()> {
 #[test]
 fn an_opaque_slot_knows_what_it_hides() -> Result<()> {
     for device in devices() {
-        let (features, alphas) = (device.upload(&[1.0, 4.0], [1, 2])?, device.upload(&[1.0, 0.5], [1, 2, 1, 1])?);
-        let (indices, upstream) = (device.upload(&[0, 1], [1, 2, 1, 1])?, device.full(1.0, [1; 4])?);
-        let (mut d_features, mut d_alphas) = (device.zeros([1, 2])?, device.zeros([1, 2, 1, 1])?);
+        let (features, alphas) = (device.upload(&[1.0, 4.0], [2, 1])?, device.upload(&[1.0, 0.5], [1, 1, 1, 2])?);
+        let (indices, upstream) = (device.upload(&[0, 1], [1, 1, 1, 2])?, device.full(1.0, [1; 4])?);
+        let (mut d_features, mut d_alphas) = (device.zeros([2, 1])?, device.zeros([1, 1, 1, 2])?);
         let inputs = CompositeInputs { features: features.view(), alphas: alphas.view(), indices: indices.view() };
         let grads = CompositeGrads::default().features(Grad::set(&mut d_features)).alphas(Grad::set(&mut d_alphas));
         AlphaComposite::new(inputs).backward(upstream.view(), grads)?;

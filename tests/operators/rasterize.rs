@@ -5,7 +5,7 @@ use gradiance::raster::*;
 use gradiance::{Device, Grad, Result, Tensor, Triangle, Vec3, Vec4};
 
 use crate::registry::raster::vertex;
-use crate::support::{Array, Gen, Scale, assert_refused, devices};
+use crate::support::{Array, Gen, Scale, assert_refused, deterministic_devices, devices};
 
 pub struct Scene {
     pub position: Tensor<Vec4>,
@@ -22,7 +22,8 @@ impl Scene {
 
     pub fn op(&self) -> Rasterize<'_> {
         let [height, width] = self.size;
-        Rasterize::new(RasterizeInputs { position: self.position.view(), indices: self.indices.view(), height, width })
+        Rasterize::new(RasterizeInputs { positions: self.position.view(), indices: self.indices.view(), height, width })
+            .derivatives(true)
     }
 
     /// How many triangles cover each pixel, each drawn into an image of its own.
@@ -40,7 +41,7 @@ impl Scene {
         let (bary, depth) = (device.full(gradiance::Vec2::ONE, shape)?, device.full(1.0, shape)?);
         let (bary_da, mut d_position) = (device.full(Vec4::ONE, shape)?, device.zeros(self.position.shape())?);
         let upstream = RasterizeUpstream::default().bary(bary.view()).depth(depth.view()).bary_da(bary_da.view());
-        self.op().backward(upstream, RasterizeGrads::default().position(Grad::set(&mut d_position)))?;
+        self.op().backward(upstream, RasterizeGrads::default().positions(Grad::set(&mut d_position)))?;
         Ok(d_position)
     }
 }
@@ -309,5 +310,31 @@ fn huge_mesh_shows_its_last_triangle() -> Result<()> {
     let scene = Scene::new(devices().last().unwrap(), &[speck, corners(0.0)].concat(), &indices, [32, 32])?;
     assert_eq!(ids(scene.op())?, [(1 << 24) + 1; 1024]);
     assert_eq!(ids(scene.op().layer(1))?.into_iter().max(), Some(1 << 24));
+    Ok(())
+}
+
+#[test]
+fn derivatives_are_left_out_unless_asked_for() -> Result<()> {
+    let mut random = Gen::new(5, Scale::Small);
+    let position = [(); 30].map(|()| vertex(&mut random, [0.0; 2], 1.0, false));
+    for device in deterministic_devices() {
+        let scene = Scene::new(device, &position, &separate(10), [20, 30])?;
+        let plain = scene.op().derivatives(false);
+        let (mut all, mut some) = (scene.op().forward()?, plain.forward()?);
+        assert_eq!(some.bary_da.shape(), [0, 20, 30]);
+        some.bary.view_mut().fill(gradiance::Vec2::NAN)?;
+        plain.forward_into(some.targets())?;
+        assert!(some.bary.to_vec()? == all.bary.to_vec()?);
+
+        let gradient = |op: Rasterize<'_>, d_bary_da: Option<gradiance::View<'_, Vec4>>| {
+            let (upstream, mut d_positions) =
+                (RasterizeUpstream::default().bary(some.bary.view()), scene.position.zeros_like()?);
+            op.backward(upstream.bary_da(d_bary_da), RasterizeGrads::default().positions(Grad::set(&mut d_positions)))?;
+            d_positions.to_vec()
+        };
+        assert_eq!(gradient(plain, Some(some.bary_da.view()))?, gradient(scene.op(), None)?);
+        assert_refused(gradient(plain, Some(all.bary_da.view())), &["`upstream.bary_da`", "`derivatives`"]);
+        assert_refused(plain.forward_into(all.targets()), &["`targets.bary_da`", "`derivatives`"]);
+    }
     Ok(())
 }

@@ -5,9 +5,9 @@ use std::f32::consts::TAU;
 use gradiance::cubemap::*;
 use gradiance::mesh::*;
 use gradiance::shading::{PbrBsdf, PbrBsdfInputs};
-use gradiance::{Device, Result, Tensor, Vec2, Vec3};
+use gradiance::{Device, Grad, Result, Tensor, Vec2, Vec3};
 
-use crate::support::{assert_refused, devices};
+use crate::support::{assert_refused, deterministic_devices, devices};
 
 const SIZE: usize = 64;
 const ALBEDO: Vec3 = Vec3::new(0.9, 0.5, 0.1);
@@ -41,7 +41,7 @@ fn integrate(sky: Sky, material: Vec3, cosine: f32) -> Result<Vec3> {
     Ok((0..STEPS).map(|ring| (ring * STEPS..(ring + 1) * STEPS).map(term).sum::<Vec3>()).sum())
 }
 
-fn prefiltered(device: &Device, sky: Sky) -> Result<Prefiltered> {
+fn prefiltered(device: &Device, sky: Sky) -> Result<PrefilterChainOutputs> {
     let texel = |index: usize| {
         let [u, w] = [index % SIZE, index / SIZE % SIZE].map(|place| (2 * place + 1) as f32 / SIZE as f32 - 1.0);
         let faces = [[1.0, -w, -u], [-1.0, -w, u], [u, 1.0, w], [u, -1.0, -w], [u, -w, 1.0], [-u, -w, -1.0]];
@@ -52,7 +52,7 @@ fn prefiltered(device: &Device, sky: Sky) -> Result<Prefiltered> {
     PrefilterChain::new(PrefilterChainInputs { radiance: cube.view(), plan }).forward()
 }
 
-fn shade(light: &Prefiltered, table: &Tensor<Vec2>, material: Vec3, normal: Vec3, eye: Vec3) -> Result<Vec3> {
+fn shade(light: &PrefilterChainOutputs, table: &Tensor<Vec2>, material: Vec3, normal: Vec3, eye: Vec3) -> Result<Vec3> {
     let values =
         [ALBEDO, material, Vec3::ZERO, normal, eye].map(|value| table.device().full(value, [1, 1, 1]).unwrap());
     let ([albedo, material, position, normal, eye], diffuse) =
@@ -135,6 +135,41 @@ fn the_table_conserves_energy_and_a_mirror_follows_schlick() -> Result<()> {
             assert!(entry.abs_diff_eq(Vec2::new(1.0 - grazing, grazing), 1e-3), "column {column} is {entry}");
         }
         assert_refused(brdf_table(device, 1), &["brdf_table", "size"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_input_with_one_element_may_have_any_rank() -> Result<()> {
+    for device in deterministic_devices() {
+        let (light, table) =
+            (device.upload(&[Vec3::X, Vec3::Y, Vec3::ONE].repeat(32), [6, 4, 4])?, brdf_table(device, 16)?);
+        let specular =
+            [light.view(), light.view().slice(1, ..2)?.slice(2, ..2)?, light.view().slice(1, ..1)?.slice(2, ..1)?];
+        let albedo = device.upload(&[ALBEDO, Vec3::X], [1, 1, 2])?;
+        let results = |shape: &[usize]| -> Result<_> {
+            let [material, position, normal, eye] =
+                [Vec3::splat(0.3), Vec3::ZERO, NORMAL, NORMAL + 0.3].map(|value| device.full(value, shape).unwrap());
+            let (mut d_material, mut d_normal) = (material.zeros_like()?, normal.zeros_like()?);
+            let op = SplitSum::new(SplitSumInputs {
+                albedo: albedo.view(),
+                material: material.view(),
+                position: position.view(),
+                normal: normal.view(),
+                eye: eye.view(),
+                specular: &specular,
+                diffuse: light.view(),
+                brdf_table: table.view(),
+            });
+            let wanted = SplitSumGrads::default().material(Grad::set(&mut d_material)).normal(Grad::set(&mut d_normal));
+            op.backward(albedo.view(), wanted)?;
+            let past_the_last = SplitSumGrads::default().specular(3, Grad::set(&mut d_normal));
+            assert_refused(op.backward(albedo.view(), past_the_last), &["`grads.specular`", "level 3", "0..3"]);
+            Ok((op.forward()?.to_vec()?, d_material.item()?, d_normal.item()?))
+        };
+        let want = results(&[1; 3])?;
+        assert!(want.1 != Vec3::ZERO && want.2 != Vec3::ZERO);
+        assert_eq!([results(&[])?, results(&[1])?, results(&[1; 4])?], [want.clone(), want.clone(), want]);
     }
     Ok(())
 }

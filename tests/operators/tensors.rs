@@ -1,7 +1,7 @@
 //! Tensors and views.
 
 use gradiance::arithmetic::{Multiply, MultiplyGrads, MultiplyInputs};
-use gradiance::{Device, Error, Grad, Mat4, Storage, Triangle, Vec3, View, ViewMut};
+use gradiance::{Device, Error, Grad, Mat4, Storage, Triangle, Vec3, Vec4, View, ViewMut};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -141,6 +141,50 @@ fn oversized_requests_are_refused_and_the_device_survives() -> gradiance::Result
         let upstream = x.broadcast([1 << 20, 1 << 8, 1 << 20])?;
         assert_refused(op.backward(upstream, MultiplyGrads::default().x(Grad::set(&mut kept))), &["limit"]);
         assert!(kept.to_vec()?.iter().all(|&value| value == 7.0));
+    }
+    Ok(())
+}
+
+#[test]
+fn xyz_leaves_the_last_lane_alone() -> gradiance::Result<()> {
+    for (device, storage) in devices().iter().flat_map(|device| [(device, Storage::F32), (device, Storage::Bf16)]) {
+        let mut tensor =
+            device.upload(&[[1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]], [2])?.view().to_storage(storage)?;
+        assert_eq!(tensor.view().xyz().download::<[f32; 3]>()?, [[1.0, 2.0, 3.0], [5.0, 6.0, 7.0]]);
+        tensor.view_mut().xyz().fill(Vec3::ZERO)?;
+        assert_eq!(tensor.to_vec()?, [4.0 * Vec4::W, 8.0 * Vec4::W]);
+
+        let zeros = tensor.zeros_like()?;
+        assert_eq!((zeros.device(), zeros.storage(), zeros.to_vec()?), (device, Storage::F32, vec![Vec4::ZERO; 2]));
+    }
+    Ok(())
+}
+
+#[test]
+fn one_element_broadcasts_at_any_rank() -> gradiance::Result<()> {
+    for device in devices() {
+        let y = device.upload(&[Vec3::X, Vec3::Y, Vec3::Z, Vec3::X], [2, 2])?;
+        for shape in [&[][..], &[1], &[1; 2], &[1; 5]] {
+            let (x, mut d_x) = (device.full(Vec3::new(1.0, 2.0, 3.0), shape)?, device.full(Vec3::ONE, shape)?);
+            let op = Multiply::new(MultiplyInputs { x: x.view(), y: y.view() });
+            let mut product = op.forward()?;
+            assert_eq!(product.shape(), [2, 2]);
+            assert_eq!(product.to_vec()?, [Vec3::X, 2.0 * Vec3::Y, 3.0 * Vec3::Z, Vec3::X]);
+            op.backward(y.view(), MultiplyGrads::default().x(Grad::add(&mut d_x)))?;
+            assert_eq!(d_x.item()?, Vec3::new(3.0, 2.0, 2.0));
+            product.view_mut().copy_from(x.view())?;
+            assert_eq!(product.to_vec()?, [x.item()?; 4]);
+
+            let mut other_rank = device.zeros([1; 3])?;
+            assert_refused(
+                op.backward(y.view(), MultiplyGrads::default().x(Grad::set(&mut other_rank))),
+                &["`grads.x`"],
+            );
+            let single = Multiply::new(MultiplyInputs { x: x.view(), y: other_rank.view() }).forward()?;
+            assert_eq!(single.shape().rank(), shape.len().max(3));
+        }
+        let row = y.view().index(0, 0)?;
+        assert_refused(Multiply::new(MultiplyInputs { x: y.view(), y: row }).forward(), &["`y`", "2 axes, as `x`"]);
     }
     Ok(())
 }

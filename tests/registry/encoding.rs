@@ -4,9 +4,10 @@ use gradiance::encoding::*;
 use crate::support::{Gen, Operator, Problem, Run, Scale};
 
 fn run(run: &Run) -> Result<()> {
-    let op = PositionalEncoding::new(PositionalEncodingInputs { x: run.input("x")?, degrees: run.param("degrees") })
-        .axis(run.param("axis"))
-        .include_input(run.param("include_input"));
+    let op =
+        PositionalEncoding::new(PositionalEncodingInputs { x: run.input("x")?, frequencies: run.param("degrees") })
+            .axis(run.param("axis"))
+            .include_input(run.param("include_input"));
     run.forward("y", op.forward(), |y| op.forward_into(y))?;
     op.backward(run.upstream("y")?, crate::wanted!(run, PositionalEncodingGrads: x))
 }

@@ -82,8 +82,11 @@ fn run_split_sum<const MAPS: bool>(run: &Run) -> Result<()> {
     });
     run.forward("color", op.forward(), |color| op.forward_into(color))?;
     let grads = if MAPS {
-        let d_levels = levels.take_while(|name| run.wants_grad(name)).map(|name| run.grad(name));
-        wanted!(run, SplitSumGrads: albedo, diffuse).specular(d_levels.collect::<Result<_>>()?)
+        let mut grads = wanted!(run, SplitSumGrads: albedo, diffuse);
+        for (level, name) in levels.enumerate().filter(|(_, name)| run.wants_grad(name)) {
+            grads = grads.specular(level, run.grad(name)?);
+        }
+        grads
     } else {
         wanted!(run, SplitSumGrads: albedo, material, position, normal, eye)
     };

@@ -24,12 +24,16 @@ macro_rules! families {
 /// The `run` of an operator with one output: `both_passes!(Op, OpInputs { inputs }, OpGrads { grads } -> "output")`,
 /// then optionally a closure that applies the options.
 macro_rules! both_passes {
-    ($operator:ty, $inputs:ident { $($input:ident),* }, $grads:ty { $($grad:ident),* } -> $output:literal $(, |$run:ident, $op:ident| $options:expr)?) => {
+    (
+        $operator:ty, $inputs:ident { $($input:ident $(as $input_name:ident)?),* },
+        $grads:ty { $($grad:ident $(as $grad_name:ident)?),* } -> $output:literal
+        $(, |$run:ident, $op:ident| $options:expr)?
+    ) => {
         |run| {
-            let op = <$operator>::new($inputs { $($input: run.input(stringify!($input))?),* });
+            let op = <$operator>::new($inputs { $($input: run.input($crate::recorded!($input $(as $input_name)?))?),* });
             $(let op = { let ($run, $op) = (run, op); $options };)?
             run.forward($output, op.forward(), |output| op.forward_into(output))?;
-            op.backward(run.upstream($output)?, $crate::wanted!(run, $grads: $($grad),*))
+            op.backward(run.upstream($output)?, $crate::wanted!(run, $grads: $($grad $(as $grad_name)?),*))
         }
     };
 }

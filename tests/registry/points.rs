@@ -1,5 +1,5 @@
-use gradiance::Result;
 use gradiance::points::*;
+use gradiance::{Element, Result, Shape, View, ViewMut};
 
 use crate::support::{Array, Gen, Operator, Problem, Run};
 use crate::{forward_all, given, wanted};
@@ -13,9 +13,10 @@ fn rasterize(run: &Run) -> Result<()> {
         width: run.param("width"),
     })
     .points_per_pixel(run.param("points_per_pixel"));
-    let slots = forward_all!(run, op, PointSlotTargets: idx, zbuf, dists);
-    let upstream = given!(run, RasterizePointsUpstream: zbuf, dists);
-    op.backward(slots.idx.view(), upstream, wanted!(run, RasterizePointsGrads: points))
+    let slots = forward_all!(run, op, RasterizePointsTargets: indices as idx, depth as zbuf, dist_sq as dists);
+    let upstream = given!(run, RasterizePointsUpstream: depth as zbuf, dist_sq as dists);
+    let op = op.saved_indices(run.uses_targets().then(|| slots.indices.view()));
+    op.backward(upstream, wanted!(run, RasterizePointsGrads: points))
 }
 
 fn clouds(random: &mut Gen) -> Problem {
@@ -53,21 +54,45 @@ fn discs(random: &mut Gen) -> Problem {
         .input("radius", random.uniform(&[points], 0.5, 1.5))
 }
 
+/// The recorded cases are `[C, P]` and `[N, K or C, H, W]`, and stay so in memory. A spoilt tensor has another rank.
+fn lists_last(shape: Shape) -> Vec<usize> {
+    match shape.rank() {
+        2 => vec![1, 0],
+        4 => vec![0, 2, 3, 1],
+        rank => (0..rank).collect(),
+    }
+}
+
+fn shown<T: Element>(view: View<'_, T>) -> Result<View<'_, T>> {
+    view.permute(lists_last(view.shape()))
+}
+
+fn shown_mut(view: ViewMut<'_, f32>) -> Result<ViewMut<'_, f32>> {
+    let axes = lists_last(view.shape());
+    view.permute(axes)
+}
+
 macro_rules! compositor {
-    ($name:literal, $operator:ty) => {
-        Operator::new(
-            $name,
-            both_passes!($operator, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas } -> "image"),
-            layers,
-        )
-    };
+    ($name:literal, $operator:ty) => {{
+        fn run(run: &Run) -> Result<()> {
+            let (features, alphas) = (shown(run.input("features")?)?, shown(run.input("alphas")?)?);
+            let op = <$operator>::new(CompositeInputs { features, alphas, indices: shown(run.input("indices")?)? });
+            run.output("image", op.forward()?.view().permute([0, 3, 1, 2])?)?;
+            op.forward_into(shown_mut(run.target("image")?)?)?;
+            let grad = |name| run.wants_grad(name).then(|| run.rearranged_grad(name, shown_mut)).transpose();
+            let grads = CompositeGrads::default().features(grad("features")?).alphas(grad("alphas")?);
+            op.backward(shown(run.upstream("image")?)?, grads)
+        }
+        Operator::new($name, run, layers)
+    }};
 }
 
 operators! {
     rasterize_points = Operator::new("rasterize_points", rasterize, clouds);
     disc_alphas = Operator::new(
         "disc_alphas",
-        both_passes!(DiscAlphas, DiscAlphasInputs { idx, dists, radius }, DiscAlphasGrads { dists, radius } -> "alphas"),
+        both_passes!(DiscAlphas, DiscAlphasInputs { indices as idx, dist_sq as dists, radius },
+            DiscAlphasGrads { dist_sq as dists, radius } -> "alphas"),
         discs,
     );
     weighted_sum = compositor!("weighted_sum", WeightedSum);

@@ -35,9 +35,9 @@ pub fn strips(random: &mut Gen, sets: &[usize], wild: bool) -> Problem {
 }
 
 fn run_rasterize(run: &Run) -> Result<()> {
-    let (position, indices) = (run.input("position")?, run.input("indices")?);
-    let inputs = RasterizeInputs { position, indices, height: run.param("height"), width: run.param("width") };
-    let mut op = Rasterize::new(inputs).layer(run.param("layer"));
+    let (positions, indices) = (run.input("position")?, run.input("indices")?);
+    let inputs = RasterizeInputs { positions, indices, height: run.param("height"), width: run.param("width") };
+    let mut op = Rasterize::new(inputs).layer(run.param("layer")).derivatives(true);
     if run.has_input("ranges") {
         op = op.ranges(run.input("ranges")?);
     }
@@ -48,7 +48,10 @@ fn run_rasterize(run: &Run) -> Result<()> {
     if run.uses_targets() {
         op = op.saved_triangle(outputs.triangle.view());
     }
-    op.backward(given!(run, RasterizeUpstream: bary, depth, bary_da), wanted!(run, RasterizeGrads: position))
+    op.backward(
+        given!(run, RasterizeUpstream: bary, depth, bary_da),
+        wanted!(run, RasterizeGrads: positions as position),
+    )
 }
 
 fn draw_rasterize(random: &mut Gen) -> Problem {
@@ -75,19 +78,20 @@ fn run_antialias(run: &Run) -> Result<()> {
         color: run.input("color")?,
         triangle: run.input("triangle")?,
         depth: run.input("depth")?,
-        position: run.input("position")?,
+        positions: run.input("position")?,
         indices: run.input("indices")?,
     };
-    let op = Antialias::new(inputs).pos_gradient_boost(run.param("pos_gradient_boost"));
+    let op = Antialias::new(inputs).position_gradient_boost(run.param("pos_gradient_boost"));
     if run.uses_targets() {
         run.forward("image", op.forward(), |image| op.forward_into(image))?;
-        return op.backward(run.upstream("image")?, wanted!(run, AntialiasGrads: color, position));
+        return op.backward(run.upstream("image")?, wanted!(run, AntialiasGrads<f32>: color, positions as position));
     }
-    let topology = Topology::new(inputs.indices, inputs.position.shape().last().copied().unwrap_or(0))?;
+    let topology = Topology::new(inputs.indices, inputs.positions.shape().last().copied().unwrap_or(0))?;
     let op = op.topology(&topology);
     let (image, silhouettes) = op.forward_saving()?;
     run.output("image", image.view())?;
-    op.saved(&silhouettes).backward(run.upstream("image")?, wanted!(run, AntialiasGrads: color, position))
+    op.saved_silhouettes(&silhouettes)
+        .backward(run.upstream("image")?, wanted!(run, AntialiasGrads<f32>: color, positions as position))
 }
 
 fn draw_antialias(random: &mut Gen) -> Problem {

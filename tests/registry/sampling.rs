@@ -17,17 +17,17 @@ const CHANNELS: &[usize] = &[1, 2, 3, 3, 4, 4, 5, 6, 8, 10];
 
 fn run_interpolate(run: &Run) -> Result<()> {
     let derivatives: Vec<usize> = run.param("derivatives");
-    let op = Interpolate::new(InterpolateInputs {
+    let op = Interpolate::<f32>::new(InterpolateInputs {
         attributes: run.input("attributes")?,
         indices: run.input("indices")?,
         triangle: run.input("triangle")?,
         bary: run.input("bary")?,
     });
     let op = if run.has_input("bary_da") { op.bary_da(run.input("bary_da")?) } else { op }.derivatives(&derivatives);
-    forward_all!(run, op, InterpolateTargets: value, value_da);
+    forward_all!(run, op, InterpolateTargets<f32>: value, value_da);
     op.backward(
-        given!(run, InterpolateUpstream: value, value_da),
-        wanted!(run, InterpolateGrads: attributes, bary, bary_da),
+        given!(run, InterpolateUpstream<f32>: value, value_da),
+        wanted!(run, InterpolateGrads<f32>: attributes, bary, bary_da),
     )
 }
 
@@ -53,21 +53,21 @@ fn run_texture(run: &Run) -> Result<()> {
             let op = if run.has_input("uv_da") { op.$da(run.input("uv_da")?) } else { op };
             let op = if run.has_input("bias") { op.bias(run.input("bias")?) } else { op };
             run.forward("value", op.forward(), |value| op.forward_into(value))?;
-            let d_levels = names.iter().take_while(|name| run.wants_grad(name)).map(|name| run.grad(name));
-            let grads = wanted!(run, $grads: texture, bias).levels(d_levels.collect::<Result<_>>()?);
-            let grads = if run.wants_grad("uv") { grads.$at(run.grad("uv")?) } else { grads };
-            let grads = if run.wants_grad("uv_da") { grads.$da(run.grad("uv_da")?) } else { grads };
+            let mut grads = wanted!(run, $grads: texture, bias, $at as uv, $da as uv_da);
+            for (level, name) in (1..).zip(&names).filter(|(_, name)| run.wants_grad(name)) {
+                grads = grads.level(level, run.grad(name)?);
+            }
             op.backward(run.upstream("value")?, grads)
         }};
     }
     match run.choice("boundary", BOUNDARIES) {
         Some(boundary) => {
             let op = Texture::new(TextureInputs { texture: map, uv: run.input("uv")? }).boundary(boundary);
-            passes!(op, TextureGrads, uv, uv_da)
+            passes!(op, TextureGrads<f32>, uv, uv_da)
         }
         None => {
             let op = CubeTexture::new(CubeTextureInputs { texture: map, direction: run.input("uv")? });
-            passes!(op, CubeTextureGrads, direction, direction_da)
+            passes!(op, CubeTextureGrads<f32>, direction, direction_da)
         }
     }
 }
@@ -136,7 +136,8 @@ fn lookup(random: &mut Gen, boundary: &str) -> Problem {
 }
 
 fn run_mips(run: &Run) -> Result<()> {
-    let op = TextureMips::new(TextureMipsInputs { texture: run.input("texture")? }).max_level(run.param("max_level"));
+    let op =
+        TextureMips::<f32>::new(TextureMipsInputs { texture: run.input("texture")? }).max_level(run.param("max_level"));
     let mut chain = op.forward()?;
     if run.uses_targets() {
         op.forward_into(&mut chain)?;

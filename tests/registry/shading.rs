@@ -157,6 +157,29 @@ operators! {
             },
         )
     };
+    pose_matrix = Operator {
+        // The entries are sums of terms near 1 that may cancel, so a small step drowns in their rounding.
+        step: 1e-2,
+        ..Operator::new(
+            "pose_matrix",
+            both_passes!(PoseMatrix, PoseMatrixInputs { rotation, translation },
+                PoseMatrixGrads { rotation, translation } -> "matrix"),
+            |random| {
+                let reach = random.pick(&[0.01, 1.0, 5.0]);
+                pixels(random, &[("rotation", Near(Vec3::ZERO, reach)), ("translation", POSITION)])
+            },
+        )
+    };
+    perspective_divide = Operator::new(
+        "perspective_divide",
+        both_passes!(PerspectiveDivide, PerspectiveDivideInputs { positions },
+            PerspectiveDivideGrads { positions } -> "points"),
+        |random| {
+            let shape = [random.pixels(), vec![4]].concat();
+            let lane = |_| random.number(0.3, 2.0) * random.pick(&[1.0, 1.0, 1.0, -1.0]);
+            Problem::default().input("positions", Array::from_fn(&shape, lane))
+        },
+    );
     transform_points = transform(
         "transform_points",
         both_passes!(TransformPoints, TransformPointsInputs { points, matrix }, TransformPointsGrads { points, matrix } -> "transformed"),

@@ -88,11 +88,8 @@ fn run_packed_samples(run: &Run) -> Result<()> {
         ($($name:ident),*) => { $(run.output(stringify!($name), samples.$name.view())?;)* };
     }
     record!(points, outside, ray_index, step_index, counts, t_start, t_end);
-    op.backward(
-        samples.ray_index.view(),
-        run.upstream("points")?,
-        wanted!(run, SamplePtsOnRaysGrads: origins, directions),
-    )
+    op.saved_ray_index(run.uses_targets().then(|| samples.ray_index.view()))
+        .backward(run.upstream("points")?, wanted!(run, SamplePtsOnRaysGrads: origins, directions))
 }
 
 fn run_ndc(run: &Run) -> Result<()> {
@@ -187,9 +184,9 @@ fn run_render(run: &Run) -> Result<()> {
     let op = op.near(run.param("near")).far(run.param("far")).bias(run.param("bias")).thickness(run.param("thickness"));
     let op = op.stop(run.param("stop")).cull(run.param("cull")).background(vector(run, "background"));
     let op = if run.has_input("occupancy") { op.occupancy(run.input("occupancy")?) } else { op };
-    forward_all!(run, op, RenderRaysTargets: rgb, depth, final_transmittance);
+    forward_all!(run, op, RenderRaysTargets: color as rgb, depth, final_transmittance);
     op.backward(
-        given!(run, RenderRaysUpstream: rgb, depth, final_transmittance),
+        given!(run, RenderRaysUpstream: color as rgb, depth, final_transmittance),
         wanted!(run, RenderRaysGrads: density, color),
     )
 }

@@ -109,36 +109,56 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
     assert!(words.iter().all(|word| message.contains(word)), "`{message}` should mention {words:?}");
 }
 
+/// The name of a field in the recorded cases: its own, unless the macros below are told `field as other`.
+#[macro_export]
+macro_rules! recorded {
+    ($name:ident) => {
+        stringify!($name)
+    };
+    ($name:ident as $recorded:ident) => {
+        stringify!($recorded)
+    };
+}
+
 /// Fills an operator's gradient requests: `wanted!(run, LambertGrads: normal, to_light)`.
 #[macro_export]
 macro_rules! wanted {
-    ($run:ident, $grads:ty: $($name:ident),*) => {{
+    ($run:ident, $grads:ty: $($name:ident $(as $recorded:ident)?),*) => {{
         let grads = <$grads>::default();
-        $(let grads = if $run.wants_grad(stringify!($name)) { grads.$name($run.grad(stringify!($name))?) } else { grads };)*
+        $(
+            let name = $crate::recorded!($name $(as $recorded)?);
+            let grads = grads.$name($run.wants_grad(name).then(|| $run.grad(name)).transpose()?);
+        )*
         grads
     }};
 }
 
-/// Fills the upstream gradients of an operator with several outputs: `given!(run, SomeUpstream: rgb, depth)`.
+/// Fills the upstream gradients of an operator with several outputs: `given!(run, SomeUpstream: bary, depth)`.
 #[macro_export]
 macro_rules! given {
-    ($run:ident, $upstream:ty: $($name:ident),*) => {{
+    ($run:ident, $upstream:ty: $($name:ident $(as $recorded:ident)?),*) => {{
         let given = <$upstream>::default();
-        $(let given = if $run.has_upstream(stringify!($name)) { given.$name($run.upstream(stringify!($name))?) } else { given };)*
+        $(
+            let name = $crate::recorded!($name $(as $recorded)?);
+            let given = given.$name($run.has_upstream(name).then(|| $run.upstream(name)).transpose()?);
+        )*
         given
     }};
 }
 
 /// Runs `forward` and `forward_into` of an operator with several outputs, records them, and gives the former:
-/// `forward_all!(run, op, SomeTargets: rgb, depth)`.
+/// `forward_all!(run, op, SomeTargets: bary, depth)`.
 #[macro_export]
 macro_rules! forward_all {
-    ($run:ident, $op:ident, $targets:ty: $($name:ident),*) => {{
+    ($run:ident, $op:ident, $targets:ty: $($name:ident $(as $recorded:ident)?),*) => {{
         let outputs = $op.forward()?;
-        $($run.output(stringify!($name), outputs.$name.view())?;)*
+        $($run.output($crate::recorded!($name $(as $recorded)?), outputs.$name.view())?;)*
         if $run.uses_targets() {
             let targets = <$targets>::default();
-            $(let targets = if $run.wants_target(stringify!($name)) { targets.$name($run.target(stringify!($name))?) } else { targets };)*
+            $(
+                let name = $crate::recorded!($name $(as $recorded)?);
+                let targets = targets.$name($run.wants_target(name).then(|| $run.target(name)).transpose()?);
+            )*
             $op.forward_into(targets)?;
         }
         outputs

@@ -261,8 +261,17 @@ impl Run<'_> {
     }
 
     pub fn grad<T: Float>(&self, name: &str) -> Result<Grad<'_, T>> {
+        self.rearranged_grad(name, Ok)
+    }
+
+    /// The gradient of an input that the operator is shown through `rearrange`.
+    pub fn rearranged_grad<'s, T: Float>(
+        &'s self,
+        name: &str,
+        rearrange: impl FnOnce(ViewMut<'s, T>) -> Result<ViewMut<'s, T>>,
+    ) -> Result<Grad<'s, T>> {
         let initial = self.problem.inputs[name].map(|_| self.settings.add_to.map_or(f64::NAN, f64::from));
-        let target = self.place(format!("din.{name}"), initial, false)?;
+        let target = rearrange(self.place(format!("din.{name}"), initial, false)?)?;
         Ok(if self.settings.add_to.is_some() { Grad::add(target) } else { Grad::set(target) })
     }
 }

@@ -28,7 +28,7 @@ operator! {
     /// # Ok::<(), Error>(())
     /// ```
     pub struct Sum<T>(SumInputs<'a, T>) as "sum";
-    optional {
+    references {
         /// The axes to sum along; all of them otherwise.
         axes: &'a [usize],
     }

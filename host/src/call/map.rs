@@ -1,5 +1,7 @@
 //! Running per-element maps: broadcasting and checking their arguments.
 
+use std::borrow::Cow;
+
 use gradiance_kernels::buffer::Write;
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::map::{Adjoint, Backward, MAX_INPUTS, MAX_OUTPUTS, Map, MapKernel, Value, Values, Visitor};
@@ -50,16 +52,21 @@ fn present<'s, 'a>(args: &'s [Arg<'a>]) -> impl Iterator<Item = (&'static str, &
     args.iter().filter_map(|arg| Some((arg.name, arg.view.as_ref()?)))
 }
 
-/// The device and the common shape of `inputs`, of which the first is present.
+/// The device and the common shape of `inputs`, of which the first is present. One element fits any rank.
 pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a Device, Shape)> {
-    let (first_name, first) =
-        present(inputs).next().ok_or_else(|| Error::argument(op, "inputs", "absent", "at least one"))?;
-    let (call, rank) = (Call::new(op, first.device), first.shape().len());
-    let mut common = [(1, first_name); MAX_RANK];
+    let first = present(inputs).next().ok_or_else(|| Error::argument(op, "inputs", "absent", "at least one"))?;
+    let (lead_name, lead) = (present(inputs).find(|(_, view)| view.shape().count() != 1))
+        .or_else(|| present(inputs).max_by_key(|(_, view)| view.shape().len()))
+        .unwrap_or(first);
+    let (call, rank) = (Call::new(op, first.1.device), lead.shape().len());
+    let mut common = [(1, lead_name); MAX_RANK];
     for (name, view) in present(inputs) {
         let shape = view.shape();
         call.check(name, view, &shape)?;
-        require_shape(op, name, shape, shape.len() == rank, format_args!("{rank} axes, as `{first_name}` has"))?;
+        if shape.count() == 1 {
+            continue;
+        }
+        require_shape(op, name, shape, shape.len() == rank, format_args!("{rank} axes, as `{lead_name}` has"))?;
         for (axis, (&size, (known, source))) in shape.iter().zip(&mut common).enumerate() {
             if *known == 1 {
                 (*known, *source) = (size, name);
@@ -68,7 +75,7 @@ pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a
             require_shape(op, name, shape, size == 1 || size == *known, expected)?;
         }
     }
-    Ok((first.device, Shape::new(op, &common.map(|(size, _)| size)[..rank])?))
+    Ok((first.1.device, Shape::new(op, &common.map(|(size, _)| size)[..rank])?))
 }
 
 /// Checks that each of `args` can be repeated to, or summed from, `shape`.
@@ -78,7 +85,8 @@ fn check_repeats(call: &Call<'_>, args: &[Arg<'_>], shape: Shape) -> Result<()> 
         call.check(name, view, &own)?;
         let fits =
             own.len() == shape.len() && own.iter().zip(shape.iter()).all(|(&own, &size)| own == 1 || own == size);
-        require_shape(call.op, name, own, fits, format_args!("{shape:?}, or 1 in place of any of those sizes"))
+        let expected = format_args!("{shape:?}, or 1 in place of any of those sizes");
+        require_shape(call.op, name, own, fits || own.count() == 1, expected)
     })
 }
 
@@ -169,7 +177,18 @@ pub(crate) unsafe fn copy(source: RawView<'_>, target: RawView<'_>, write: Write
     }
 }
 
-/// Every argument has been checked: it is on the device, and each of its sizes is 1 or that of `shape`.
+/// Gives `rank` axes to the arguments that have another number, which are those with one element.
+fn at_rank<'s, 'a>(args: &'s [Arg<'a>], rank: usize) -> Result<Cow<'s, [Arg<'a>]>> {
+    let mut ranked = Cow::Borrowed(args);
+    for (place, arg) in args.iter().enumerate() {
+        if let Some(view) = arg.view.as_ref().filter(|view| view.shape().len() != rank) {
+            ranked.to_mut()[place].view = Some(view.with(view.layout.reshape(&[1; MAX_RANK][..rank])?));
+        }
+    }
+    Ok(ranked)
+}
+
+/// Every argument has been checked: it is on the device, and has one element or sizes of 1 or those of `shape`.
 fn run<'a, M: Map>(mut call: Call<'a>, map: M, shape: Shape, inputs: &[Arg<'a>], outputs: &[Arg<'a>]) -> Result<()>
 where
     MapKernel<M>: Entry,
@@ -181,6 +200,7 @@ where
         M::In::visit(&mut CheckTypes { args: inputs, on_scalars }, 0, 0);
         M::Out::visit(&mut CheckTypes { args: outputs, on_scalars }, 0, 0);
     }
+    let (inputs, outputs) = (&at_rank(inputs, shape.len())?, &at_rank(outputs, shape.len())?);
     let plan =
         Plan::new(&mut call, Signature { inputs: inputs.len(), items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
     // SAFETY: the plan's operands cover their views and no more; outputs come from exclusive borrows.

@@ -30,7 +30,7 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) for a cut-off out of range. [`Error::Limit`](crate::Error::Limit)
-    /// past [`MAX_CUBE_SIZE`], or if the search, `N³ min(1, 20 (1 − cos_cutoff))`, is above 2²⁷: every cut-off is
+    /// for `N` above 2048, or if the search, `N³ min(1, 20 (1 − cos_cutoff))`, is above 2²⁷: every cut-off is
     /// accepted up to `N = 512`.
     ///
     /// # Examples

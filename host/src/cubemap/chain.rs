@@ -5,6 +5,7 @@ use super::TexelArea;
 use super::plan::{BoundFilter, DiffusePlan, MAX_CUBE_SIZE, Plan, SpecularLobe, SpecularPlan, Workspace};
 use crate::call::Call;
 use crate::error::{limit, require};
+use crate::per_level::PerLevel;
 use crate::{Device, Result, Tensor, Vec3, View, ViewMut};
 
 /// The side of the last level.
@@ -25,7 +26,7 @@ impl PrefilterPlan {
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) unless `size` is a power of two and at least 64, and
-    /// [`Error::Limit`](crate::Error::Limit) past [`MAX_CUBE_SIZE`].
+    /// [`Error::Limit`](crate::Error::Limit) if it is above 2048.
     pub fn new(device: &Device, size: usize, area: TexelArea) -> Result<Self> {
         let valid = size.is_power_of_two() && size >= 4 * COARSEST;
         require(PrefilterChain::OP, "size", size, valid, "a power of two, at least 64")?;
@@ -64,22 +65,11 @@ impl PrefilterPlan {
     fn by_filter<V>(
         &self,
         names: [&'static str; 2],
-        specular: Vec<(usize, V)>,
+        specular: PerLevel<V>,
         diffuse: Option<V>,
     ) -> Result<Vec<(&'static str, Option<V>)>> {
-        let mut views: Vec<_> = (0..self.levels()).map(|_| (names[0], None)).chain([(names[1], diffuse)]).collect();
-        for (level, view) in specular {
-            let expected = format_args!("a level below {}", self.levels());
-            require(
-                PrefilterChain::OP,
-                names[0],
-                format_args!("given for level {level}"),
-                level < self.levels(),
-                expected,
-            )?;
-            views[level].1 = Some(view);
-        }
-        Ok(views)
+        let specular = specular.into_list(PrefilterChain::OP, names[0], 0..self.levels())?;
+        Ok(specular.into_iter().map(|view| (names[0], view)).chain([(names[1], diffuse)]).collect())
     }
 
     /// The filters, and scratch for every level after the first.
@@ -138,14 +128,14 @@ grads!(PrefilterChainGrads for PrefilterChain { radiance: Vec3 });
 /// What [`PrefilterChain::forward`] returns.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Prefiltered {
+pub struct PrefilterChainOutputs {
     /// A map for each of [`PrefilterPlan::roughness`], from `[6, N, N]` down to `[6, 16, 16]`.
     pub specular: Vec<Tensor<Vec3>>,
     /// `[6, 16, 16]`.
     pub diffuse: Tensor<Vec3>,
 }
 
-impl Prefiltered {
+impl PrefilterChainOutputs {
     /// All of these tensors as targets, to fill them again.
     pub fn targets(&mut self) -> PrefilterChainTargets<'_> {
         let specular = self.specular.iter_mut().map(Tensor::view_mut).enumerate().collect();
@@ -153,50 +143,25 @@ impl Prefiltered {
     }
 }
 
-/// Declares a struct with an optional view for each output of the chain.
-macro_rules! per_output {
-    ($(#[$doc:meta])* $name:ident: $view:ident, $verb:literal) => {
-        $(#[$doc])*
-        #[derive(Debug, Default)]
-        pub struct $name<'a> {
-            specular: Vec<(usize, $view<'a, Vec3>)>,
-            diffuse: Option<$view<'a, Vec3>>,
-        }
+optional_fields!(
+    "Where [`PrefilterChain::forward_into`] writes. Outputs left out are not computed.",
+    PrefilterChainTargets { "Asks for the diffuse map.", diffuse: ViewMut<'a, Vec3>, }
+    per_level { "Asks for the specular map of one level.", specular(map): ViewMut<'a, Vec3>, }
+);
 
-        impl<'a> $name<'a> {
-            #[doc = concat!($verb, " the specular map of one level.")]
-            #[must_use]
-            pub fn specular(mut self, level: usize, map: $view<'a, Vec3>) -> Self {
-                self.specular.push((level, map));
-                self
-            }
-
-            #[doc = concat!($verb, " the diffuse map.")]
-            #[must_use]
-            pub fn diffuse(mut self, map: $view<'a, Vec3>) -> Self {
-                self.diffuse = Some(map);
-                self
-            }
-        }
-    };
-}
-
-per_output! {
-    /// Where [`PrefilterChain::forward_into`] writes. Outputs left out are not computed.
-    PrefilterChainTargets: ViewMut, "Asks for"
-}
-
-per_output! {
-    /// The upstream gradients for [`PrefilterChain::backward`]. Those left out are zero, and cost nothing.
-    PrefilterChainUpstream: View, "Gives the gradient of"
-}
+optional_fields!(
+    "The upstream gradients for [`PrefilterChain::backward`]. Those left out are zero, and cost nothing.",
+    #[derive(Clone)]
+    PrefilterChainUpstream { "Gives the gradient of the diffuse map.", diffuse: View<'a, Vec3>, }
+    per_level { "Gives the gradient of the specular map of one level.", specular(map): View<'a, Vec3>, }
+);
 
 impl PrefilterChain<'_> {
     /// Filters into new tensors.
-    pub fn forward(&self) -> Result<Prefiltered> {
+    pub fn forward(&self) -> Result<PrefilterChainOutputs> {
         let (plan, device) = (self.inputs.plan, self.inputs.radiance.device());
         let specular = plan.filters[..plan.levels()].iter().map(|level| device.unwritten(level.shape()));
-        let mut maps = Prefiltered {
+        let mut maps = PrefilterChainOutputs {
             specular: specular.collect::<Result<_>>()?,
             diffuse: device.unwritten([6, COARSEST, COARSEST])?,
         };

@@ -118,5 +118,5 @@ filter! {
     /// [`SpecularCubemap`] before its division: `filteredᵢ = (Σⱼ Wᵢⱼ Lⱼ, Σⱼ Wᵢⱼ)`.
     ///
     /// The fourth channel does not depend on the radiance, so its upstream gradient has no effect.
-    SpecularCubemapSums(SpecularCubemapInputs, SpecularCubemapGrads) as "specular_cubemap" -> Vec4, normalize: false
+    SpecularCubemapSums(SpecularCubemapInputs, SpecularCubemapGrads) as "specular_cubemap_sums" -> Vec4, normalize: false
 }

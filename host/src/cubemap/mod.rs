@@ -18,8 +18,10 @@
 //! The filters sum over every texel, without sampling, and give the same bits on every run. An infinite or NaN texel
 //! spoils the results within its cone, and up to a few texels beyond it.
 //!
-//! A filter is refused if `N` is above [`MAX_CUBE_SIZE`], or if it would weigh more than [`MAX_TEXEL_PAIRS`] pairs.
+//! A filter is refused if `N` is above 2048, or if it would weigh more than 2³⁹ pairs of texels, counted as
+//! `(6 N²)² (1 − max(cos_cutoff, 0)) / 2`. A lobe that covers the hemisphere reaches that at `N = 418`.
 
+mod area;
 mod bounds;
 mod chain;
 mod filters;
@@ -28,9 +30,9 @@ mod layout;
 mod mip;
 mod plan;
 
+pub use area::TexelArea;
 pub use bounds::*;
 pub use chain::*;
 pub use filters::*;
-pub use geometry::TexelArea;
 pub use mip::*;
-pub use plan::{DiffusePlan, MAX_CUBE_SIZE, MAX_TEXEL_PAIRS, SpecularLobe, SpecularPlan};
+pub use plan::{DiffusePlan, SpecularLobe, SpecularPlan};

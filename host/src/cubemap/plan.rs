@@ -6,19 +6,18 @@ use gradiance_kernels::buffer::{Input, Output, Sink};
 use gradiance_kernels::cubemap::{COLUMNS, Filter, Fold, Lobe, PATCH, PATCH_TEXELS, Record, Scale, Table, Unfold};
 use gradiance_kernels::math::Divisor;
 
-use super::geometry::{TexelArea, energy_cutoff, texel_maps};
+use super::TexelArea;
+use super::geometry::{energy_cutoff, texel_maps};
 use super::layout::Layout;
 use crate::call::{Call, require_shape};
 use crate::error::{limit, require};
 use crate::{Device, Result, Tensor, Vec3, View};
 
 /// The greatest side of a cube map that can be filtered.
-pub const MAX_CUBE_SIZE: usize = 2048;
+pub(super) const MAX_CUBE_SIZE: usize = 2048;
 
-/// The most pairs of texels that one filter may weigh, counted as `(6 N²)² (1 − max(cos_cutoff, 0)) / 2`.
-///
-/// That is about half a minute's work for two CPU cores. A lobe that covers the hemisphere reaches it at `N = 418`.
-pub const MAX_TEXEL_PAIRS: usize = 1 << 39;
+/// The most pairs of texels that one filter may weigh: about half a minute's work for two CPU cores.
+const MAX_TEXEL_PAIRS: usize = 1 << 39;
 
 /// Jobs that fill a large GPU twice over, and that keep a CPU's threads busy.
 const GPU_JOBS: usize = 2112;
@@ -94,7 +93,7 @@ impl DiffusePlan {
     /// Builds the tables for cube maps `[6, size, size]`.
     ///
     /// # Errors
-    /// [`Error::Limit`](crate::Error::Limit) past [`MAX_TEXEL_PAIRS`], which is for a `size` above 418.
+    /// [`Error::Limit`](crate::Error::Limit) for a `size` above 418.
     pub fn new(device: &Device, size: usize, area: TexelArea) -> Result<Self> {
         Plan::new("diffuse_cubemap", device, size, Lobe::DIFFUSE, 0.0, area).map(Self)
     }
@@ -109,7 +108,7 @@ impl SpecularPlan {
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) for a lobe out of range, and [`Error::Limit`](crate::Error::Limit)
-    /// past [`MAX_CUBE_SIZE`] or [`MAX_TEXEL_PAIRS`].
+    /// past the [limits](super#accuracy-and-limits).
     pub fn new(device: &Device, size: usize, lobe: SpecularLobe, area: TexelArea) -> Result<Self> {
         // Texels behind the horizon weigh nothing.
         let cos_cutoff = lobe.to_cos_cutoff()?.max(0.0);

@@ -14,7 +14,7 @@ pub struct PositionalEncodingInputs<'a> {
     /// The values to encode, with at least one axis. Gets a gradient. For vectors, pass [`View::scalars`].
     pub x: View<'a, f32>,
     /// The number of frequencies `L`, at most 16.
-    pub degrees: usize,
+    pub frequencies: usize,
 }
 
 operator! {
@@ -33,15 +33,15 @@ operator! {
     /// gradient is the true derivative, is recomputed from `x`, and is the same on every run. Only memory limits sizes.
     ///
     /// # Errors
-    /// [`Error::Argument`](crate::Error::Argument) for more than 16 degrees or an axis that `x` does not have, and the
-    /// usual ones for shapes and devices.
+    /// [`Error::Argument`](crate::Error::Argument) for more than 16 frequencies or an axis that `x` does not have,
+    /// and the usual ones for shapes and devices.
     ///
     /// # Examples
     /// ```
     /// # use gradiance::*;
     /// use gradiance::encoding::*;
     /// let x = Device::cpu().upload(&[0.0, 0.5], [1, 2])?;
-    /// let op = PositionalEncoding::new(PositionalEncodingInputs { x: x.view(), degrees: 1 }).include_input(true);
+    /// let op = PositionalEncoding::new(PositionalEncodingInputs { x: x.view(), frequencies: 1 }).include_input(true);
     /// let y = op.forward()?;
     /// assert_eq!(y.shape(), [1, 6]);
     /// approx::assert_abs_diff_eq!(y.to_vec()?[..], [0.0, 1.0, 1.0, 0.0, 0.0, 0.5][..], epsilon = 1e-6);
@@ -84,13 +84,19 @@ where
 impl PositionalEncoding<'_> {
     /// How the kernels see `x`, and the shape of `y`.
     fn layout(&self) -> Result<(Layout, Shape)> {
-        let (shape, degrees) = (self.inputs.x.shape(), self.inputs.degrees);
-        require(Self::OP, "degrees", degrees, degrees <= MAX_DEGREES as usize, format_args!("at most {MAX_DEGREES}"))?;
+        let (shape, frequencies) = (self.inputs.x.shape(), self.inputs.frequencies);
+        require(
+            Self::OP,
+            "frequencies",
+            frequencies,
+            frequencies <= MAX_DEGREES as usize,
+            format_args!("at most {MAX_DEGREES}"),
+        )?;
         let rank = shape.len() as isize;
         let expected = format_args!("one of the {rank} axes of `x`, counted from 0 or back from -1");
         require(Self::OP, "axis", self.axis, (-rank..rank).contains(&self.axis), expected)?;
         let axis = self.axis.rem_euclid(rank) as usize;
-        let bands = Bands { degrees: degrees as u32, include_input: self.include_input };
+        let bands = Bands { degrees: frequencies as u32, include_input: self.include_input };
         let mut encoded = shape.to_vec();
         encoded[axis] *= bands.blocks() as usize;
         let width = Divisor::new(shape[axis..].iter().product());

@@ -14,9 +14,10 @@ pub struct SplitSumInputs<'a> {
     pub normal: View<'a, Vec3>,
     /// The position of the eye.
     pub eye: View<'a, Vec3>,
-    /// The levels of [`Prefiltered::specular`](crate::cubemap::Prefiltered): three or more, `[6, N >> i, N >> i]`.
+    /// The levels of [`PrefilterChainOutputs::specular`](crate::cubemap::PrefilterChainOutputs): three or more,
+    /// `[6, N >> i, N >> i]`.
     pub specular: &'a [View<'a, Vec3>],
-    /// [`Prefiltered::diffuse`](crate::cubemap::Prefiltered): a cube map of any size.
+    /// [`PrefilterChainOutputs::diffuse`](crate::cubemap::PrefilterChainOutputs): a cube map of any size.
     pub diffuse: View<'a, Vec3>,
     /// From [`brdf_table`](super::brdf_table()).
     pub brdf_table: View<'a, Vec2>,
@@ -37,8 +38,8 @@ operator! {
     /// from below.
     ///
     /// # Shapes
-    /// The first five inputs are `[B, H, W]`, and each may have size 1 along any axis, to be repeated along it. The
-    /// output has the common shape.
+    /// The first five inputs are `[B, H, W]`, and each may have size 1 along any axis, to be repeated along it. One
+    /// with a single element may have any rank. The output has the common shape.
     ///
     /// # Limits
     /// The result is the integral of the BSDF under a uniform sky, and an approximation under any other: the lobe is
@@ -47,8 +48,8 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
-    /// differ, [`Error::Argument`](crate::Error::Argument) for fewer than three levels, more gradients than levels, or a
-    /// gradient target in bf16.
+    /// differ, [`Error::Argument`](crate::Error::Argument) for fewer than three levels, the gradient of a level past
+    /// the last, or a gradient target in bf16.
     ///
     /// # Examples
     /// ```
@@ -84,8 +85,9 @@ optional_fields!("The gradients wanted from [`SplitSum::backward`]; none by defa
     "Asks for the gradient of `position`.", position: Grad<'a, Vec3>,
     "Asks for the gradient of `normal`.", normal: Grad<'a, Vec3>,
     "Asks for the gradient of `eye`.", eye: Grad<'a, Vec3>,
-    "Asks for the gradients of the `specular` levels, in their order, as far as the list goes.", specular: Vec<Grad<'a, Vec3>>,
     "Asks for the gradient of `diffuse`.", diffuse: Grad<'a, Vec3>,
+} per_level {
+    "Asks for the gradient of one level of `specular`.", specular(grad): Grad<'a, Vec3>,
 });
 
 pub(super) const OP: &str = SplitSum::OP;

@@ -26,11 +26,12 @@ struct Lighting {
 pub(super) struct Checked<'a> {
     /// It keeps a dense copy of the table alive, if one was needed.
     call: Call<'a>,
+    /// As given, with the shapes that their gradients have.
+    given: SplitSumInputs<'a>,
+    /// With three axes in each input that has a value for each pixel.
     inputs: SplitSumInputs<'a>,
     pub shape: Shape,
     combine: SplitSumCombine,
-    /// The specular maps, as the lookups take them.
-    levels: Vec<View<'a, f32>>,
 }
 
 /// Material, position, normal and eye, which the first map reads, and then the albedo.
@@ -46,9 +47,17 @@ fn target<'a, T: Float>(name: &'static str, grad: Option<&Grad<'a, T>>, write: O
 }
 
 impl<'a> Checked<'a> {
-    pub fn new(inputs: SplitSumInputs<'a>) -> Result<Self> {
-        let SplitSumInputs { material, specular, diffuse, brdf_table, .. } = inputs;
-        axes(OP, "material", material.shape(), ["B", "H", "W"])?;
+    pub fn new(given: SplitSumInputs<'a>) -> Result<Self> {
+        let mut inputs @ SplitSumInputs { specular, diffuse, brdf_table, .. } = given;
+        let SplitSumInputs { material, position, normal, eye, albedo, .. } = &mut inputs;
+        for (name, view) in
+            [("material", material), ("position", position), ("normal", normal), ("eye", eye), ("albedo", albedo)]
+        {
+            if view.shape().count() == 1 {
+                *view = view.reshape([1; 3])?;
+            }
+            axes(OP, name, view.shape(), ["B", "H", "W"])?;
+        }
         let (device, shape) = map::broadcast(OP, &per_pixel(&inputs))?;
         let mut call = Call::new(OP, device);
         require(OP, "specular", format_args!("a list of {}", specular.len()), specular.len() >= 3, "3 levels or more")?;
@@ -76,8 +85,7 @@ impl<'a> Checked<'a> {
         )?;
         // SAFETY: the table has that size, and the call that vouches for its memory is kept beside it.
         let table = unsafe { BrdfTable::new(call.read("brdf_table", brdf_table, &[size, size])?, size as u32) };
-        let levels = specular.iter().map(|level| level.scalars()).collect::<Result<_>>()?;
-        Ok(Self { call, inputs, shape, combine: SplitSumCombine { table, min_roughness: RAMP[0] }, levels })
+        Ok(Self { call, given, inputs, shape, combine: SplitSumCombine { table, min_roughness: RAMP[0] } })
     }
 
     fn unwritten_lighting(&self) -> Result<Lighting> {
@@ -92,20 +100,17 @@ impl<'a> Checked<'a> {
     }
 
     fn lookups(&self) -> SplitSumLookups {
-        SplitSumLookups::new(RAMP, self.levels.len())
+        SplitSumLookups::new(RAMP, self.inputs.specular.len())
     }
 
-    fn diffuse(&self) -> Result<CubeTexture<'a>> {
-        Ok(CubeTexture::new(CubeTextureInputs {
-            texture: self.inputs.diffuse.scalars()?,
-            direction: self.inputs.normal,
-        }))
+    fn diffuse(&self) -> CubeTexture<'a, Vec3> {
+        CubeTexture::new(CubeTextureInputs { texture: self.inputs.diffuse, direction: self.inputs.normal })
     }
 
-    fn specular<'s>(&'s self, mirror: &'s Tensor<Vec3>, level: &'s Tensor<f32>) -> CubeTexture<'s> {
-        CubeTexture::new(CubeTextureInputs { texture: self.levels[0], direction: mirror.view() })
+    fn specular<'s>(&'s self, mirror: &'s Tensor<Vec3>, level: &'s Tensor<f32>) -> CubeTexture<'s, Vec3> {
+        CubeTexture::new(CubeTextureInputs { texture: self.inputs.specular[0], direction: mirror.view() })
             .filter(Filter::LinearMipmapLinear)
-            .levels(Levels::Supplied(&self.levels[1..]))
+            .levels(Levels::Supplied(&self.inputs.specular[1..]))
             .bias(level.view())
     }
 
@@ -118,8 +123,8 @@ impl<'a> Checked<'a> {
             Arg::output("cosine", Some(cosine.view_mut())),
         ];
         map::forward(OP, self.lookups(), &per_pixel(&self.inputs)[..4], &outputs)?;
-        self.diffuse()?.forward_into(diffuse.view_mut().scalars()?)?;
-        self.specular(mirror, level).forward_into(specular.view_mut().scalars()?)?;
+        self.diffuse().forward_into(diffuse.view_mut())?;
+        self.specular(mirror, level).forward_into(specular.view_mut())?;
         Ok(lighting)
     }
 
@@ -133,35 +138,36 @@ impl<'a> Checked<'a> {
         ]
     }
 
-    /// Checks the targets that later steps write, so that the first does not write before one is refused.
-    fn check_grads(&self, grads: &SplitSumGrads<'_>) -> Result<()> {
-        let (SplitSumInputs { position, normal, eye, specular, diffuse, .. }, d_levels) =
-            (self.inputs, grads.specular.as_deref().unwrap_or_default());
-        let expected = format_args!("no more than the {} levels", specular.len());
-        require(
-            OP,
-            "grads.specular",
-            format_args!("a list of {}", d_levels.len()),
-            d_levels.len() <= specular.len(),
-            expected,
-        )?;
+    /// Checks all targets, so that the first step does not write before one of a later step is refused.
+    fn check_grads(&self, grads: &SplitSumGrads<'_>, d_levels: &[Option<Grad<'_, Vec3>>]) -> Result<()> {
+        let SplitSumInputs { albedo, material, position, normal, eye, specular, diffuse, .. } = self.given;
         let named = [
+            ("grads.albedo", albedo, &grads.albedo),
+            ("grads.material", material, &grads.material),
             ("grads.position", position, &grads.position),
             ("grads.normal", normal, &grads.normal),
             ("grads.eye", eye, &grads.eye),
             ("grads.diffuse", diffuse, &grads.diffuse),
         ];
-        let given = named.into_iter().filter_map(|(name, input, grad)| Some((name, input, grad.as_ref()?)));
-        (given.chain(specular.iter().zip(d_levels).map(|(&input, grad)| ("grads.specular", input, grad))))
-            .try_for_each(|(name, input, grad)| self.call.check_grad(name, &grad.target.raw, &input.shape()))
+        let levels = specular.iter().zip(d_levels).map(|(&input, grad)| ("grads.specular", input, grad));
+        named.into_iter().chain(levels).try_for_each(|(name, input, grad)| {
+            grad.as_ref().map_or(Ok(()), |grad| self.call.check_grad(name, &grad.target.raw, &input.shape()))
+        })
     }
 
     pub fn forward(&self, color: ViewMut<'_, Vec3>) -> Result<()> {
         map::forward(OP, self.combine, &self.to_combine(&self.lighting()?), &[Arg::output("color", Some(color))])
     }
 
-    pub fn backward(&self, upstream: View<'_, Vec3>, grads: SplitSumGrads<'_>) -> Result<()> {
-        self.check_grads(&grads)?;
+    pub fn backward(&self, upstream: View<'_, Vec3>, mut grads: SplitSumGrads<'_>) -> Result<()> {
+        let levels = 0..self.inputs.specular.len();
+        let d_levels = std::mem::take(&mut grads.specular).into_list(OP, "grads.specular", levels)?;
+        self.check_grads(&grads, &d_levels)?;
+        for grad in [&mut grads.albedo, &mut grads.material, &mut grads.position, &mut grads.normal, &mut grads.eye] {
+            if let Some(single) = grad.take_if(|grad| grad.target.shape().count() == 1) {
+                *grad = Some(single.rearranged(|target| target.reshape([1; 3]))?);
+            }
+        }
         let (lighting, mut d) = (self.lighting()?, self.unwritten_lighting()?);
         let first = [
             target("grads.albedo", grads.albedo.as_ref(), None),
@@ -182,22 +188,18 @@ impl<'a> Checked<'a> {
         let moves_lookups =
             [&grads.material, &grads.position, &grads.normal, &grads.eye].iter().any(|grad| grad.is_some());
         if grads.diffuse.is_some() || grads.normal.is_some() {
-            let texture = grads.diffuse.map(Grad::scalars).transpose()?;
-            self.diffuse()?.backward(
-                d.diffuse.view().scalars()?,
-                CubeTextureGrads { texture, direction: grads.normal, ..<_>::default() },
-            )?;
+            let wanted = CubeTextureGrads::default().texture(grads.diffuse).direction(grads.normal);
+            self.diffuse().backward(d.diffuse.view(), wanted)?;
         }
-        let mut d_levels = grads.specular.into_iter().flatten().map(Grad::scalars);
-        let wanted = CubeTextureGrads {
-            texture: d_levels.next().transpose()?,
-            levels: Some(d_levels.collect::<Result<_>>()?),
-            direction: moves_lookups.then(|| Grad::set(&mut d.mirror)),
-            bias: moves_lookups.then(|| Grad::set(&mut d.level)),
-            direction_da: None,
-        };
-        if wanted.texture.is_some() || moves_lookups {
-            self.specular(&lighting.mirror, &lighting.level).backward(d.specular.view().scalars()?, wanted)?;
+        if moves_lookups || d_levels.iter().any(Option::is_some) {
+            let wanted = CubeTextureGrads::default()
+                .direction(moves_lookups.then(|| Grad::set(&mut d.mirror)))
+                .bias(moves_lookups.then(|| Grad::set(&mut d.level)));
+            let wanted = d_levels.into_iter().enumerate().fold(wanted, |wanted, (level, grad)| match level {
+                0 => wanted.texture(grad),
+                _ => wanted.level(level, grad),
+            });
+            self.specular(&lighting.mirror, &lighting.level).backward(d.specular.view(), wanted)?;
         }
         if !moves_lookups {
             return Ok(());

@@ -9,14 +9,14 @@ use crate::{Grad, Result, Tensor, View, ViewMut};
 /// What [`WeightedSum`], [`NormWeightedSum`] and [`AlphaComposite`] read.
 #[derive(Clone, Copy, Debug)]
 pub struct CompositeInputs<'a> {
-    /// `[C, P]`: a column for each point, shared by all images. Gets a gradient, summed over the point's appearances.
+    /// `[P, C]`: a row for each point, shared by all images. Gets a gradient, summed over the point's appearances.
     ///
-    /// A permuted `[P, C]` tensor with `C` a multiple of 4 is used where it lies, and so is such a gradient target.
+    /// A contiguous one with `C` a multiple of 4 is used where it lies, and so is such a gradient target.
     /// Any other costs a pass over the table and a scratch copy of it.
     pub features: View<'a, f32>,
-    /// `[N, K, H, W]`: the weight of each slot, which is never clamped. Gets a gradient.
+    /// `[N, H, W, K]`: the weight of each slot, which is never clamped. Gets a gradient.
     pub alphas: View<'a, f32>,
-    /// `[N, K, H, W]`: the point in each slot. An index outside `0..P` marks an empty slot.
+    /// `[N, H, W, K]`: the point in each slot. An index outside `0..P` marks an empty slot.
     pub indices: View<'a, i32>,
 }
 
@@ -39,15 +39,15 @@ struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     fn new(op: &'static str, inputs: CompositeInputs<'a>) -> Result<Self> {
-        let table @ [channels, _] = axes(op, "features", inputs.features.shape(), ["C", "P"])?;
-        let slots @ [images, _, height, width] = axes(op, "alphas", inputs.alphas.shape(), ["N", "K", "H", "W"])?;
-        Ok(Self { op, inputs, table, slots, image: [images, channels, height, width] })
+        let table @ [_, channels] = axes(op, "features", inputs.features.shape(), ["P", "C"])?;
+        let slots @ [images, height, width, _] = axes(op, "alphas", inputs.alphas.shape(), ["N", "H", "W", "K"])?;
+        Ok(Self { op, inputs, table, slots, image: [images, height, width, channels] })
     }
 
     /// The pixels are left out if `written`, the tensor that has a list for each of them, is empty.
     fn layers(&self, call: &mut Call<'a>, written: [usize; 4]) -> Result<Layers> {
-        let (points, [images, len, height, width]) = (point_count(self.op, self.table[1])?, written);
-        let teams = Teams::new(self.table[0], self.inputs.features.device().is_gpu());
+        let (points, [images, height, width, len]) = (point_count(self.op, self.table[0])?, written);
+        let teams = Teams::new(self.table[1], self.inputs.features.device().is_gpu());
         let features = call.read_strided("features", self.inputs.features, self.table)?;
         let alphas = call.read_strided("alphas", self.inputs.alphas, self.slots)?;
         let indices = call.read_strided("indices", self.inputs.indices, self.slots)?;
@@ -112,9 +112,9 @@ macro_rules! compositor {
         operator! {
             $(#[$doc])*
             ///
-            /// The image is `[N, C, H, W]`. Only filled slots count: an empty one may come anywhere in a pixel's list,
+            /// The image is `[N, H, W, C]`. Only filled slots count: an empty one may come anywhere in a pixel's list,
             /// its alpha is ignored even if NaN, and its gradient is 0. A pixel without a filled slot is 0. Slots, image
-            /// and gradients may have any strides, and are not copied: see [the module's example](crate::points).
+            /// and gradients may have any strides, and are not copied.
             ///
             /// # Errors
             /// [`Error::Limit`](crate::Error::Limit) for 2³¹ or more points, more than 2²⁹ slots or channels, or a
@@ -125,8 +125,8 @@ macro_rules! compositor {
             /// # use gradiance::*;
             /// use gradiance::points::*;
             /// let cpu = Device::cpu();
-            /// let features = cpu.upload(&[4.0, 8.0], [1, 2])?;
-            /// let (alphas, indices) = (cpu.full(0.25, [1, 3, 1, 1])?, cpu.upload(&[0, -1, 1], [1, 3, 1, 1])?);
+            /// let features = cpu.upload(&[4.0, 8.0], [2, 1])?;
+            /// let (alphas, indices) = (cpu.full(0.25, [1, 1, 1, 3])?, cpu.upload(&[0, -1, 1], [1, 1, 1, 3])?);
             /// let inputs = CompositeInputs { features: features.view(), alphas: alphas.view(), indices: indices.view() };
             #[doc = concat!("assert_eq!(", stringify!($name), "::new(inputs).forward()?.item()?, ", $pixel, ");")]
             /// # Ok::<(), Error>(())

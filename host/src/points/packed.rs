@@ -1,4 +1,4 @@
-//! Tables `[C, P]` as the kernels gather and scatter them: a point's channels adjacent, and padded to fours.
+//! Tables `[P, C]` as the kernels gather and scatter them: a point's channels adjacent, and padded to fours.
 
 use gradiance_kernels::buffer::{Input, Sink};
 use gradiance_kernels::points::{Pack, Table, Teams, Unpack};
@@ -11,12 +11,12 @@ use crate::call::{Call, Scattered, Strided};
 fn conversion<B>(
     call: &Call<'_>,
     view: &Strided<B, 2>,
-    [channels, points]: [usize; 2],
+    [points, channels]: [usize; 2],
     teams: Teams,
 ) -> Result<Option<Table>> {
-    let strides = [0, view.strides[0], 0, view.strides[1]];
-    let planes = planes(call, &Strided { buffer: (), start: view.start, strides }, [1, channels, 1, points])?;
-    let is_packed = planes.in_quads && view.strides[1] == channels;
+    let strides = [0, 0, view.strides[0], view.strides[1]];
+    let planes = planes(call, &Strided { buffer: (), start: view.start, strides }, [1, 1, points, channels])?;
+    let is_packed = planes.in_quads && view.strides[0] == channels;
     Ok((!is_packed && channels > 0).then_some(Table { planes, points, teams }))
 }
 

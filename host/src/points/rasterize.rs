@@ -9,7 +9,7 @@ use super::packed::PackedSums;
 use super::point_count;
 use crate::call::{Call, Strided, axes, require_shape};
 use crate::error::{limit, require};
-use crate::{Result, Shape, Vec3, View};
+use crate::{Result, Shape, Vec3, View, ViewMut};
 
 /// What [`RasterizePoints`] reads.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +36,9 @@ operator! {
     /// Slots are in order of depth, and of row among equal depths. No disc is ever lost, and every run on either device
     /// gives the same result. The scratch memory is 28 bytes a point and about half a byte a pixel, whatever the radii.
     ///
-    /// The gradient holds `idx` fixed: `x` and `y` get theirs through `dists`, and `z` through `zbuf`. Changes of
-    /// coverage and of order are steps, and are given none.
+    /// The gradient holds `indices` fixed: `x` and `y` get theirs through `dist_sq`, and `z` through `depth`. Changes
+    /// of coverage and of order are steps, and are given none. Give [`saved_indices`](Self::saved_indices) to spare the
+    /// backward pass searching again.
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) for malformed `offsets` on the CPU. A GPU does not wait to look at
@@ -54,26 +55,31 @@ operator! {
     /// let (points, radius, offsets) = (points.view(), radius.view(), offsets.view());
     /// let op = RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height: 1, width: 2 });
     /// let slots = op.points_per_pixel(2).forward()?;
-    /// assert_eq!(slots.idx.to_vec()?, [1, 0, -1, -1]);
-    /// assert_eq!(slots.dists.to_vec()?, [0.25, 0.0, -1.0, -1.0]);
+    /// assert_eq!(slots.indices.to_vec()?, [1, 0, -1, -1]);
+    /// assert_eq!(slots.dist_sq.to_vec()?, [0.25, 0.0, -1.0, -1.0]);
     /// # Ok::<(), Error>(())
     /// ```
     pub struct RasterizePoints(RasterizePointsInputs<'a>) as "rasterize_points";
+    optional {
+        /// The `indices` that the forward pass gave, which spare the backward pass its search. The forward pass ignores
+        /// them.
+        saved_indices: View<'a, i32>,
+    }
     options {
         /// The slots `K` of a pixel. Each further 16 cost another search where pixels have that many discs.
         points_per_pixel: usize = 8,
     }
 }
 
-outputs!(PointSlots, PointSlotTargets for RasterizePoints {
+outputs!(RasterizePointsOutputs, RasterizePointsTargets for RasterizePoints {
     /// `[N, H, W, K]`: the row of `points`, counted over all clouds, or -1 in an empty slot.
-    idx: i32,
+    indices: i32,
     /// `[N, H, W, K]`: that point's `z`, or -1.
-    zbuf: f32,
+    depth: f32,
     /// `[N, H, W, K]`: the *squared* distance from the pixel's centre to that point, or -1.
-    dists: f32,
+    dist_sq: f32,
 });
-upstream!(RasterizePointsUpstream for RasterizePoints { zbuf: f32, dists: f32 });
+upstream!(RasterizePointsUpstream for RasterizePoints { depth: f32, dist_sq: f32 });
 grads!(RasterizePointsGrads for RasterizePoints { points: Vec3 });
 
 /// The sizes of a call, within their limits.
@@ -134,19 +140,19 @@ impl RasterizePoints<'_> {
     }
 
     /// Fills the slots of new tensors.
-    pub fn forward(&self) -> Result<PointSlots> {
+    pub fn forward(&self) -> Result<RasterizePointsOutputs> {
         let (device, shape) = (self.inputs.points.device(), self.sizes()?.slots);
-        let mut slots = PointSlots {
-            idx: device.unwritten(shape)?,
-            zbuf: device.unwritten(shape)?,
-            dists: device.unwritten(shape)?,
+        let mut slots = RasterizePointsOutputs {
+            indices: device.unwritten(shape)?,
+            depth: device.unwritten(shape)?,
+            dist_sq: device.unwritten(shape)?,
         };
         self.forward_into(slots.targets())?;
         Ok(slots)
     }
 
     /// Fills the slots of existing views.
-    pub fn forward_into(&self, targets: PointSlotTargets<'_>) -> Result<()> {
+    pub fn forward_into(&self, targets: RasterizePointsTargets<'_>) -> Result<()> {
         let (Sizes { points, screen, slots }, device) = (self.sizes()?, self.inputs.points.device());
         let (mut call, count, images) = (Call::new(Self::OP, device), points as usize, slots[0]);
         let cloud = Cloud {
@@ -156,9 +162,9 @@ impl RasterizePoints<'_> {
         };
         let offsets = call.read("offsets", self.inputs.offsets, &[images + 1])?;
         let outputs = (
-            call.write("idx", targets.idx, &slots)?,
-            call.write("zbuf", targets.zbuf, &slots)?,
-            call.write("dists", targets.dists, &slots)?,
+            call.write("targets.indices", targets.indices, &slots)?,
+            call.write("targets.depth", targets.depth, &slots)?,
+            call.write("targets.dist_sq", targets.dist_sq, &slots)?,
         );
         if images > 0 && !device.is_gpu() {
             self.check_offsets(points)?;
@@ -193,23 +199,32 @@ impl RasterizePoints<'_> {
         call.finish()
     }
 
-    /// Turns the gradients of `zbuf` and `dists` into that of the points. `idx` is what the forward pass gave; where
-    /// it is outside `0..P` the upstream values are ignored, even if NaN.
-    pub fn backward(
+    /// Turns the gradients of `depth` and `dist_sq` into that of the points. In a slot whose index is outside `0..P`
+    /// they are ignored, even if NaN.
+    pub fn backward(&self, upstream: RasterizePointsUpstream<'_>, grads: RasterizePointsGrads<'_>) -> Result<()> {
+        if let Some(indices) = self.saved_indices {
+            return self.backward_through(indices, upstream, grads);
+        }
+        let search = |indices: ViewMut<'_, i32>| self.forward_into(RasterizePointsTargets::default().indices(indices));
+        let indices = self.inputs.points.device().produce(self.sizes()?.slots, search)?;
+        self.backward_through(indices.view(), upstream, grads)
+    }
+
+    fn backward_through(
         &self,
-        idx: View<'_, i32>,
+        indices: View<'_, i32>,
         upstream: RasterizePointsUpstream<'_>,
         grads: RasterizePointsGrads<'_>,
     ) -> Result<()> {
         let Sizes { points: count, screen, slots } = self.sizes()?;
         let (mut call, len) = (Call::new(Self::OP, self.inputs.points.device()), count as usize);
         let points = call.read("points", self.inputs.points, &[len])?;
-        let idx = call.read("idx", idx, &slots)?;
-        let d_zbuf = call.read("upstream.zbuf", upstream.zbuf, &slots)?;
-        let d_dists = call.read("upstream.dists", upstream.dists, &slots)?;
+        let idx = call.read("saved_indices", indices, &slots)?;
+        let d_zbuf = call.read("upstream.depth", upstream.depth, &slots)?;
+        let d_dists = call.read("upstream.dist_sq", upstream.dist_sq, &slots)?;
         let Strided { buffer, start, strides: [stride] } = call.sink_strided("grads.points", grads.points, [len])?;
-        let coordinates = Strided { buffer, start, strides: [1, stride] };
-        let d_points = PackedSums::new(&mut call, coordinates, [3, len], Teams::new(3, false))?;
+        let coordinates = Strided { buffer, start, strides: [stride, 1] };
+        let d_points = PackedSums::new(&mut call, coordinates, [len, 3], Teams::new(3, false))?;
 
         let has_work = d_points.sums.is_wanted() && slots.count() > 0;
         let pixels = Pixels::new(if has_work { slots[0] } else { 0 }, slots[1], slots[2]);

@@ -5,19 +5,20 @@ use super::scene;
 use super::topology::{Topology, find_wings};
 use crate::call::{Call, axes, require_shape};
 use crate::error::require;
-use crate::{Result, Shape, Tensor, Triangle, Vec4, View, ViewMut};
+use crate::{Float, Grad, Result, Shape, Tensor, Triangle, Vec4, View, ViewMut};
 
 /// What [`Antialias`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct AntialiasInputs<'a> {
-    /// `[B, H, W, C]`: the shaded image, with its background. Gets a gradient.
-    pub color: View<'a, f32>,
+pub struct AntialiasInputs<'a, T: Float> {
+    /// The shaded image, with its background: `[B, H, W]` of vectors, or `[B, H, W, C]` of `f32` even if `C` is 1. See
+    /// [channels](crate::sampling#channels). Gets a gradient.
+    pub color: View<'a, T>,
     /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it. A value that names no triangle is an empty pixel.
     pub triangle: View<'a, i32>,
     /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it.
     pub depth: View<'a, f32>,
     /// The clip-space vertices that were drawn: `[B, V]`, or `[V]` or `[1, V]` if shared. Gets a gradient.
-    pub position: View<'a, Vec4>,
+    pub positions: View<'a, Vec4>,
     /// `[T]`.
     pub indices: View<'a, Triangle>,
 }
@@ -49,12 +50,12 @@ operator! {
     ///
     /// # Gradients
     /// That of `color` is exact. The `x`, `y` and `w` of an edge's ends get that of `u` for an edge lengthened by a
-    /// thousandth of a pixel, which bounds it for very short edges, and none if `u` is 0 or 1. A shared `position` gets
+    /// thousandth of a pixel, which bounds it for very short edges, and none if `u` is 0 or 1. Shared `positions` get
     /// the sum over the images.
     ///
     /// # Speed
-    /// Build the [`topology`](Self::topology) once, and pass [`saved`](Self::saved) what
-    /// [`forward_saving`](Self::forward_saving) returns. Without them each pass works both out again.
+    /// Build the [`topology`](Self::topology) once, and pass [`saved_silhouettes`](Self::saved_silhouettes)
+    /// what [`forward_saving`](Self::forward_saving) returns. Without them each pass works both out again.
     ///
     /// # Limits
     /// Lines where triangles pass through each other, and cuts by the near and far planes, are not blended. An edge is
@@ -71,36 +72,37 @@ operator! {
     /// use gradiance::raster::*;
     /// let cpu = Device::cpu();
     /// // A triangle that covers the first of two pixels, and a quarter of the second.
-    /// let position = cpu.upload(&[[0.25, -4.0, 0.0, 1.0], [0.25, 4.0, 0.0, 1.0], [-4.0, 0.0, 0.0, 1.0]], [3])?;
+    /// let positions = cpu.upload(&[[0.25, -4.0, 0.0, 1.0], [0.25, 4.0, 0.0, 1.0], [-4.0, 0.0, 0.0, 1.0]], [3])?;
     /// let (indices, color) = (cpu.upload(&[[0, 1, 2]], [1])?, cpu.upload(&[1.0, 0.0], [1, 1, 2, 1])?);
-    /// let (position, indices, color) = (position.view(), indices.view(), color.view());
+    /// let (positions, indices, color) = (positions.view(), indices.view(), color.view());
     /// let topology = Topology::new(indices, 3)?;
     ///
-    /// let seen = Rasterize::new(RasterizeInputs { position, indices, height: 1, width: 2 }).forward()?;
+    /// let seen = Rasterize::new(RasterizeInputs { positions, indices, height: 1, width: 2 }).forward()?;
     /// let (triangle, depth) = (seen.triangle.view(), seen.depth.view());
-    /// let op = Antialias::new(AntialiasInputs { color, triangle, depth, position, indices }).topology(&topology);
+    /// let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices }).topology(&topology);
     /// let (image, silhouettes) = op.forward_saving()?;
     /// assert_eq!(image.to_vec()?, [1.0, 0.25]);
     ///
-    /// let (d_image, mut d_position) = (cpu.full(1.0, [1, 1, 2, 1])?, cpu.zeros([3])?);
-    /// op.saved(&silhouettes).backward(d_image.view(), AntialiasGrads::default().position(Grad::set(&mut d_position)))?;
-    /// assert!((d_position.to_vec()?[0].x - 0.5).abs() < 1e-3);
+    /// let (d_image, mut d_positions) = (cpu.full(1.0, [1, 1, 2, 1])?, cpu.zeros([3])?);
+    /// let wanted = AntialiasGrads::default().positions(Grad::set(&mut d_positions));
+    /// op.saved_silhouettes(&silhouettes).backward(d_image.view(), wanted)?;
+    /// assert!((d_positions.to_vec()?[0].x - 0.5).abs() < 1e-3);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Antialias(AntialiasInputs<'a>) as "antialias";
-    optional {
+    pub struct Antialias<T>(AntialiasInputs<'a, T>) as "antialias";
+    references {
         /// The topology of `indices`.
         topology: &'a Topology,
         /// What the forward pass found for the same inputs, for the backward pass. The forward pass ignores it.
-        saved: &'a Silhouettes,
+        saved_silhouettes: &'a Silhouettes,
     }
     options {
-        /// Multiplies the gradient of `position`, and nothing else.
-        pos_gradient_boost: f32 = 1.0,
+        /// Multiplies the gradient of `positions`, and nothing else.
+        position_gradient_boost: f32 = 1.0,
     }
 }
 
-grads!(AntialiasGrads for Antialias { color: f32, position: Vec4 });
+grads!(AntialiasGrads<T> for Antialias { color: T, positions: Vec4 });
 
 /// Room for the number of pairs, and for two for each pixel.
 fn pair_list_len(shape: [usize; 3]) -> usize {
@@ -125,23 +127,56 @@ unsafe fn find_pairs(
     Ok(pairs.as_input())
 }
 
-impl<'a> Antialias<'a> {
+impl<'a, T: Float> Antialias<'a, T> {
+    fn open_channels(&self) -> Result<Antialias<'a, f32>> {
+        let Self { inputs, topology, saved_silhouettes, position_gradient_boost } = *self;
+        let AntialiasInputs { color, triangle, depth, positions, indices } = inputs;
+        let inputs = AntialiasInputs { color: color.open_channels()?, triangle, depth, positions, indices };
+        Ok(Antialias { inputs, topology, saved_silhouettes, position_gradient_boost })
+    }
+
+    /// Computes `image`, shaped like `color`, into a new tensor.
+    pub fn forward(&self) -> Result<Tensor<T>> {
+        self.inputs.color.device().produce(self.inputs.color.shape(), |image| self.forward_into(image))
+    }
+
+    /// Computes `image` into an existing view.
+    pub fn forward_into(&self, image: ViewMut<'_, T>) -> Result<()> {
+        self.open_channels()?.blend(image.open_channels()?, None)
+    }
+
+    /// Like [`forward`](Self::forward), at the same cost, and keeps what makes the backward pass little more than a copy.
+    pub fn forward_saving(&self) -> Result<(Tensor<T>, Silhouettes)> {
+        let (image, silhouettes) = self.open_channels()?.blend_saving()?;
+        Ok((image.close_channels()?, silhouettes))
+    }
+
+    /// Turns `upstream`, the gradient of `image`, into those asked for.
+    pub fn backward(&self, upstream: View<'_, T>, grads: AntialiasGrads<'_, T>) -> Result<()> {
+        let color = grads.color.map(Grad::open_channels).transpose()?;
+        self.open_channels()?
+            .blend_backward(upstream.open_channels()?, AntialiasGrads { color, positions: grads.positions })
+    }
+}
+
+// Not generic, so that the kernels are compiled once and in this crate.
+impl<'a> Antialias<'a, f32> {
     /// The shape of the pixels, and the number of channels.
     fn shape(&self) -> Result<([usize; 3], usize)> {
-        let boost = self.pos_gradient_boost;
-        require(Self::OP, "pos_gradient_boost", boost, boost.is_finite(), "a finite number")?;
+        let boost = self.position_gradient_boost;
+        require(Self::OP, "position_gradient_boost", boost, boost.is_finite(), "a finite number")?;
         let [images, height, width, channels] =
             axes(Self::OP, "color", self.inputs.color.shape(), ["B", "H", "W", "C"])?;
         scene::frame(Self::OP, [images, height, width]).map(|_| ([images, height, width], channels))
     }
 
     fn rendering(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Rendering> {
-        let AntialiasInputs { triangle, depth, position, indices, .. } = self.inputs;
+        let AntialiasInputs { triangle, depth, positions, indices, .. } = self.inputs;
         let (triangles, depths) = (call.read("triangle", triangle, &shape)?, call.read("depth", depth, &shape)?);
-        let mesh = scene::mesh(Self::OP, call, position, indices, shape[0])?;
+        let mesh = scene::mesh(Self::OP, call, positions, indices, shape[0])?;
         let wings = if let Some(topology) = self.topology {
-            let (found, vertices) = (topology.vertices(), scene::position_axes(Self::OP, position)?.1);
-            let expected = format_args!("{vertices} (taken from `position`)");
+            let (found, vertices) = (topology.vertices(), scene::position_axes(Self::OP, positions)?.1);
+            let expected = format_args!("{vertices} (taken from `positions`)");
             require(Self::OP, "topology", format_args!("for {found} vertices"), found == vertices, expected)?;
             call.read("topology", topology.wings(), &indices.shape())?
         } else {
@@ -176,18 +211,7 @@ impl<'a> Antialias<'a> {
         call.finish()
     }
 
-    /// Computes `image`, `[B, H, W, C]`, into a new tensor.
-    pub fn forward(&self) -> Result<Tensor<f32>> {
-        self.inputs.color.device().produce(self.inputs.color.shape(), |image| self.forward_into(image))
-    }
-
-    /// Computes `image` into an existing view.
-    pub fn forward_into(&self, image: ViewMut<'_, f32>) -> Result<()> {
-        self.blend(image, None)
-    }
-
-    /// Like [`forward`](Self::forward), at the same cost, and keeps what makes the backward pass little more than a copy.
-    pub fn forward_saving(&self) -> Result<(Tensor<f32>, Silhouettes)> {
+    fn blend_saving(&self) -> Result<(Tensor<f32>, Silhouettes)> {
         let (device, shape) = (self.inputs.color.device(), self.shape()?.0);
         // Only the part of the list that has been written is ever read.
         let mut pairs = device.unwritten([pair_list_len(shape)])?;
@@ -195,23 +219,22 @@ impl<'a> Antialias<'a> {
         Ok((image, Silhouettes { pairs, shape }))
     }
 
-    /// Turns `upstream`, the gradient of `image`, into those asked for.
-    pub fn backward(&self, upstream: View<'_, f32>, grads: AntialiasGrads<'_>) -> Result<()> {
+    fn blend_backward(&self, upstream: View<'_, f32>, grads: AntialiasGrads<'_, f32>) -> Result<()> {
         let (color, (shape, channels)) = (self.inputs.color, self.shape()?);
         let mut call = Call::new(Self::OP, color.device());
         let (colors, d_image) =
             (call.read("color", color, &color.shape())?, call.read("upstream", upstream, &color.shape())?);
         let d_color = call.sink("grads.color", grads.color, &color.shape())?;
-        let d_position = call.scattered("grads.position", grads.position, &self.inputs.position.shape())?;
+        let d_position = call.scattered("grads.positions", grads.positions, &self.inputs.positions.shape())?;
         let rendering = self.rendering(&mut call, shape)?;
         let copy = PassThrough { source: d_image, target: d_color, pixels: shape.iter().product(), channels };
         let d_color = call.scattered_into(Sink { write: Write::Add, ..d_color })?;
-        // SAFETY: all buffers were checked against, or made for, the shapes of `color` and `position`.
+        // SAFETY: all buffers were checked against, or made for, the shapes of `color` and `positions`.
         unsafe {
-            let pairs = if let Some(saved) = self.saved {
+            let pairs = if let Some(saved) = self.saved_silhouettes {
                 let (found, expected) = (Shape::new(Self::OP, &saved.shape)?, format_args!("{shape:?}"));
-                require_shape(Self::OP, "saved", found, saved.shape == shape, expected)?;
-                let pairs = call.read("saved", saved.pairs.view(), &[pair_list_len(shape)])?;
+                require_shape(Self::OP, "saved_silhouettes", found, saved.shape == shape, expected)?;
+                let pairs = call.read("saved_silhouettes", saved.pairs.view(), &[pair_list_len(shape)])?;
                 if d_color.is_wanted() {
                     call.launch(&copy)?;
                 }
@@ -220,7 +243,7 @@ impl<'a> Antialias<'a> {
                 let pairs = call.scratch(&[pair_list_len(shape)])?;
                 find_pairs(&call, rendering, copy, pairs)?
             };
-            let position_boost = self.pos_gradient_boost;
+            let position_boost = self.position_gradient_boost;
             call.scatter([d_color, d_position], |[d_colors, d_positions], _| ForEachPair {
                 rendering,
                 pairs,

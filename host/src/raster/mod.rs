@@ -6,7 +6,8 @@
 //!
 //! # Conventions
 //! Positions are in OpenGL's clip space, where `-w ≤ x, y, z ≤ w` is visible. The pixel in row `r` and column `c` has
-//! its centre at `x/w = (2c + 1)/W − 1`, `y/w = (2r + 1)/H − 1`, so **row 0 is at the bottom**.
+//! its centre at `x/w = (2c + 1)/W − 1`, `y/w = (2r + 1)/H − 1`, so **row 0 is at `y = −1`**. That is the bottom of the
+//! picture with OpenGL's projection, and the top with [`Camera::clip_matrix`](crate::camera::Camera::clip_matrix).
 //!
 //! A triangle is *valid* if its three indices are distinct and name vertices that exist. Others are ignored.
 //!

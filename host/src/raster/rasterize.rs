@@ -3,9 +3,9 @@ use gradiance_kernels::math::Divisor;
 use gradiance_kernels::raster::{Canvas, Draw, DrawQueued, Queue, RasterizeBackward, RecallDepth, Resolve};
 
 use super::scene;
-use crate::call::{Call, axes};
+use crate::call::{Call, axes, require_shape};
 use crate::error::require;
-use crate::{Result, Triangle, Vec2, Vec4, View};
+use crate::{Result, Triangle, Vec2, Vec4, View, ViewMut};
 
 /// Each layer draws the mesh once more.
 const MAX_LAYER: usize = 1023;
@@ -16,7 +16,7 @@ const BLOCKS_PER_ROUND: usize = 1 << 16;
 #[derive(Clone, Copy, Debug)]
 pub struct RasterizeInputs<'a> {
     /// Clip-space vertices: `[B, V]`, or `[V]` for one image or with [`ranges`](Rasterize::ranges). Gets a gradient.
-    pub position: View<'a, Vec4>,
+    pub positions: View<'a, Vec4>,
     /// `[T]`.
     pub indices: View<'a, Triangle>,
     /// The rows `H` of each image.
@@ -44,8 +44,8 @@ operator! {
     /// they are held to their ranges, and are 0 where they would not be finite.
     ///
     /// # Gradients
-    /// `bary`, `bary_da` and `depth` pass their exact derivatives to `position`, summed over the images if it is shared.
-    /// Coverage is held fixed. A sliver that snapping has opened passes none. Give
+    /// `bary`, `bary_da` and `depth` pass their exact derivatives to `positions`, summed over the images if they are
+    /// shared. Coverage is held fixed. A sliver that snapping has opened passes none. Give
     /// [`saved_triangle`](Self::saved_triangle) to spare the backward pass drawing the mesh again.
     ///
     /// # Errors
@@ -58,19 +58,19 @@ operator! {
     /// # use gradiance::*;
     /// use gradiance::raster::*;
     /// let cpu = Device::cpu();
-    /// let position = cpu.upload(&[[1.0, -1.0, 0.0, 1.0], [-1.0, 1.0, 0.0, 1.0], [-1.0, -1.0, 0.0, 1.0]], [3])?;
+    /// let positions = cpu.upload(&[[1.0, -1.0, 0.0, 1.0], [-1.0, 1.0, 0.0, 1.0], [-1.0, -1.0, 0.0, 1.0]], [3])?;
     /// let indices = cpu.upload(&[[0, 1, 2]], [1])?;
-    /// let inputs = RasterizeInputs { position: position.view(), indices: indices.view(), height: 2, width: 2 };
+    /// let inputs = RasterizeInputs { positions: positions.view(), indices: indices.view(), height: 2, width: 2 };
     /// let image = Rasterize::new(inputs).forward()?;
     /// assert_eq!(image.triangle.to_vec()?, [0, -1, -1, -1]);
     /// assert_eq!(image.bary.to_vec()?[0], Vec2::new(0.25, 0.25));
     ///
-    /// let (d_depth, mut d_position) = (cpu.full(1.0, [1, 2, 2])?, cpu.zeros([3])?);
+    /// let (d_depth, mut d_positions) = (cpu.full(1.0, [1, 2, 2])?, cpu.zeros([3])?);
     /// Rasterize::new(inputs).saved_triangle(image.triangle.view()).backward(
     ///     RasterizeUpstream::default().depth(d_depth.view()),
-    ///     RasterizeGrads::default().position(Grad::set(&mut d_position)),
+    ///     RasterizeGrads::default().positions(Grad::set(&mut d_positions)),
     /// )?;
-    /// assert_eq!(d_position.to_vec()?[2].z, 0.5);
+    /// assert_eq!(d_positions.to_vec()?[2].z, 0.5);
     /// # Ok::<(), Error>(())
     /// ```
     pub struct Rasterize(RasterizeInputs<'a>) as "rasterize";
@@ -86,6 +86,8 @@ operator! {
     options {
         /// Peels this many layers away first, drawing the mesh once for each. Coincident surfaces are one layer.
         layer: usize = 0,
+        /// Computes `bary_da` too, which mip-mapped textures need.
+        derivatives: bool = false,
     }
 }
 
@@ -97,10 +99,11 @@ outputs!(RasterizeOutputs, RasterizeTargets for Rasterize {
     /// `z/w`, from -1 (near) to 1 (far).
     depth: f32,
     /// `(du/dX, du/dY, dv/dX, dv/dY)` of `bary = (u, v)`, for a step of one column `X` or one row `Y`.
+    /// Without [`derivatives`](Rasterize::derivatives) it is empty, `[0, H, W]`, as are its target and its gradient.
     bary_da: Vec4,
 });
 upstream!(RasterizeUpstream for Rasterize { bary: Vec2, depth: f32, bary_da: Vec4 });
-grads!(RasterizeGrads for Rasterize { position: Vec4 });
+grads!(RasterizeGrads for Rasterize { positions: Vec4 });
 
 impl<'a> Rasterize<'a> {
     /// The shape of the outputs.
@@ -108,16 +111,30 @@ impl<'a> Rasterize<'a> {
         require(Self::OP, "layer", self.layer, self.layer <= MAX_LAYER, format_args!("at most {MAX_LAYER}"))?;
         let images = match self.ranges {
             Some(ranges) => axes(Self::OP, "ranges", ranges.shape(), ["B", "2"])?[0],
-            None => scene::position_axes(Self::OP, self.inputs.position)?.0.unwrap_or(1),
+            None => scene::position_axes(Self::OP, self.inputs.positions)?.0.unwrap_or(1),
         };
         let shape = [images, self.inputs.height, self.inputs.width];
         scene::frame(Self::OP, shape).map(|_| shape)
     }
 
+    fn bary_da_shape(&self, [images, height, width]: [usize; 3]) -> [usize; 3] {
+        [if self.derivatives { images } else { 0 }, height, width]
+    }
+
+    /// Whether the kernels get a view of `bary_da`. Without `derivatives` they do not, and it must be empty.
+    fn uses_bary_da(&self, call: &Call<'_>, argument: &'static str, view: Option<View<'_, Vec4>>) -> Result<bool> {
+        if let Some(view) = view.filter(|_| !self.derivatives) {
+            let (found, empty) = (view.shape(), self.bary_da_shape(self.shape()?));
+            require_shape(Self::OP, argument, found, found == empty, format_args!("{empty:?} without `derivatives`"))?;
+            call.check(argument, &view.raw, &empty)?;
+        }
+        Ok(self.derivatives)
+    }
+
     /// A canvas that has no keys yet.
     fn canvas(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Canvas> {
         Ok(Canvas {
-            mesh: scene::mesh(Self::OP, call, self.inputs.position, self.inputs.indices, shape[0])?,
+            mesh: scene::mesh(Self::OP, call, self.inputs.positions, self.inputs.indices, shape[0])?,
             frame: scene::frame(Self::OP, shape)?,
             ranges: call.read("ranges", self.ranges, &[shape[0], 2])?,
             keys: Output::ABSENT,
@@ -129,7 +146,7 @@ impl<'a> Rasterize<'a> {
     fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3], bary: Output<f32>) -> Result<Resolve> {
         let behind = call.read("behind", self.behind, &shape)?;
         let (on_gpu, pixels, images) =
-            (self.inputs.position.device().is_gpu(), canvas.frame.pixels as usize, canvas.frame.images as usize);
+            (self.inputs.positions.device().is_gpu(), canvas.frame.pixels as usize, canvas.frame.images as usize);
         let blocks_per_image = (canvas.mesh.triangles as usize).div_ceil(Queue::BLOCK);
         let blocks = if on_gpu { images * blocks_per_image } else { 0 };
         let (rounds, capacity) = (blocks.div_ceil(BLOCKS_PER_ROUND), blocks.min(BLOCKS_PER_ROUND) * Queue::BLOCK);
@@ -184,14 +201,14 @@ impl<'a> Rasterize<'a> {
         })
     }
 
-    /// Computes all outputs into new tensors.
+    /// Computes the outputs into new tensors.
     pub fn forward(&self) -> Result<RasterizeOutputs> {
-        let (device, shape) = (self.inputs.position.device(), self.shape()?);
+        let (device, shape) = (self.inputs.positions.device(), self.shape()?);
         let mut outputs = RasterizeOutputs {
             triangle: device.unwritten(shape)?,
             bary: device.unwritten(shape)?,
             depth: device.unwritten(shape)?,
-            bary_da: device.unwritten(shape)?,
+            bary_da: device.unwritten(self.bary_da_shape(shape))?,
         };
         self.forward_into(outputs.targets())?;
         Ok(outputs)
@@ -199,13 +216,14 @@ impl<'a> Rasterize<'a> {
 
     /// Computes the outputs asked for into existing views.
     pub fn forward_into(&self, targets: RasterizeTargets<'_>) -> Result<()> {
-        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.position.device()));
+        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.positions.device()));
         let canvas = self.canvas(&mut call, shape)?;
         let bary = call.write("targets.bary", targets.bary, &shape)?;
+        let derives = self.uses_bary_da(&call, "targets.bary_da", targets.bary_da.as_ref().map(ViewMut::view))?;
         let kernel = Resolve {
             triangles: call.write("targets.triangle", targets.triangle, &shape)?,
             depth: call.write("targets.depth", targets.depth, &shape)?,
-            bary_da: call.write("targets.bary_da", targets.bary_da, &shape)?,
+            bary_da: call.write("targets.bary_da", targets.bary_da.filter(|_| derives), &shape)?,
             ..self.draw(&mut call, canvas, shape, bary)?
         };
         // SAFETY: each buffer has an element for each pixel.
@@ -213,15 +231,16 @@ impl<'a> Rasterize<'a> {
         call.finish()
     }
 
-    /// Turns the gradients of the outputs into that of `position`.
+    /// Turns the gradients of the outputs into that of `positions`.
     pub fn backward(&self, upstream: RasterizeUpstream<'_>, grads: RasterizeGrads<'_>) -> Result<()> {
-        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.position.device()));
+        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.positions.device()));
         let canvas @ Canvas { mesh, frame, .. } = self.canvas(&mut call, shape)?;
         let d_bary = call.read("upstream.bary", upstream.bary, &shape)?;
         let d_depth = call.read("upstream.depth", upstream.depth, &shape)?;
-        let d_bary_da = call.read("upstream.bary_da", upstream.bary_da, &shape)?;
+        let derives = self.uses_bary_da(&call, "upstream.bary_da", upstream.bary_da)?;
+        let d_bary_da = call.read("upstream.bary_da", upstream.bary_da.filter(|_| derives), &shape)?;
         let mut triangles = call.read("saved_triangle", self.saved_triangle, &shape)?;
-        let d_position = call.scattered("grads.position", grads.position, &self.inputs.position.shape())?;
+        let d_position = call.scattered("grads.positions", grads.positions, &self.inputs.positions.shape())?;
         if !d_position.is_wanted() {
             return call.finish();
         }

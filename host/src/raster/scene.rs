@@ -17,9 +17,9 @@ pub(super) fn frame(op: &'static str, shape @ [images, height, width]: [usize; 3
 }
 
 /// The number of sets of positions, if there is an axis for it, and the number of vertices.
-pub(super) fn position_axes(op: &'static str, position: View<'_, Vec4>) -> Result<(Option<usize>, usize)> {
-    let shape = position.shape();
-    require_shape(op, "position", shape, matches!(shape.len(), 1 | 2), "[B, V] or [V]")?;
+pub(super) fn position_axes(op: &'static str, positions: View<'_, Vec4>) -> Result<(Option<usize>, usize)> {
+    let shape = positions.shape();
+    require_shape(op, "positions", shape, matches!(shape.len(), 1 | 2), "[B, V] or [V]")?;
     Ok(((shape.len() == 2).then(|| shape[0]), shape[shape.len() - 1]))
 }
 
@@ -44,16 +44,16 @@ pub(super) fn connectivity<'a>(
 pub(super) fn mesh<'a>(
     op: &'static str,
     call: &mut Call<'a>,
-    position: View<'a, Vec4>,
+    positions: View<'a, Vec4>,
     indices: View<'a, Triangle>,
     images: usize,
 ) -> Result<Mesh> {
-    let (sets, vertices) = position_axes(op, position)?;
+    let (sets, vertices) = position_axes(op, positions)?;
     let shared = sets.is_none_or(|sets| sets == 1);
     let expected = format_args!("[{images}, V], [1, V] or [V]");
-    require_shape(op, "position", position.shape(), shared || sets == Some(images), expected)?;
+    require_shape(op, "positions", positions.shape(), shared || sets == Some(images), expected)?;
     Ok(Mesh {
-        positions: call.read("position", position, &position.shape())?,
+        positions: call.read("positions", positions, &positions.shape())?,
         image_stride: if shared { 0 } else { vertices },
         ..connectivity(op, call, indices, vertices)?
     })

@@ -16,7 +16,7 @@ use crate::{Result, Tensor, Triangle, View};
 /// # use gradiance::*;
 /// let quad = Device::cpu().upload(&[[0, 1, 2], [2, 1, 3]], [2])?;
 /// let topology = raster::Topology::new(quad.view(), 4)?;
-/// assert_eq!(topology.wings().to_vec()?, [Triangle([3, -1, -1]), Triangle([-1, -1, 0])]);
+/// assert_eq!(topology.vertices(), 4);
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Debug)]
@@ -50,6 +50,9 @@ impl Topology {
     ///
     /// It is -1 at a boundary, where more than two different triangles meet, and for a triangle that is not
     /// [valid](super). Winding, order and repeats of a triangle play no part.
+    ///
+    /// For this project's tests, and no part of the public API.
+    #[doc(hidden)]
     pub fn wings(&self) -> View<'_, Triangle> {
         self.wings.view()
     }

@@ -3,13 +3,15 @@ use gradiance_kernels::sampling::{self as kernels, Derivatives, LIST_PIECE, List
 
 use crate::call::{Call, axes};
 use crate::error::{limit, require};
-use crate::{Error, Result, Triangle, Vec2, Vec4, View};
+use crate::{Error, Float, Grad, Result, Triangle, Vec2, Vec4, View, ViewMut};
 
 /// What [`Interpolate`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct InterpolateInputs<'a> {
+pub struct InterpolateInputs<'a, T: Float> {
     /// `[B, V, C]`, or `[1, V, C]` or `[V, C]` if all images share them. Gets a gradient.
-    pub attributes: View<'a, f32>,
+    ///
+    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+    pub attributes: View<'a, T>,
     /// `[T]`: the triangles that were rasterised, in that order. They may name other vertices, as at texture seams.
     pub indices: View<'a, Triangle>,
     /// `[B, H, W]`: each pixel's row of `indices`, or -1.
@@ -56,9 +58,10 @@ operator! {
     /// assert_eq!(d_heights.to_vec()?, [0.5, 0.25, 0.25]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Interpolate(InterpolateInputs<'a>) as "interpolate";
+    pub struct Interpolate<T>(InterpolateInputs<'a, T>) as "interpolate";
     optional {
         /// `[B, H, W]`: the pixel derivatives of `bary`, which `derivatives` needs. Gets a gradient.
+        /// [`Rasterize::derivatives`](crate::raster::Rasterize::derivatives) computes them.
         bary_da: View<'a, Vec4>,
     }
     options {
@@ -68,14 +71,47 @@ operator! {
     }
 }
 
-outputs!(InterpolateOutputs, InterpolateTargets for Interpolate {
-    /// `[B, H, W, C]`.
-    value: f32,
+outputs!(InterpolateOutputs<T>, InterpolateTargets for Interpolate {
+    /// `[B, H, W, C]`, or `[B, H, W]` of vectors.
+    value: T,
     /// `[B, H, W, 2K]`, which is empty without `derivatives`.
     value_da: f32,
 });
-upstream!(InterpolateUpstream for Interpolate { value: f32, value_da: f32 });
-grads!(InterpolateGrads for Interpolate { attributes: f32, bary: Vec2, bary_da: Vec4 });
+upstream!(InterpolateUpstream<T> for Interpolate { value: T, value_da: f32 });
+grads!(InterpolateGrads<T> for Interpolate { attributes: T, bary: Vec2, bary_da: Vec4 });
+
+impl<'a, T: Float> Interpolate<'a, T> {
+    fn open_channels(&self) -> Result<Interpolate<'a, f32>> {
+        let Self { inputs: InterpolateInputs { attributes, indices, triangle, bary }, bary_da, derivatives } = *self;
+        let inputs = InterpolateInputs { attributes: attributes.open_channels()?, indices, triangle, bary };
+        Ok(Interpolate { inputs, bary_da, derivatives })
+    }
+
+    /// Interpolates into new tensors.
+    pub fn forward(&self) -> Result<InterpolateOutputs<T>> {
+        let (sizes, device) = (self.open_channels()?.sizes()?, self.inputs.attributes.device());
+        let value = device.unwritten::<f32>(sizes.value)?.close_channels()?;
+        let mut outputs = InterpolateOutputs { value, value_da: device.unwritten(sizes.value_da)? };
+        self.forward_into(outputs.targets())?;
+        Ok(outputs)
+    }
+
+    /// Interpolates into existing views.
+    pub fn forward_into(&self, targets: InterpolateTargets<'_, T>) -> Result<()> {
+        let value = targets.value.map(ViewMut::open_channels).transpose()?;
+        self.open_channels()?.interpolate(InterpolateTargets { value, value_da: targets.value_da })
+    }
+
+    /// Turns the gradients of the outputs into those asked for.
+    pub fn backward(&self, upstream: InterpolateUpstream<'_, T>, grads: InterpolateGrads<'_, T>) -> Result<()> {
+        let value = upstream.value.map(View::open_channels).transpose()?;
+        let attributes = grads.attributes.map(Grad::open_channels).transpose()?;
+        self.open_channels()?.interpolate_backward(
+            InterpolateUpstream { value, value_da: upstream.value_da },
+            InterpolateGrads { attributes, bary: grads.bary, bary_da: grads.bary_da },
+        )
+    }
+}
 
 /// The checked sizes of a call.
 struct Sizes {
@@ -86,7 +122,8 @@ struct Sizes {
     is_shared: bool,
 }
 
-impl<'a> Interpolate<'a> {
+// Not generic, so that the kernels are compiled once and in this crate.
+impl<'a> Interpolate<'a, f32> {
     fn sizes(&self) -> Result<Sizes> {
         let image @ [images, height, width] =
             axes(Self::OP, "triangle", self.inputs.triangle.shape(), ["B", "H", "W"])?;
@@ -148,17 +185,7 @@ impl<'a> Interpolate<'a> {
         Ok(list.as_input())
     }
 
-    /// Interpolates into new tensors.
-    pub fn forward(&self) -> Result<InterpolateOutputs> {
-        let (sizes, device) = (self.sizes()?, self.inputs.attributes.device());
-        let mut outputs =
-            InterpolateOutputs { value: device.unwritten(sizes.value)?, value_da: device.unwritten(sizes.value_da)? };
-        self.forward_into(outputs.targets())?;
-        Ok(outputs)
-    }
-
-    /// Interpolates into existing views.
-    pub fn forward_into(&self, targets: InterpolateTargets<'_>) -> Result<()> {
+    fn interpolate(&self, targets: InterpolateTargets<'_, f32>) -> Result<()> {
         let (sizes, mut call) = (self.sizes()?, Call::new(Self::OP, self.inputs.attributes.device()));
         let value = call.write("targets.value", targets.value, &sizes.value)?;
         let value_da = call.write("targets.value_da", targets.value_da, &sizes.value_da)?;
@@ -173,8 +200,11 @@ impl<'a> Interpolate<'a> {
         call.finish()
     }
 
-    /// Turns the gradients of the outputs into those asked for.
-    pub fn backward(&self, upstream: InterpolateUpstream<'_>, grads: InterpolateGrads<'_>) -> Result<()> {
+    fn interpolate_backward(
+        &self,
+        upstream: InterpolateUpstream<'_, f32>,
+        grads: InterpolateGrads<'_, f32>,
+    ) -> Result<()> {
         let (sizes, mut call) = (self.sizes()?, Call::new(Self::OP, self.inputs.attributes.device()));
         super::require_input(Self::OP, "grads.bary_da", grads.bary_da.is_some(), self.bary_da.is_some())?;
         let d_value = call.read("upstream.value", upstream.value, &sizes.value)?;

@@ -9,11 +9,12 @@ use gradiance_kernels::sampling::{
     TextureBackward,
 };
 
+use super::mips::Chain;
 use super::pyramid::Pyramid;
 use super::{Boundary, Filter, Levels};
 use crate::call::{Call, axes};
 use crate::error::require;
-use crate::{Error, Float, Grad, Result, Tensor, View, ViewMut};
+use crate::{Error, Float, Grad, Result, View, ViewMut};
 
 /// A kind of texture: its types and the names of its arguments.
 pub(super) trait Kind: Projection {
@@ -26,6 +27,30 @@ pub(super) trait Kind: Projection {
     const NAMES: [&str; 4];
 }
 
+/// [`Levels`] without their element type.
+pub(super) enum Coarser<'a> {
+    UpTo(usize),
+    Prebuilt(&'a Chain),
+    Supplied(Vec<View<'a, f32>>),
+}
+
+impl<'a> Coarser<'a> {
+    pub fn new<T: Float>(levels: Levels<'a, T>) -> Result<Self> {
+        Ok(match levels {
+            Levels::Full => Self::UpTo(usize::MAX),
+            Levels::UpTo(last) => Self::UpTo(last),
+            Levels::Prebuilt(mips) => Self::Prebuilt(&mips.chain),
+            Levels::Supplied(views) => {
+                Self::Supplied(views.iter().map(|view| view.open_channels()).collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    pub fn supplied(&self) -> &[View<'a, f32>] {
+        if let Self::Supplied(levels) = self { levels } else { &[] }
+    }
+}
+
 pub(super) struct Lookup<'a, K: Kind> {
     pub texture: View<'a, f32>,
     pub coordinates: View<'a, K::Coordinates>,
@@ -33,12 +58,13 @@ pub(super) struct Lookup<'a, K: Kind> {
     pub bias: Option<View<'a, f32>>,
     pub filter: Filter,
     pub boundary: Boundary,
-    pub levels: Levels<'a>,
+    pub levels: Coarser<'a>,
 }
 
 pub(super) struct LookupGrads<'a, K: Kind> {
     pub texture: Option<Grad<'a, f32>>,
-    pub levels: Vec<Grad<'a, f32>>,
+    /// An entry for each supplied level.
+    pub levels: Vec<Option<Grad<'a, f32>>>,
     pub coordinates: Option<Grad<'a, K::Coordinates>>,
     pub coordinates_da: Option<Grad<'a, K::Derivatives>>,
     pub bias: Option<Grad<'a, f32>>,
@@ -91,24 +117,19 @@ where
         }
     }
 
-    fn supplied(&self) -> &'a [View<'a, f32>] {
-        if let Levels::Supplied(levels) = self.levels { levels } else { &[] }
-    }
-
     fn sizes(&self) -> Result<Sizes> {
         let image @ [images, height, width] = axes(K::OP, K::NAMES[0], self.coordinates.shape(), ["B", "H", "W"])?;
         let (textures, pyramid) = (self.textures(images)?, Pyramid::new(K::OP, self.texture.shape())?);
         let has_level = !self.filter.uses_levels() || self.coordinates_da.is_some() || self.bias.is_some();
         let expected = format_args!("`Nearest` or `Linear`, as neither `{}` nor `bias` was given", K::NAMES[1]);
         require(K::OP, "filter", self.filter, has_level, expected)?;
-        let (supplied, most) = (self.supplied().len(), pyramid.coarsest());
+        let (supplied, most) = (self.levels.supplied().len(), pyramid.coarsest());
         let expected = format_args!("at most {most}, the last of which is 1 × 1");
         require(K::OP, "levels", format_args!("a list of {supplied}"), supplied <= most, expected)?;
         let last = match self.levels {
-            Levels::Full => most,
-            Levels::UpTo(last) => last,
-            Levels::Prebuilt(chain) => chain.check_texture(K::OP, self.texture).map(|()| chain.last_level())?,
-            Levels::Supplied(_) => supplied,
+            Coarser::UpTo(last) => last,
+            Coarser::Prebuilt(chain) => chain.check_texture(K::OP, self.texture).map(|()| chain.pyramid.last)?,
+            Coarser::Supplied(_) => supplied,
         };
         Ok(Sizes {
             image,
@@ -129,20 +150,20 @@ where
         are_read: bool,
     ) -> Result<Vec<Input<f32>>> {
         let built = match self.levels {
-            Levels::Supplied(levels) => {
+            Coarser::Supplied(ref levels) => {
                 let read = |(&view, level)| call.read("levels", view, &pyramid.shape(level));
                 return levels.iter().zip(1..).map(read).collect();
             }
-            Levels::Prebuilt(chain) => {
+            Coarser::Prebuilt(chain) => {
                 let texels = call.read("levels", chain.texels.view(), &chain.texels.shape())?;
                 pyramid.split_chain(texels.address(0, pyramid.chain_len()).cast_mut())
             }
-            Levels::Full | Levels::UpTo(_) if are_read && pyramid.last > 0 => {
+            Coarser::UpTo(_) if are_read && pyramid.last > 0 => {
                 let chain = call.scratch(&[pyramid.chain_len()])?;
                 // SAFETY: the pyramid is the texture's, and the scratch as long as its chain.
                 unsafe { pyramid.build(call, self.texture.device().is_gpu(), texture, chain)? }
             }
-            Levels::Full | Levels::UpTo(_) => Vec::new(),
+            Coarser::UpTo(_) => Vec::new(),
         };
         Ok(built.into_iter().map(Output::as_input).collect())
     }
@@ -176,8 +197,9 @@ where
         })
     }
 
-    pub fn forward(&self) -> Result<Tensor<f32>> {
-        self.texture.device().produce(self.sizes()?.value, |value| self.forward_into(value))
+    /// The shape of the values.
+    pub fn shape(&self) -> Result<[usize; 4]> {
+        Ok(self.sizes()?.value)
     }
 
     pub fn forward_into(&self, value: ViewMut<'_, f32>) -> Result<()> {
@@ -204,17 +226,14 @@ where
 
     pub fn backward(&self, upstream: View<'_, f32>, grads: LookupGrads<'_, K>) -> Result<()> {
         let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
-        let (pyramid, pixels, asked, supplied) =
-            (&sizes.pyramid, sizes.pixels, grads.levels.len(), self.supplied().len());
+        let (pyramid, pixels, supplied) = (&sizes.pyramid, sizes.pixels, self.levels.supplied().len());
         super::require_input(K::OP, K::NAMES[3], grads.coordinates_da.is_some(), self.coordinates_da.is_some())?;
         super::require_input(K::OP, "grads.bias", grads.bias.is_some(), self.bias.is_some())?;
-        let expected = format_args!("no more than the {supplied} levels that were supplied");
-        require(K::OP, "grads.levels", format_args!("a list of {asked}"), asked <= supplied, expected)?;
 
         let d_value = call.read("upstream", upstream, &sizes.value)?;
         let mut d_levels = vec![call.sink("grads.texture", grads.texture, &pyramid.shape(0))?];
         for (grad, level) in grads.levels.into_iter().zip(1..) {
-            d_levels.push(call.sink("grads.levels", Some(grad), &pyramid.shape(level))?);
+            d_levels.push(call.sink("grads.level", grad, &pyramid.shape(level))?);
         }
         let sinks = [
             call.sink(K::NAMES[2], grads.coordinates, &sizes.image)?,

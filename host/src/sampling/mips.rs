@@ -1,34 +1,46 @@
+use std::marker::PhantomData;
+
 use super::pyramid::Pyramid;
 use crate::call::{Call, require_shape};
 use crate::error::require;
-use crate::{Result, Tensor, View};
+use crate::{Float, Result, Tensor, View};
 
 /// The levels after level 0 of one texture, from [`TextureMips`], for [`Levels::Prebuilt`](super::Levels::Prebuilt).
 #[derive(Debug)]
-pub struct MipChain {
-    pub(super) pyramid: Pyramid,
-    /// The gaps between levels are never written or read.
-    pub(super) texels: Tensor<f32>,
+pub struct MipChain<T: Float> {
+    pub(super) chain: Chain,
+    element: PhantomData<T>,
 }
 
-impl MipChain {
+/// A [`MipChain`] without its element type.
+#[derive(Debug)]
+pub(super) struct Chain {
+    pub pyramid: Pyramid,
+    /// The gaps between levels are never written or read.
+    pub texels: Tensor<f32>,
+}
+
+impl<T: Float> MipChain<T> {
     /// The number of the last level, which is 0 if the chain is empty.
     pub fn last_level(&self) -> usize {
-        self.pyramid.last
+        self.chain.pyramid.last
     }
 
     /// One level, with the axes of the texture.
     ///
     /// # Errors
     /// [`Error::Argument`](crate::Error::Argument) unless `level` is from 1 to [`MipChain::last_level`].
-    pub fn level(&self, level: usize) -> Result<View<'_, f32>> {
+    pub fn level(&self, level: usize) -> Result<View<'_, T>> {
         let held = 1..=self.last_level();
-        require(TextureMips::OP, "level", level, held.contains(&level), format_args!("one in {held:?}"))?;
-        self.texels.view().slice(0, self.pyramid.span(level))?.reshape(self.pyramid.shape(level))
+        require(TextureMips::<T>::OP, "level", level, held.contains(&level), format_args!("one in {held:?}"))?;
+        let Chain { pyramid, texels } = &self.chain;
+        texels.view().slice(0, pyramid.span(level))?.reshape(pyramid.shape(level))?.close_channels()
     }
+}
 
+impl Chain {
     /// Refuses a texture of another shape than the chain was made for.
-    pub(super) fn check_texture(&self, op: &'static str, texture: View<'_, f32>) -> Result<()> {
+    pub fn check_texture(&self, op: &'static str, texture: View<'_, f32>) -> Result<()> {
         let (found, expected) = (texture.shape(), self.pyramid.shape(0));
         require_shape(op, "texture", found, found[..] == expected, format_args!("{expected:?}, as the mip chain's was"))
     }
@@ -36,9 +48,10 @@ impl MipChain {
 
 /// What [`TextureMips`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct TextureMipsInputs<'a> {
-    /// `[.., height, width, C]`: a texture or a cube map, or a batch of either.
-    pub texture: View<'a, f32>,
+pub struct TextureMipsInputs<'a, T: Float> {
+    /// `[.., height, width, C]`: a texture or a cube map, or a batch of either. Vectors leave out the last axis: see
+    /// [channels](super#channels).
+    pub texture: View<'a, T>,
 }
 
 operator! {
@@ -64,29 +77,42 @@ operator! {
     /// assert_eq!(chain.level(chain.last_level())?.to_vec()?, [4.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct TextureMips(TextureMipsInputs<'a>) as "texture_mips";
+    pub struct TextureMips<T>(TextureMipsInputs<'a, T>) as "texture_mips";
     options {
         /// The level to stop at, unless 1 × 1 comes first.
         max_level: usize = usize::MAX,
     }
 }
 
-impl TextureMips<'_> {
-    fn pyramid(&self) -> Result<Pyramid> {
-        Pyramid::new(Self::OP, self.inputs.texture.shape())?.up_to(Self::OP, self.max_level)
+impl<'a, T: Float> TextureMips<'a, T> {
+    fn open_channels(&self) -> Result<TextureMips<'a, f32>> {
+        let inputs = TextureMipsInputs { texture: self.inputs.texture.open_channels()? };
+        Ok(TextureMips { inputs, max_level: self.max_level })
     }
 
     /// Builds a new chain.
-    pub fn forward(&self) -> Result<MipChain> {
-        let pyramid = self.pyramid()?;
-        let mut chain = MipChain { pyramid, texels: self.inputs.texture.device().unwritten([pyramid.chain_len()])? };
+    pub fn forward(&self) -> Result<MipChain<T>> {
+        let pyramid = self.open_channels()?.pyramid()?;
+        let texels = self.inputs.texture.device().unwritten([pyramid.chain_len()])?;
+        let mut chain = MipChain { chain: Chain { pyramid, texels }, element: PhantomData };
         self.forward_into(&mut chain)?;
         Ok(chain)
     }
 
     /// Fills a chain again, which must have been made for this shape and last level.
-    pub fn forward_into(&self, chain: &mut MipChain) -> Result<()> {
-        let (texture, pyramid, last) = (self.inputs.texture, self.pyramid()?, chain.last_level());
+    pub fn forward_into(&self, chain: &mut MipChain<T>) -> Result<()> {
+        self.open_channels()?.build(&mut chain.chain)
+    }
+}
+
+// Not generic, so that the kernels are compiled once and in this crate.
+impl TextureMips<'_, f32> {
+    fn pyramid(&self) -> Result<Pyramid> {
+        Pyramid::new(Self::OP, self.inputs.texture.shape())?.up_to(Self::OP, self.max_level)
+    }
+
+    fn build(&self, chain: &mut Chain) -> Result<()> {
+        let (texture, pyramid, last) = (self.inputs.texture, self.pyramid()?, chain.pyramid.last);
         chain.check_texture(Self::OP, texture)?;
         let expected = format_args!("one that ends at level {}", pyramid.last);
         require(Self::OP, "chain", format_args!("one that ends at level {last}"), last == pyramid.last, expected)?;

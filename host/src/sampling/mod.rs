@@ -4,9 +4,15 @@
 //! coordinates that it gives, and [`TextureMips`] builds a [`MipChain`] that several lookups can share. See Laine et
 //! al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020.
 //!
-//! Channels are a last axis of `f32`, of any length. [`View::scalars`](crate::View::scalars) and
-//! [`Tensor::into_elements`](crate::Tensor::into_elements) convert from and to vectors without copying.
+//! # Channels
+//! Shapes are written here with a last axis of `C` channels. A tensor of `f32` has that axis, of any length. In a
+//! tensor of vectors, each element is its own channels and the axis is left out: `[V, C]` is `[V]` of `Vec3`. Results
+//! have the type of the input, and errors show shapes with the axis.
 //!
+//! **An `f32` needs its channel axis even if `C` is 1.** One number at each vertex is `[V, 1]`: a batch `[B, V]` would
+//! be read as `B` vertices of `V` channels.
+//!
+//! # Derivatives
 //! A `_da` tensor holds derivatives for a step of one pixel along the column index X and the row index Y,
 //! interleaved: `(∂q₀/∂X, ∂q₀/∂Y, ∂q₁/∂X, ∂q₁/∂Y, ..)`.
 //!

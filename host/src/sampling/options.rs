@@ -1,10 +1,10 @@
 use gradiance_kernels::sampling as kernels;
 
 use super::MipChain;
-use crate::View;
+use crate::{Float, View};
 
 /// How a lookup weighs texels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Filter {
     /// The texel of level 0 that the point lies in. The coordinates get a gradient of 0.
@@ -33,7 +33,7 @@ impl Filter {
 }
 
 /// What a column or row outside a [`Texture`](super::Texture) stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Boundary {
     /// The texture repeats.
@@ -57,15 +57,15 @@ impl Boundary {
 /// Where the mip filters get the levels after level 0. Level `l` has sides of `max(1, ⌊side / 2ˡ⌋)`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum Levels<'a> {
+pub enum Levels<'a, T: Float> {
     /// Each pass builds them, down to 1 × 1, as [`TextureMips`](super::TextureMips) does. Their gradients flow on to
     /// the texture.
     Full,
     /// Like [`Levels::Full`], but no further than this level.
     UpTo(usize),
     /// Like [`Levels::Full`], from a chain that was built beforehand. It must be built again when the texture changes.
-    Prebuilt(&'a MipChain),
+    Prebuilt(&'a MipChain<T>),
     /// Levels 1, 2 and so on, which may stop early, each with the axes of the texture. They are inputs in their own
     /// right: they get gradients of their own, and pass none to the texture.
-    Supplied(&'a [View<'a, f32>]),
+    Supplied(&'a [View<'a, T>]),
 }

@@ -1,21 +1,23 @@
 use gradiance_kernels::sampling::{Cube, Planar};
 
-use super::lookup::{Kind, Lookup, LookupGrads};
+use super::lookup::{Coarser, Kind, Lookup, LookupGrads};
 use super::{Boundary, Filter, Levels};
-use crate::{Grad, Result, Tensor, Vec2, Vec3, Vec4, View, ViewMut};
+use crate::{Float, Grad, Result, Tensor, Vec2, Vec3, Vec4, View, ViewMut};
 
 /// What [`Texture`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct TextureInputs<'a> {
+pub struct TextureInputs<'a, T: Float> {
     /// Level 0: `[B, height, width, C]`, or `[1, height, width, C]` or `[height, width, C]` if all images share it.
     /// Gets a gradient.
-    pub texture: View<'a, f32>,
+    ///
+    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+    pub texture: View<'a, T>,
     /// `[B, H, W]`: `u` runs from 0 to 1 along the columns, and `v` along the rows. Gets a gradient.
     pub uv: View<'a, Vec2>,
 }
 
 operator! {
-    /// Looks a texture up at each pixel, giving `[B, H, W, C]`.
+    /// Looks a texture up at each pixel, giving `[B, H, W, C]`, or `[B, H, W]` of vectors.
     ///
     /// In a level of `w × h` texels, the linear filters blend the four around `(u w − ½, v h − ½)`. A `uv` that is not
     /// finite gives 0 and no gradient.
@@ -60,7 +62,7 @@ operator! {
     /// assert_eq!(d_ramp.to_vec()?, [0.625, 0.375]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Texture(TextureInputs<'a>) as "texture";
+    pub struct Texture<T>(TextureInputs<'a, T>) as "texture";
     optional {
         /// `[B, H, W]`: the pixel derivatives of `uv`. Gets a gradient.
         uv_da: View<'a, Vec4>,
@@ -73,22 +75,24 @@ operator! {
         /// What lies outside the texture.
         boundary: Boundary = Boundary::Wrap,
         /// Where the mip filters get their levels.
-        levels: Levels<'a> = Levels::Full,
+        levels: Levels<'a, T> = Levels::Full,
     }
 }
 
 /// What [`CubeTexture`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct CubeTextureInputs<'a> {
+pub struct CubeTextureInputs<'a, T: Float> {
     /// Level 0: `[B, 6, N, N, C]`, or `[1, 6, N, N, C]` or `[6, N, N, C]` if all images share it. The faces are those
     /// of [`cubemap`](crate::cubemap): +x, −x, +y, −y, +z and −z. Gets a gradient.
-    pub texture: View<'a, f32>,
+    ///
+    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+    pub texture: View<'a, T>,
     /// `[B, H, W]`, of any length. Gets a gradient.
     pub direction: View<'a, Vec3>,
 }
 
 operator! {
-    /// Looks a cube map up at each pixel, giving `[B, H, W, C]`.
+    /// Looks a cube map up at each pixel, giving `[B, H, W, C]`, or `[B, H, W]` of vectors.
     ///
     /// The face is that of the direction's largest component, x before y before z on a tie. On it, filters, levels,
     /// gradients and errors are those of [`Texture`]. The footprint follows from `direction_da` by the chain rule, so
@@ -104,20 +108,19 @@ operator! {
     /// let cpu = Device::cpu();
     /// let (sharp, blurred) = (cpu.full(Vec3::X, [6, 32, 32])?, cpu.full(Vec3::Y, [6, 16, 16])?);
     /// let (direction, bias) = (cpu.full(Vec3::Z, [1, 1, 1])?, cpu.full(0.25, [1, 1, 1])?);
-    /// let levels = [blurred.view().scalars()?];
-    /// let op = CubeTexture::new(CubeTextureInputs { texture: sharp.view().scalars()?, direction: direction.view() })
+    /// let levels = [blurred.view()];
+    /// let op = CubeTexture::new(CubeTextureInputs { texture: sharp.view(), direction: direction.view() })
     ///     .filter(Filter::LinearMipmapLinear)
     ///     .levels(Levels::Supplied(&levels))
     ///     .bias(bias.view());
-    /// assert_eq!(op.forward()?.into_elements::<Vec3>()?.item()?, Vec3::new(0.75, 0.25, 0.0));
+    /// assert_eq!(op.forward()?.item()?, Vec3::new(0.75, 0.25, 0.0));
     ///
-    /// let (d_value, mut d_blurred) = (cpu.full(1.0, [1, 1, 1, 3])?, cpu.zeros::<Vec3>(blurred.shape())?);
-    /// let grads = CubeTextureGrads::default().levels(vec![Grad::set(d_blurred.view_mut().scalars()?)]);
-    /// op.backward(d_value.view(), grads)?;
+    /// let (d_value, mut d_blurred) = (cpu.full(Vec3::ONE, [1, 1, 1])?, blurred.zeros_like()?);
+    /// op.backward(d_value.view(), CubeTextureGrads::default().level(1, Grad::set(&mut d_blurred)))?;
     /// assert_eq!(d_blurred.to_vec()?.iter().sum::<Vec3>(), Vec3::splat(0.25));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct CubeTexture(CubeTextureInputs<'a>) as "cube_texture";
+    pub struct CubeTexture<T>(CubeTextureInputs<'a, T>) as "cube_texture";
     optional {
         /// `[B, H, W, 6]`: the pixel derivatives of `direction`. Gets a gradient.
         direction_da: View<'a, f32>,
@@ -128,7 +131,7 @@ operator! {
         /// How texels are weighed.
         filter: Filter = Filter::Linear,
         /// Where the mip filters get their levels.
-        levels: Levels<'a> = Levels::Full,
+        levels: Levels<'a, T> = Levels::Full,
     }
 }
 
@@ -140,13 +143,15 @@ macro_rules! lookup_passes {
     ) => {
         optional_fields!(
             concat!("The gradients wanted from [`", stringify!($name), "::backward`]; none by default."),
-            $grads {
-                "Asks for the gradient of `texture`.", texture: Grad<'a, f32>,
-                "Asks for the gradients of [`Levels::Supplied`], in their order, as far as the list goes.",
-                levels: Vec<Grad<'a, f32>>,
+            $grads<T> {
+                "Asks for the gradient of `texture`.", texture: Grad<'a, T>,
                 concat!("Asks for the gradient of `", stringify!($at), "`."), $at: Grad<'a, $at_type>,
                 concat!("Asks for the gradient of `", stringify!($da), "`."), $da: Grad<'a, $da_type>,
                 "Asks for the gradient of `bias`.", bias: Grad<'a, f32>,
+            }
+            per_level {
+                "Asks for the gradient of one of [`Levels::Supplied`], the first of which is level 1.",
+                level(grad): Grad<'a, T>,
             }
         );
 
@@ -154,40 +159,55 @@ macro_rules! lookup_passes {
             type Coordinates = $at_type;
             type Derivatives = $da_type;
             const DERIVATIVE_AXES: &[usize] = &$da_axes;
-            const OP: &str = $name::OP;
+            const OP: &str = $name::<f32>::OP;
             const NAMES: [&str; 4] =
                 [stringify!($at), stringify!($da), concat!("grads.", stringify!($at)), concat!("grads.", stringify!($da))];
         }
 
-        impl<'a> $name<'a> {
-            fn lookup(&self) -> Lookup<'a, $kind> {
+        // Not generic, so that the kernels are compiled once and in this crate.
+        impl Lookup<'_, $kind> {
+            fn launch(&self, value: ViewMut<'_, f32>) -> Result<()> {
+                self.forward_into(value)
+            }
+
+            fn launch_backward(&self, upstream: View<'_, f32>, grads: LookupGrads<'_, $kind>) -> Result<()> {
+                self.backward(upstream, grads)
+            }
+        }
+
+        impl<'a, T: Float> $name<'a, T> {
+            fn lookup(&self) -> Result<Lookup<'a, $kind>> {
                 let $op = self;
-                Lookup {
-                    texture: self.inputs.texture,
+                Ok(Lookup {
+                    texture: self.inputs.texture.open_channels()?,
                     coordinates: self.inputs.$at,
                     coordinates_da: self.$da,
                     bias: self.bias,
                     filter: self.filter,
                     boundary: $boundary,
-                    levels: self.levels,
-                }
+                    levels: Coarser::new(self.levels)?,
+                })
             }
 
             /// Looks up into a new tensor.
-            pub fn forward(&self) -> Result<Tensor<f32>> {
-                self.lookup().forward()
+            pub fn forward(&self) -> Result<Tensor<T>> {
+                let lookup = self.lookup()?;
+                lookup.texture.device().produce(lookup.shape()?, |value| lookup.launch(value))?.close_channels()
             }
 
             /// Looks up into an existing view.
-            pub fn forward_into(&self, value: ViewMut<'_, f32>) -> Result<()> {
-                self.lookup().forward_into(value)
+            pub fn forward_into(&self, value: ViewMut<'_, T>) -> Result<()> {
+                self.lookup()?.launch(value.open_channels()?)
             }
 
             /// Turns `upstream`, the gradient of the values, into those asked for.
-            pub fn backward(&self, upstream: View<'_, f32>, grads: $grads<'_>) -> Result<()> {
-                let $grads { texture, levels, $at: coordinates, $da: coordinates_da, bias } = grads;
-                let levels = levels.unwrap_or_default();
-                self.lookup().backward(upstream, LookupGrads { texture, levels, coordinates, coordinates_da, bias })
+            pub fn backward(&self, upstream: View<'_, T>, grads: $grads<'_, T>) -> Result<()> {
+                let $grads { texture, level, $at: coordinates, $da: coordinates_da, bias } = grads;
+                let (lookup, open) = (self.lookup()?, |grad: Option<_>| grad.map(Grad::open_channels).transpose());
+                let levels = level.into_list(Self::OP, "grads.level", 1..lookup.levels.supplied().len() + 1)?;
+                let (texture, levels) = (open(texture)?, levels.into_iter().map(open).collect::<Result<_>>()?);
+                let grads = LookupGrads { texture, levels, coordinates, coordinates_da, bias };
+                lookup.launch_backward(upstream.open_channels()?, grads)
             }
         }
     };

@@ -5,7 +5,7 @@ use crate::tensor::MAX_RANK;
 use crate::{Float, Result, Shape, Tensor, View, ViewMut};
 
 /// How [`ImageLoss`] compares two tone-mapped values `p` and `q`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Metric {
     /// `|p − q|`.
@@ -19,7 +19,7 @@ pub enum Metric {
 }
 
 /// What [`ImageLoss`] applies to both images first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tonemap {
     /// Nothing.
@@ -48,8 +48,8 @@ operator! {
     /// because of the clamp: start a fit from grey rather than black. The loss of empty images is 0.
     ///
     /// # Shapes
-    /// The images have one rank, and either may have size 1 along any axis, to be repeated along it. The loss has shape
-    /// `[1]` and stays on the device.
+    /// The images have one rank, and either may have size 1 along any axis, to be repeated along it. An image with one
+    /// element may have any rank. The loss has shape `[1]` and stays on the device.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices

@@ -1,4 +1,4 @@
-//! Shading normals, BSDF terms, HDR image losses and 4×4 transforms.
+//! Shading normals, BSDF terms, HDR image losses, poses, 4×4 transforms and the perspective divide.
 //!
 //! Directions point away from the surface, and nothing is normalised unless a formula shows it. In the formulas,
 //! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1e19]`; `ε = 1e-4`;
@@ -15,6 +15,8 @@ mod image_loss;
 mod normal;
 mod pbr_bsdf;
 mod pbr_specular;
+mod perspective;
+mod pose;
 mod transform;
 
 pub use diffuse::*;
@@ -24,4 +26,6 @@ pub use image_loss::*;
 pub use normal::*;
 pub use pbr_bsdf::*;
 pub use pbr_specular::*;
+pub use perspective::*;
+pub use pose::*;
 pub use transform::*;

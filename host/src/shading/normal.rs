@@ -3,7 +3,7 @@ use gradiance_kernels::shading as kernels;
 use crate::{Result, Vec3};
 
 /// Which way the green channel of a normal map points.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NormalMapConvention {
     /// Along `n × t`: `σ = −1`.

@@ -4,7 +4,7 @@ use super::pbr_specular::specular_lobe;
 use crate::{Result, Vec3};
 
 /// The diffuse term of [`PbrBsdf`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Diffuse {
     /// [`Lambert`](super::Lambert).

@@ -3,7 +3,7 @@ use gradiance_kernels::math::Divisor;
 use gradiance_kernels::shading::{Transform, TransformBackward};
 
 use crate::call::{Call, axes, require_shape};
-use crate::{Float, Grad, Mat4, Result, Tensor, Vec3, Vec4, View, ViewMut};
+use crate::{Error, Float, Grad, Mat4, Result, Tensor, Vec3, Vec4, View, ViewMut};
 
 /// What points and vectors have in common, with the shapes checked.
 struct Batch<'a> {
@@ -27,7 +27,11 @@ impl<'a> Batch<'a> {
         sources: View<'a, Vec3>,
         matrix: View<'a, Mat4>,
     ) -> Result<Self> {
-        let [sets, count] = axes(op, names[0], sources.shape(), ["B", "V"])?;
+        let (sets, count) = match sources.shape()[..] {
+            [count] => (1, count),
+            [sets, count] => (sets, count),
+            ref found => return Err(Error::shape(op, names[0], found, "[B, V] or [V]")),
+        };
         let [batches] = axes(op, "matrix", matrix.shape(), ["B"])?;
         let expected = format_args!("[1] or [{sets}] (taken from `{}`)", names[0]);
         require_shape(op, "matrix", matrix.shape(), sets == batches || sets == 1 || batches == 1, expected)?;
@@ -86,7 +90,7 @@ macro_rules! transform {
         #[doc = concat!("What [`", stringify!($name), "`] reads.")]
         #[derive(Clone, Copy, Debug)]
         pub struct $inputs<'a> {
-            /// `[B, V]`, or `[1, V]` to share them among the matrices.
+            /// `[B, V]`, or `[1, V]` or `[V]` to share them among the matrices.
             pub $sources: View<'a, Vec3>,
             /// `[B]`, or `[1]` to share it. It acts on column vectors, as glam's do.
             pub matrix: View<'a, Mat4>,

@@ -40,7 +40,7 @@ impl Kind {
 }
 
 /// The precision in which a tensor keeps its floats. Arithmetic is always f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Storage {
     /// Single precision.
@@ -74,6 +74,11 @@ pub trait Scalar: Element<Scalar = Self> {}
 
 /// The elements made of floats, which can have gradients.
 pub trait Float: Element<Scalar = f32> {}
+
+/// The channel axis that an element stands for. An `f32` stands for none, as its tensor has that axis already.
+pub(super) fn channel_axis<T: Float>() -> &'static [usize] {
+    if T::WIDTH == 1 { &[] } else { const { &[T::WIDTH] } }
+}
 
 /// A type with the memory layout of an [`Element`], which uploads and downloads without conversion.
 ///

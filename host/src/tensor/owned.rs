@@ -106,6 +106,11 @@ impl<T: Element> Tensor<T> {
         self.view().item()
     }
 
+    /// A new tensor of zeros with its device and shape. Floats are f32 whatever its storage, so it suits a gradient.
+    pub fn zeros_like(&self) -> Result<Self> {
+        self.device().zeros(self.shape)
+    }
+
     /// The same elements under another shape.
     pub fn into_shape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = self.view().reshape(shape)?.shape();
@@ -123,6 +128,14 @@ impl<S: Scalar> Tensor<S> {
     /// The same memory as larger elements: see [`View::elements`].
     pub fn into_elements<T: Element<Scalar = S>>(self) -> Result<Tensor<T>> {
         let shape = self.view().elements::<T>()?.shape();
+        Ok(self.retyped(shape))
+    }
+}
+
+impl Tensor<f32> {
+    /// See [`View::close_channels`].
+    pub(crate) fn close_channels<T: Float>(self) -> Result<Tensor<T>> {
+        let shape = self.view().close_channels::<T>()?.shape();
         Ok(self.retyped(shape))
     }
 }

@@ -1,6 +1,7 @@
 //! A view without its element type, so that the runtime is compiled once.
 
 use std::fmt;
+use std::ops::Range;
 
 use gradiance_kernels::buffer::Write;
 
@@ -61,6 +62,11 @@ impl<'a> RawView<'a> {
 
     pub fn part(self, (layout, offset): (Layout, usize)) -> Self {
         Self { start: self.start.wrapping_add(offset.wrapping_mul(self.kind.bytes())), layout, ..self }
+    }
+
+    /// The same part of every element, which must lie within it.
+    pub fn lanes(self, lanes: Range<usize>) -> Self {
+        self.part((Layout { width: lanes.len(), ..self.layout }, lanes.start))
     }
 
     /// Dense, and not in bf16: laid out as a host slice is.

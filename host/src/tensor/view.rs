@@ -84,7 +84,19 @@ macro_rules! view_methods {
             }
         }
 
-        impl<T: Float> $view<'_, T> {
+        impl<'a> $view<'a, $crate::Vec4> {
+            /// The first three lanes of each element, such as a colour without its mask.
+            pub fn xyz(self) -> $view<'a, $crate::Vec3> {
+                $view::new(self.raw.lanes(0..3))
+            }
+        }
+
+        impl<'a, T: Float> $view<'a, T> {
+            /// Opens a vector or matrix into one last axis of channels. A view of `f32` has that axis already.
+            pub(crate) fn open_channels(self) -> Result<$view<'a, f32>> {
+                Ok($view::new(self.raw.with(self.raw.layout.scalars(super::element::channel_axis::<T>())?)))
+            }
+
             /// The precision in which the floats are kept.
             pub fn storage(&self) -> Storage {
                 self.raw.kind.storage()
@@ -174,6 +186,13 @@ impl<'a, T: Element> View<'a, T> {
             return Err(Error::shape("item", "self", &self.shape(), "exactly one element"));
         }
         Ok(self.to_vec()?[0])
+    }
+}
+
+impl<'a> View<'a, f32> {
+    /// The reverse of [`View::open_channels`].
+    pub(crate) fn close_channels<T: Float>(self) -> Result<View<'a, T>> {
+        Ok(View::new(self.raw.with(self.raw.layout.elements(super::element::channel_axis::<T>())?)))
     }
 }
 

@@ -116,7 +116,6 @@ fn fill(target: RawView<'_>, value: &[u8]) -> Result<()> {
         return map::onto("fill", Fill(f32::from_ne_bytes(words[0])), &source, &output(target));
     }
     words.iter().enumerate().try_for_each(|(lane, &word)| {
-        let layout = super::layout::Layout { width: 1, ..target.layout };
-        map::onto("fill", Fill(f32::from_ne_bytes(word)), &source, &output(target.part((layout, lane))))
+        map::onto("fill", Fill(f32::from_ne_bytes(word)), &source, &output(target.lanes(lane..lane + 1)))
     })
 }

@@ -30,9 +30,13 @@ where
     DenseSamples<C>: Entry,
     RayGradients<C>: Entry,
 {
-    fn forward(self, points: Option<ViewMut<'a, Vec3>>, outside: Option<ViewMut<'a, u8>>) -> Result<()> {
+    fn forward(
+        self,
+        (name, points): (&'static str, Option<ViewMut<'a, Vec3>>),
+        outside: Option<ViewMut<'a, u8>>,
+    ) -> Result<()> {
         let Self { mut call, curve, shape } = self;
-        let (points, outside) = (call.write("points", points, &shape)?, call.write("outside", outside, &shape)?);
+        let (points, outside) = (call.write(name, points, &shape)?, call.write("targets.outside", outside, &shape)?);
         // SAFETY: the outputs have an element for each of the curve's samples.
         unsafe { call.launch(&DenseSamples { curve, samples: Divisor::new(shape[1]), points, outside })? };
         call.finish()
@@ -118,7 +122,7 @@ impl<'a> SampleNdcPtsOnRays<'a> {
 
     /// Samples into existing views.
     pub fn forward_into(&self, targets: SampleNdcPtsOnRaysTargets<'_>) -> Result<()> {
-        self.sampler()?.forward(targets.points, targets.outside)
+        self.sampler()?.forward(("targets.points", targets.points), targets.outside)
     }
 
     /// Turns `upstream`, the gradient of the points, into those asked for.
@@ -190,7 +194,7 @@ impl<'a> SampleBgPtsOnRays<'a> {
 
     /// Samples into an existing view.
     pub fn forward_into(&self, points: ViewMut<'_, Vec3>) -> Result<()> {
-        self.sampler()?.forward(Some(points), None)
+        self.sampler()?.forward(("points", Some(points)), None)
     }
 
     /// Turns `upstream`, the gradient of the points, into those asked for.

@@ -52,11 +52,15 @@ operator! {
     ///
     /// let (d_points, mut d_origins) = (cpu.full(Vec3::Z, [3])?, cpu.zeros([2])?);
     /// let wanted = SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins));
-    /// op.backward(samples.ray_index.view(), d_points.view(), wanted)?;
+    /// op.saved_ray_index(samples.ray_index.view()).backward(d_points.view(), wanted)?;
     /// assert_eq!(d_origins.to_vec()?, [2.0 * Vec3::Z, Vec3::Z]);
     /// # Ok::<(), Error>(())
     /// ```
     pub struct SamplePtsOnRays(SamplePtsOnRaysInputs<'a>) as "sample_pts_on_rays";
+    optional {
+        /// The `ray_index` that the forward pass gave, for the backward pass. The forward pass ignores it.
+        saved_ray_index: View<'a, i32>,
+    }
     options {
         /// The least `t`: finite.
         near: f32 = 0.0,
@@ -141,9 +145,16 @@ impl<'a> SamplePtsOnRays<'a> {
         Ok(SamplePtsOnRaysOutputs { points, outside, ray_index, step_index, counts, t_start, t_end })
     }
 
-    /// Turns `upstream`, the gradient of the points, into those asked for. `ray_index` is that of the forward pass,
-    /// and spares this one waiting for the number of samples.
-    pub fn backward(
+    /// Turns `upstream`, the gradient of the points, into those asked for. Without
+    /// [`saved_ray_index`](Self::saved_ray_index) it samples again, and so waits for the device.
+    pub fn backward(&self, upstream: View<'_, Vec3>, grads: SamplePtsOnRaysGrads<'_>) -> Result<()> {
+        match self.saved_ray_index {
+            Some(ray_index) => self.backward_through(ray_index, upstream, grads),
+            None => self.backward_through(self.forward()?.ray_index.view(), upstream, grads),
+        }
+    }
+
+    fn backward_through(
         &self,
         ray_index: View<'_, i32>,
         upstream: View<'_, Vec3>,

@@ -29,7 +29,7 @@ operator! {
     /// outside the box on a parallel axis.
     ///
     /// # Shapes
-    /// The inputs have one rank, and size 1 along an axis repeats. The outputs have the common shape.
+    /// The inputs have one rank or one element, and size 1 along an axis repeats. The outputs have the common shape.
     ///
     /// # Errors
     /// Those of [the family](super#errors).
@@ -74,7 +74,7 @@ impl<'a> InferTMinmax<'a> {
 
     /// Clips into existing views.
     pub fn forward_into(&self, targets: InferTMinmaxTargets<'_>) -> Result<()> {
-        let outputs = [Arg::output("t_start", targets.t_start), Arg::output("t_end", targets.t_end)];
+        let outputs = [Arg::output("targets.t_start", targets.t_start), Arg::output("targets.t_end", targets.t_end)];
         map::forward(Self::OP, self.inputs.bounds.clip(Self::OP, self.near, self.far)?, &self.operands(), &outputs)
     }
 }
@@ -98,7 +98,7 @@ operator! {
     /// It saturates at 2³¹ − 1, and is 1 for a void direction and where the quotient is NaN.
     ///
     /// # Shapes
-    /// The inputs have one rank, and size 1 along an axis repeats. The output has the common shape.
+    /// The inputs have one rank or one element, and size 1 along an axis repeats. The output has the common shape.
     ///
     /// # Errors
     /// Those of [the family](super#errors).
@@ -149,7 +149,7 @@ operator! {
     /// Each ray's first sample `o + t_start d` and its unit direction `d / |d|`. Both are 0 for a void ray.
     ///
     /// # Shapes
-    /// The inputs have one rank, and size 1 along an axis repeats. The outputs have the common shape.
+    /// The inputs have one rank or one element, and size 1 along an axis repeats. The outputs have the common shape.
     ///
     /// # Errors
     /// Those of [the family](super#errors).
@@ -191,7 +191,7 @@ impl<'a> InferRayStartDir<'a> {
 
     /// Computes outputs into existing views.
     pub fn forward_into(&self, targets: InferRayStartDirTargets<'_>) -> Result<()> {
-        let outputs = [Arg::output("starts", targets.starts), Arg::output("units", targets.units)];
+        let outputs = [Arg::output("targets.starts", targets.starts), Arg::output("targets.units", targets.units)];
         map::forward(Self::OP, kernels::StartAndUnit, &self.operands(), &outputs)
     }
 

@@ -36,7 +36,7 @@ operator! {
     /// 4. [`Alpha2Weight`](super::Alpha2Weight) gives weights `w` and the final transmittance `T`.
     /// 5. If `cull > 0`, samples with `w ≤ cull` are dropped. They have dimmed the ray, and keep the gradient from that.
     /// 6. `c` is the sigmoid of `GridSample` of `color`, and `t` the ray's parameter at the sample.
-    /// 7. `rgb = Σ w c + T background` and `depth = Σ w t`.
+    /// 7. The outputs are `color = Σ w c + T background` and `depth = Σ w t`.
     ///
     /// DVGO's settings are a `thickness` of 0.5 and a `bias` of `ln(a / (1 − a))`, with `a = 1e-6` and a `cull` of 1e-7
     /// in its coarse stage, and `a = 1e-2` and 1e-4 in its fine one.
@@ -60,11 +60,12 @@ operator! {
     /// let inputs = RenderRaysInputs { origins, directions, density, color, bounds: Aabb::cube(1.0), spacing: 0.1 };
     /// let op = RenderRays::new(inputs).background(Vec3::Z);
     /// let picture = op.forward()?;
-    /// assert_eq!(picture.rgb.to_vec()?, [Vec3::splat(0.5), Vec3::Z]);
+    /// assert_eq!(picture.color.to_vec()?, [Vec3::splat(0.5), Vec3::Z]);
     /// assert_eq!(picture.depth.to_vec()?, [2.0, 0.0]);
     ///
-    /// let (d_rgb, mut d_color) = (cpu.full(Vec3::X, [2])?, cpu.zeros([8; 3])?);
-    /// op.backward(RenderRaysUpstream::default().rgb(d_rgb.view()), RenderRaysGrads::default().color(Grad::set(&mut d_color)))?;
+    /// let (d_picture, mut d_color) = (cpu.full(Vec3::X, [2])?, cpu.zeros([8; 3])?);
+    /// let upstream = RenderRaysUpstream::default().color(d_picture.view());
+    /// op.backward(upstream, RenderRaysGrads::default().color(Grad::set(&mut d_color)))?;
     /// assert_eq!(d_color.to_vec()?.iter().sum::<Vec3>(), 0.25 * Vec3::X);
     /// # Ok::<(), Error>(())
     /// ```
@@ -93,13 +94,13 @@ operator! {
 
 outputs!(RenderRaysOutputs, RenderRaysTargets for RenderRays {
     /// `[R]`.
-    rgb: Vec3,
+    color: Vec3,
     /// `[R]`: the weighted sum of `t`, which is not divided by the sum of the weights.
     depth: f32,
     /// `[R]`: the share of the background that shows.
     final_transmittance: f32,
 });
-upstream!(RenderRaysUpstream for RenderRays { rgb: Vec3, depth: f32, final_transmittance: f32 });
+upstream!(RenderRaysUpstream for RenderRays { color: Vec3, depth: f32, final_transmittance: f32 });
 grads!(RenderRaysGrads for RenderRays { density: f32, color: Vec3 });
 
 impl<'a> RenderRays<'a> {
@@ -136,7 +137,7 @@ impl<'a> RenderRays<'a> {
     pub fn forward(&self) -> Result<RenderRaysOutputs> {
         let (device, rays) = (self.inputs.origins.device(), [ray_count(Self::OP, self.inputs.origins)?]);
         let mut outputs = RenderRaysOutputs {
-            rgb: device.unwritten(rays)?,
+            color: device.unwritten(rays)?,
             depth: device.unwritten(rays)?,
             final_transmittance: device.unwritten(rays)?,
         };
@@ -149,9 +150,9 @@ impl<'a> RenderRays<'a> {
         let rays = [scene.march.rays.count];
         let kernel = kernels::Render {
             scene,
-            rgb: call.write("rgb", targets.rgb, &rays)?,
-            depth: call.write("depth", targets.depth, &rays)?,
-            final_transmittance: call.write("final_transmittance", targets.final_transmittance, &rays)?,
+            rgb: call.write("targets.color", targets.color, &rays)?,
+            depth: call.write("targets.depth", targets.depth, &rays)?,
+            final_transmittance: call.write("targets.final_transmittance", targets.final_transmittance, &rays)?,
         };
         // SAFETY: the grids have the shapes that the scene was made from, and the outputs an element for each ray.
         unsafe { call.launch(&PerRay(kernel))? };
@@ -162,7 +163,7 @@ impl<'a> RenderRays<'a> {
     pub fn backward(&self, upstream: RenderRaysUpstream<'_>, grads: RenderRaysGrads<'_>) -> Result<()> {
         let (mut call, scene) = self.start()?;
         let (rays, shape) = ([scene.march.rays.count], self.inputs.density.shape());
-        let d_rgb = call.read("upstream.rgb", upstream.rgb, &rays)?;
+        let d_rgb = call.read("upstream.color", upstream.color, &rays)?;
         let d_depth = call.read("upstream.depth", upstream.depth, &rays)?;
         let d_final_transmittance = call.read("upstream.final_transmittance", upstream.final_transmittance, &rays)?;
         let targets = [

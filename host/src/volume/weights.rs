@@ -94,10 +94,10 @@ impl<'a> Alpha2Weight<'a> {
         let (mut call, alphas, [samples, rays]) = self.start()?;
         let kernel = kernels::Weights {
             alphas,
-            weights: call.write("weights", targets.weights, &samples)?,
-            transmittance: call.write("transmittance", targets.transmittance, &samples)?,
-            final_transmittance: call.write("final_transmittance", targets.final_transmittance, &rays)?,
-            used: call.write("used", targets.used, &rays)?,
+            weights: call.write("targets.weights", targets.weights, &samples)?,
+            transmittance: call.write("targets.transmittance", targets.transmittance, &samples)?,
+            final_transmittance: call.write("targets.final_transmittance", targets.final_transmittance, &rays)?,
+            used: call.write("targets.used", targets.used, &rays)?,
         };
         // SAFETY: the buffers have an element for each sample or each ray of the segments.
         unsafe { call.launch(&PerRay(kernel))? };

@@ -10,6 +10,8 @@ mod image_loss;
 mod normal;
 mod pbr_bsdf;
 mod pbr_specular;
+mod perspective;
+mod pose;
 mod transform;
 
 pub use diffuse::{Frostbite, Lambert};
@@ -19,6 +21,8 @@ pub use image_loss::{ImageLoss, Metric};
 pub use normal::PrepareShadingNormal;
 pub use pbr_bsdf::{DIELECTRIC_F0, PbrBsdf, unattenuated_f0};
 pub use pbr_specular::PbrSpecular;
+pub use perspective::PerspectiveDivide;
+pub use pose::PoseMatrix;
 pub use transform::{Transform, TransformBackward};
 
 use crate::map::map_entries;
@@ -40,6 +44,8 @@ map_entries!("shading":
     image_loss_mse, image_loss_mse_backward = ImageLoss<{ Metric::MSE }>;
     image_loss_smape, image_loss_smape_backward = ImageLoss<{ Metric::SMAPE }>;
     image_loss_relmse, image_loss_relmse_backward = ImageLoss<{ Metric::RELMSE }>;
+    pose_matrix, pose_matrix_backward = PoseMatrix;
+    perspective_divide, perspective_divide_backward = PerspectiveDivide;
 );
 
 entries!("shading":

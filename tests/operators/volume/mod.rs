@@ -45,7 +45,7 @@ fn ray_gradients_recover_a_camera_position() -> Result<()> {
             sum.backward(d_picture.view(), AccumulateAlongRaysGrads::default().values(Grad::set(&mut d_values)))?;
             lookup.backward(d_values.view(), GridSampleGrads::default().points(Grad::set(&mut d_points)))?;
             let wanted = SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins));
-            sampler.backward(samples.ray_index.view(), d_points.view(), wanted)?;
+            sampler.saved_ray_index(samples.ray_index.view()).backward(d_points.view(), wanted)?;
             Ok((picture, d_origins.to_vec()?.iter().sum()))
         };
         let (target, _) = observe(eye, &vec![0.0; 3 * rays])?;
@@ -185,7 +185,7 @@ fn an_updated_occupancy_leaves_the_picture_as_it_was() -> Result<()> {
         let inputs =
             RenderRaysInputs { origins, directions, density, color: color.view(), bounds: BOUNDS, spacing: 0.05 };
         let op = RenderRays::new(inputs).cull(1e-4);
-        let (plain, masked) = (op.forward()?.rgb.to_vec()?, op.occupancy(mask.view()).forward()?.rgb.to_vec()?);
+        let (plain, masked) = (op.forward()?.color.to_vec()?, op.occupancy(mask.view()).forward()?.color.to_vec()?);
         assert!(plain == masked && plain.iter().any(|rgb| rgb.x > 0.1));
     }
     Ok(())
