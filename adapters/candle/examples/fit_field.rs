@@ -16,7 +16,7 @@ use gradiance::camera::{Camera, Pinhole};
 use gradiance::{Vec2, Vec3};
 use gradiance_candle::{accumulate_along_rays, alpha2weight, positional_encoding, raw2alpha};
 
-const DEGREES: usize = 3;
+const FREQUENCIES: usize = 3;
 const HIDDEN: usize = 48;
 const SAMPLES: usize = 24;
 const BATCH: usize = 256;
@@ -65,7 +65,7 @@ struct Field {
 impl Field {
     fn new(device: &Device, rng: &mut Rng) -> Result<Self> {
         let (mut layers, mut variables) = (Vec::new(), Vec::new());
-        for [inputs, outputs] in [[3 * (2 * DEGREES + 1), HIDDEN], [HIDDEN, HIDDEN], [HIDDEN, 4]] {
+        for [inputs, outputs] in [[3 * (2 * FREQUENCIES + 1), HIDDEN], [HIDDEN, HIDDEN], [HIDDEN, 4]] {
             let weights =
                 (0..inputs * outputs).map(|_| (2.0 * rng.f32() - 1.0) * (3.0 / inputs as f32).sqrt()).collect();
             let (weights, bias) =
@@ -84,7 +84,7 @@ impl Field {
         let points = vectors(rays.iter().flat_map(along), device)?;
         let ray_index = Tensor::from_iter((0..rays.len() * SAMPLES).map(|sample| (sample / SAMPLES) as u32), device)?;
 
-        let features = positional_encoding(&points, DEGREES, |op| op.include_input(true))?;
+        let features = positional_encoding(&points, FREQUENCIES, |op| op.include_input(true))?;
         let hidden = self.layers[1].forward(&self.layers[0].forward(&features)?.relu()?)?.relu()?;
         let raw = self.layers[2].forward(&hidden)?;
         let (density, color) = (raw.narrow(1, 0, 1)?.squeeze(1)?, ((raw.narrow(1, 1, 3)?.tanh()? + 1.0)? * 0.5)?);

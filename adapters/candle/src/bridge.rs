@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 
 use candle_core::op::BackpropOp;
-use candle_core::{CpuStorage, DType, Device, Error, Result, Storage, StorageRef, Tensor, bail};
+use candle_core::{CpuStorage, DType, Device, Error, Layout, Result, Storage, StorageRef, Tensor, bail};
 use gradiance::{Element, View};
 
 use crate::graph::{Name, Named};
@@ -76,9 +76,15 @@ impl<'a> Borrowed<'a> {
         if !T::Scalar::DTYPES.contains(&dtype) {
             return Err(format!("`{}` holds {dtype:?}, expected one of {:?}", name.0, T::Scalar::DTYPES).into());
         }
-        let start = address(storage)?.wrapping_byte_add(tensor.layout().start_offset() * dtype.size_in_bytes());
+        let (address, len) = extent(storage)?;
+        if !lies_within(tensor.layout(), len) {
+            return Err(
+                format!("`{}` has {:?}, which reaches past its storage of {len}", name.0, tensor.layout()).into()
+            );
+        }
+        let start = address.wrapping_byte_add(tensor.layout().start_offset().wrapping_mul(dtype.size_in_bytes()));
         let precision = if dtype == DType::BF16 { gradiance::Storage::Bf16 } else { gradiance::Storage::F32 };
-        // SAFETY: the layout is candle's own for this storage, which is locked while the view lives. On CUDA, candle
+        // SAFETY: the layout lies within the storage, which is locked while the view lives. On CUDA, candle
         // frees and writes it on the stream that our work is queued on.
         let scalars =
             unsafe { View::<T::Scalar>::from_raw_parts(self.device, start, tensor.dims(), tensor.stride(), precision) };
@@ -86,15 +92,28 @@ impl<'a> Borrowed<'a> {
     }
 }
 
-fn address(storage: &Storage) -> Result<*const c_void> {
+/// `Tensor::from_storage` is safe, and takes any shape for any storage.
+fn lies_within(layout: &Layout, len: usize) -> bool {
+    let reach = |last: usize, (&size, &stride): (&usize, &usize)| last.checked_add((size - 1).checked_mul(stride)?);
+    layout.dims().contains(&0)
+        || layout
+            .dims()
+            .iter()
+            .zip(layout.stride())
+            .try_fold(layout.start_offset(), reach)
+            .is_some_and(|last| last < len)
+}
+
+/// The address of a storage, and the number of its elements.
+fn extent(storage: &Storage) -> Result<(*const c_void, usize)> {
     Ok(match storage {
-        Storage::Cpu(CpuStorage::F32(values)) => values.as_ptr().cast(),
-        Storage::Cpu(CpuStorage::BF16(values)) => values.as_ptr().cast(),
-        Storage::Cpu(CpuStorage::I32(values)) => values.as_ptr().cast(),
-        Storage::Cpu(CpuStorage::U32(values)) => values.as_ptr().cast(),
-        Storage::Cpu(CpuStorage::U8(values)) => values.as_ptr().cast(),
+        Storage::Cpu(CpuStorage::F32(values)) => (values.as_ptr().cast(), values.len()),
+        Storage::Cpu(CpuStorage::BF16(values)) => (values.as_ptr().cast(), values.len()),
+        Storage::Cpu(CpuStorage::I32(values)) => (values.as_ptr().cast(), values.len()),
+        Storage::Cpu(CpuStorage::U32(values)) => (values.as_ptr().cast(), values.len()),
+        Storage::Cpu(CpuStorage::U8(values)) => (values.as_ptr().cast(), values.len()),
         #[cfg(feature = "cuda")]
-        Storage::Cuda(storage) => crate::cuda::address(storage)?,
+        Storage::Cuda(storage) => crate::cuda::extent(storage)?,
         _ => bail!("gradiance cannot read {:?} on {:?}", storage.dtype(), storage.device()),
     })
 }

@@ -24,7 +24,8 @@ pub fn on_device<R>(cuda: &CudaDevice, work: impl FnOnce(&gradiance::Device) -> 
         if let Some((device, _)) = devices.iter().find(|(_, known)| Arc::ptr_eq(known, &stream)) {
             return Ok(device.clone());
         }
-        // SAFETY: the list keeps the stream and its context alive, and no tensor outlives `work` or leaves the thread.
+        // SAFETY: the list keeps the stream and its context alive, and no tensor outlives `work` or leaves the thread:
+        // the only code of the caller's that runs in it sees `Options`, which lead to neither a tensor nor the device.
         let device =
             unsafe { gradiance::Device::from_cuda_stream(stream.context().cu_ctx().cast(), stream.cu_stream().cast()) };
         device.inspect(|device| devices.push((device.clone(), stream)))
@@ -32,17 +33,17 @@ pub fn on_device<R>(cuda: &CudaDevice, work: impl FnOnce(&gradiance::Device) -> 
     work(&device.map_err(Error::wrap)?)
 }
 
-pub fn address(storage: &CudaStorage) -> Result<*const c_void> {
+pub fn extent(storage: &CudaStorage) -> Result<(*const c_void, usize)> {
     let stream = storage.device.cuda_stream();
-    let address = match &storage.slice {
-        CudaStorageSlice::F32(values) => values.device_ptr(&stream).0,
-        CudaStorageSlice::BF16(values) => values.device_ptr(&stream).0,
-        CudaStorageSlice::I32(values) => values.device_ptr(&stream).0,
-        CudaStorageSlice::U32(values) => values.device_ptr(&stream).0,
-        CudaStorageSlice::U8(values) => values.device_ptr(&stream).0,
+    let (address, len) = match &storage.slice {
+        CudaStorageSlice::F32(values) => (values.device_ptr(&stream).0, values.len()),
+        CudaStorageSlice::BF16(values) => (values.device_ptr(&stream).0, values.len()),
+        CudaStorageSlice::I32(values) => (values.device_ptr(&stream).0, values.len()),
+        CudaStorageSlice::U32(values) => (values.device_ptr(&stream).0, values.len()),
+        CudaStorageSlice::U8(values) => (values.device_ptr(&stream).0, values.len()),
         _ => bail!("gradiance cannot read this type"),
     };
-    Ok(address as *const c_void)
+    Ok((address as *const c_void, len))
 }
 
 pub fn concatenate<S: gradiance::Scalar + Scalar>(cuda: &CudaDevice, parts: &[View<'_, S>]) -> Result<CudaStorage> {

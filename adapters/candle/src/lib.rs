@@ -2,7 +2,7 @@
 //!
 //! Each function takes the tensors of the gradiance operator that it names, in the order of its fields. A vector is
 //! a last axis, and a matrix is `[.., column, row]`. Floats are `F32` or `BF16`, indices `I32` or `U32`, and masks
-//! `U8`; results are `F32`. An operator's options are set by a closure: pass `|op| op` for the defaults.
+//! `U8`; results are `F32`. An operator's [`Options`] are set by a closure: pass `|op| op` for the defaults.
 //!
 //! ```
 //! use candle_core::{Device, Var};
@@ -17,14 +17,17 @@
 //! `cuda` feature, work is queued on candle's own stream and nothing passes through the host.
 //!
 //! # Limits
-//! There are no second derivatives. Cube filters build their plan in each pass. Compose the prefilter chain from
-//! [`cubemap_mip`] and [`specular_cubemap`]. Textures use their built-in mip chain, not supplied levels. The
-//! `arithmetic` family is left out, since candle has its own.
+//! There are no second derivatives. Compose the prefilter chain from [`cubemap_mip`] and [`specular_cubemap`]. Textures
+//! use their built-in mip chain, not supplied levels. The `arithmetic` family is left out, since candle has its own.
+//!
+//! Each pass works these out again: a cube filter's plan, a texture's mip chain, the topology and the silhouettes of
+//! [`antialias`], and the adjacency of [`laplacian_loss`] and [`laplacian_smooth`].
 
 mod bridge;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod graph;
+mod options;
 #[macro_use]
 mod wrap;
 
@@ -39,6 +42,7 @@ use gradiance::raster::*;
 use gradiance::sampling::*;
 use gradiance::shading::*;
 use gradiance::volume::*;
+pub use options::Options;
 
 operators! {
     prepare_shading_normal(position, eye, normal, tangent, face_normal) optional(mapped_normal) with(options) -> shading_normal
@@ -68,6 +72,10 @@ operators! {
         = TransformPoints, TransformPointsInputs { points, matrix }, TransformPointsGrads { points, matrix };
     transform_vectors(vectors, matrix) -> transformed
         = TransformVectors, TransformVectorsInputs { vectors, matrix }, TransformVectorsGrads { vectors, matrix };
+    pose_matrix(rotation, translation) -> matrix
+        = PoseMatrix, PoseMatrixInputs { rotation, translation }, PoseMatrixGrads { rotation, translation };
+    perspective_divide(positions) -> points
+        = PerspectiveDivide, PerspectiveDivideInputs { positions }, PerspectiveDivideGrads { positions };
 
     cubemap_mip(fine) -> coarse = CubemapMip, CubemapMipInputs { fine }, CubemapMipGrads { fine };
     diffuse_cubemap(radiance) given(area: TexelArea) -> filtered
@@ -79,15 +87,15 @@ operators! {
         SpecularCubemapInputs { radiance, plan: &SpecularPlan::new(radiance.device(), last_size(radiance), lobe, area)? },
         SpecularCubemapGrads { radiance };
 
-    positional_encoding(x) given(degrees: usize) with(options) -> y
-        = PositionalEncoding, PositionalEncodingInputs { x, degrees }, PositionalEncodingGrads { x };
+    positional_encoding(x) given(frequencies: usize) with(options) -> y
+        = PositionalEncoding, PositionalEncodingInputs { x, frequencies }, PositionalEncodingGrads { x };
 
     rasterize_points(points, radius, offsets) given(height: usize, width: usize) with(options)
-        -> [idx, zbuf, dists] from RasterizePointsUpstream { zbuf, dists } saving(idx)
+        -> [indices, depth, dist_sq] from RasterizePointsUpstream { depth, dist_sq } saving(saved_indices = indices)
         = RasterizePoints, RasterizePointsInputs { points, radius, offsets, height, width },
         RasterizePointsGrads { points };
-    disc_alphas(idx, dists, radius) -> alphas
-        = DiscAlphas, DiscAlphasInputs { idx, dists, radius }, DiscAlphasGrads { dists, radius };
+    disc_alphas(indices, dist_sq, radius) -> alphas
+        = DiscAlphas, DiscAlphasInputs { indices, dist_sq, radius }, DiscAlphasGrads { dist_sq, radius };
     weighted_sum(features, alphas, indices) -> image
         = WeightedSum, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
     norm_weighted_sum(features, alphas, indices) -> image
@@ -99,7 +107,8 @@ operators! {
         = InferRayStartDir, InferRayStartDirInputs { origins, directions, t_start },
         InferRayStartDirGrads { origins, directions };
     sample_pts_on_rays(origins, directions) given(bounds: Aabb, spacing: f32) with(options)
-        -> [points, outside, ray_index, step_index, counts, t_start, t_end] from { points } saving(ray_index)
+        -> [points, outside, ray_index, step_index, counts, t_start, t_end] from { points }
+        saving(saved_ray_index = ray_index)
         = SamplePtsOnRays, SamplePtsOnRaysInputs { origins, directions, bounds, spacing },
         SamplePtsOnRaysGrads { origins, directions };
     sample_ndc_pts_on_rays(origins, directions) given(bounds: Aabb, samples: usize) -> [points, outside] from { points }
@@ -122,23 +131,26 @@ operators! {
         = AccumulateAlongRays, AccumulateAlongRaysInputs { weights, ray_index, rays },
         AccumulateAlongRaysGrads { weights, values };
     render_rays(origins, directions, density, color) optional(occupancy) given(bounds: Aabb, spacing: f32) with(options)
-        -> [rgb, depth, final_transmittance] from RenderRaysUpstream { rgb, depth, final_transmittance }
+        -> [color, depth, final_transmittance] from RenderRaysUpstream { color, depth, final_transmittance }
         = RenderRays, RenderRaysInputs { origins, directions, density, color, bounds, spacing },
         RenderRaysGrads { density, color };
 
-    rasterize(position, indices) optional(ranges, behind) given(height: usize, width: usize) with(options)
+    rasterize(positions, indices) optional(ranges, behind) given(height: usize, width: usize) with(options)
         -> [triangle, bary, depth, bary_da] from RasterizeUpstream { bary, depth, bary_da }
-        = Rasterize, RasterizeInputs { position, indices, height, width }, RasterizeGrads { position };
-    antialias(color, triangle, depth, position, indices) with(options) -> image
-        = Antialias, AntialiasInputs { color, triangle, depth, position, indices }, AntialiasGrads { color, position };
+        saving(saved_triangle = triangle)
+        = Rasterize, RasterizeInputs { positions, indices, height, width }, RasterizeGrads { positions };
+    antialias(color, triangle, depth, positions, indices) with(options) -> image
+        = Antialias<f32>, AntialiasInputs { color, triangle, depth, positions, indices },
+        AntialiasGrads { color, positions };
     interpolate(attributes, indices, triangle, bary) optional(bary_da) with(options)
         -> [value, value_da] from InterpolateUpstream { value, value_da }
-        = Interpolate, InterpolateInputs { attributes, indices, triangle, bary },
+        = Interpolate<f32>, InterpolateInputs { attributes, indices, triangle, bary },
         InterpolateGrads { attributes, bary, bary_da };
     texture(texture, uv) optional(uv_da, bias) with(options) -> value
-        = Texture, TextureInputs { texture, uv }, TextureGrads { texture, uv, uv_da, bias };
+        = Texture<f32>, TextureInputs { texture, uv }, TextureGrads { texture, uv, uv_da, bias };
     cube_texture(texture, direction) optional(direction_da, bias) with(options) -> value
-        = CubeTexture, CubeTextureInputs { texture, direction }, CubeTextureGrads { texture, direction, direction_da, bias };
+        = CubeTexture<f32>, CubeTextureInputs { texture, direction },
+        CubeTextureGrads { texture, direction, direction_da, bias };
 
     face_normals(positions, indices) -> normals
         = FaceNormals, FaceNormalsInputs { positions, indices }, FaceNormalsGrads { positions };

@@ -2,16 +2,18 @@
 
 /// A row reads `name(tensors) optional(..) list(..) given(parameters) with(options) -> outputs = Operator, inputs,
 /// Grads { tensors }`. Several outputs are `[all] from Upstream { the differentiable }`, without `Upstream` if one is.
+/// `saving(setter = output)` hands an output back to the backward pass.
 macro_rules! operators {
     ($(
         $name:ident($($tensor:ident),*)
         $(optional($($optional:ident),*))? $(list($list:ident))? $(given($($parameter:ident: $type:ty),*))? $(with($options:ident))?
-        -> $outputs:tt $(from $($upstream:ident)? { $($differentiable:ident),* })? $(saving($saved:ident))?
+        -> $outputs:tt $(from $($upstream:ident)? { $($differentiable:ident),* })?
+        $(saving($setter:ident = $saved:ident))?
         = $operator:ident $(<$element:ty>)?, $inputs:expr, $grads:ident { $($grad:ident),* };
     )*) => {$(
         function! {
             $name [$($tensor)*] [$($($optional)*)?] [$($list)?] [$($($parameter: $type,)*)?] [$($options)?]
-            { $outputs $($($upstream)? [$($differentiable)*])? } [$($saved)?]
+            { $outputs $($($upstream)? [$($differentiable)*])? } [$($setter $saved)?]
             $operator [$operator<'a $(, $element)?>] [$inputs] $grads [$($grad)*]
         }
     )*};
@@ -20,7 +22,8 @@ macro_rules! operators {
 macro_rules! function {
     (
         $name:ident [$($tensor:ident)*] [$($optional:ident)*] [$($list:ident)?] [$($parameter:ident: $type:ty,)*] [$($options:ident)?]
-        $outputs:tt [$($saved:ident)?] $operator:ident [$operator_type:ty] [$inputs:expr] $grads:ident [$($grad:ident)*]
+        $outputs:tt [$($setter:ident $saved:ident)?]
+        $operator:ident [$operator_type:ty] [$inputs:expr] $grads:ident [$($grad:ident)*]
     ) => {
         #[doc = concat!("[`", stringify!($operator), "`] on candle's tensors. It returns `", outputs!(names $outputs), "`.")]
         #[allow(clippy::too_many_arguments, clippy::clone_on_copy, reason = "one macro serves every operator")]
@@ -29,7 +32,7 @@ macro_rules! function {
             $($optional: Option<&candle_core::Tensor>,)*
             $($list: &[candle_core::Tensor],)?
             $($parameter: $type,)*
-            $($options: impl for<'a> Fn($operator_type) -> $operator_type + Send + Sync + 'static,)?
+            $($options: impl for<'a> Fn(Options<$operator_type>) -> Options<$operator_type> + Send + Sync + 'static,)?
         ) -> candle_core::Result<outputs!(type $outputs)> {
             use $crate::graph::{Name, Pass};
 
@@ -43,11 +46,11 @@ macro_rules! function {
                 $(let $parameter = $parameter.clone();)*
                 let required = $inputs;
                 let op = $operator::new(required);
-                $(let op = match inputs.list(stringify!($optional)).next() {
-                    Some(name) => op.$optional(inputs.view(name)?),
-                    None => op,
-                };)*
-                $(let op = $options(op);)?
+                $(
+                    let given = inputs.list(stringify!($optional)).next();
+                    let op = op.$optional(given.map(|name| inputs.view(name)).transpose()?);
+                )*
+                $(let op = Options::apply(&$options, op);)?
 
                 let Some(upstream) = pass.upstream else {
                     let result = op.forward()?;
@@ -57,16 +60,15 @@ macro_rules! function {
                 let grads = $grads::default();
                 $(
                     let mut $grad = pass.grad_targets(stringify!($grad))?;
-                    let grads = match $grad.first_mut() {
-                        Some(target) => grads.$grad(gradiance::Grad::add(target.view_mut())),
-                        None => grads,
-                    };
+                    let grads = grads.$grad($grad.first_mut().map(gradiance::Grad::add));
                 )*
                 $(
                     let mut $list = pass.grad_targets(stringify!($list))?;
-                    let grads = grads.$list($list.iter_mut().map(|target| gradiance::Grad::add(target.view_mut())).collect());
+                    let levels = $list.iter_mut().map(gradiance::Grad::add).enumerate();
+                    let grads = levels.fold(grads, |grads, (level, grad)| grads.$list(level, grad));
                 )?
-                op.backward($(inputs.view(Name::of(stringify!($saved)))?,)? outputs!(upstream $outputs, upstream), grads)?;
+                $(let op = op.$setter(inputs.view(Name::of(stringify!($saved)))?);)?
+                op.backward(outputs!(upstream $outputs, upstream), grads)?;
                 $(pass.record_all(stringify!($grad), &$grad)?;)*
                 $(pass.record_all(stringify!($list), &$list)?;)?
                 Ok(())

@@ -1,5 +1,6 @@
 //! Gradients from `backward()`, against candle's own operations and against finite differences.
 
+use candle_core::op::BackpropOp;
 use candle_core::{DType, Device, Result, Tensor, Var};
 use gradiance_candle::*;
 
@@ -95,9 +96,20 @@ fn saved_outputs_reach_the_backward_pass() -> Result<()> {
     for device in devices() {
         let (radius, offsets) = (Tensor::full(4.0f32, 2, &device)?, Tensor::new(&[0i32, 2], &device)?);
         check_gradients(&[Tensor::new(&[[0.1f32, 0.2, 1.0], [-0.3, 0.4, 2.0]], &device)?], |x| {
-            let [_, zbuf, dists] = rasterize_points(&x[0], &radius, &offsets, 2, 2, |op| op.points_per_pixel(2))?;
-            zbuf + dists
+            let [_, depth, dist_sq] = rasterize_points(&x[0], &radius, &offsets, 2, 2, |op| op.points_per_pixel(2))?;
+            depth + dist_sq
         })?;
+
+        let corners = Tensor::new(&[[-9.0f32, -4.0, 0.1, 1.0], [9.0, -4.0, 0.3, 1.5], [0.0, 9.0, -0.2, 2.0]], &device)?;
+        let indices = Tensor::new(&[[0i32, 1, 2]], &device)?;
+        for derivatives in [false, true] {
+            check_gradients(std::slice::from_ref(&corners), |x| {
+                let [_, bary, depth, bary_da] =
+                    rasterize(&x[0], &indices, None, None, 2, 2, move |op| op.derivatives(derivatives))?;
+                assert_eq!(bary_da.dims(), [usize::from(derivatives), 2, 2, 4]);
+                bary.broadcast_add(&depth.unsqueeze(3)?)
+            })?;
+        }
     }
     Ok(())
 }
@@ -125,6 +137,41 @@ fn bf16_is_read_and_other_mistakes_are_named() -> Result<()> {
         assert!(message(raw2alpha(&Tensor::zeros(2, DType::F64, &device)?, |op| op)).contains("`raw` holds F64"));
         let (good, bad) = (random(&[2, 3], 1, &device)?, random(&[2, 4], 1, &device)?);
         assert!(message(lambert(&good, &bad)).contains("`to_light`"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_pose_moves_projected_points() -> Result<()> {
+    for device in devices() {
+        let points = random(&[5, 3], 1, &device)?;
+        let w_from_z = Tensor::new(
+            &[[[1.0f32, 0.0, 0.0, 0.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 0.0, 1.0], [0.0, 0.0, 0.0, 2.0]]],
+            &device,
+        )?;
+        check_gradients(&[random(&[1, 3], 2, &device)?, random(&[1, 3], 3, &device)?], |x| {
+            let world = transform_points(&points, &pose_matrix(&x[0], &x[1])?)?;
+            perspective_divide(&transform_points(&world.narrow(2, 0, 3)?, &w_from_z)?)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shape_past_its_storage_is_refused() -> Result<()> {
+    for device in devices() {
+        let pair = Tensor::zeros(2, DType::F32, &device)?;
+        let claim = |len: usize| {
+            let storage = pair.storage_and_layout().0.try_clone(pair.layout())?;
+            Ok::<_, candle_core::Error>(Tensor::from_storage(storage, len, BackpropOp::none(), false))
+        };
+        for raw in [claim(3)?, claim(1 << 24)?, claim(usize::MAX)?, claim(9)?.narrow(0, 2, 1)?] {
+            let message = raw2alpha(&raw, |op| op).unwrap_err().to_string();
+            assert!(message.contains("`raw`") && message.contains("past its storage of 2"), "{message}");
+        }
+        for raw in [claim(2)?, claim(9)?.narrow(0, 1, 1)?, claim(9)?.narrow(0, 5, 0)?] {
+            assert_eq!(raw2alpha(&raw, |op| op)?.dims(), raw.dims());
+        }
     }
     Ok(())
 }
