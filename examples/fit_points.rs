@@ -79,9 +79,9 @@ fn blend<'a>(
     slots: &'a RasterizePointsOutputs,
     alphas: &'a Tensor<f32>,
     colors: &'a Tensor<Vec3>,
-) -> Result<NormWeightedSum<'a>> {
+) -> Result<NormWeightedSum<'a, Vec3>> {
     Ok(NormWeightedSum::new(CompositeInputs {
-        features: colors.view().scalars()?,
+        features: colors.view(),
         alphas: alphas.view(),
         indices: slots.indices.view(),
     }))
@@ -116,7 +116,7 @@ impl Cloud {
         let (radius, size) = (&self.radius.value, [self.height, self.width]);
         let slots = rasterizer(&self.points.value, radius, &self.offsets, size).forward()?;
         let alphas = fade(&slots, radius).forward()?;
-        let image = blend(&slots, &alphas, &self.colors.value)?.forward()?.into_elements()?;
+        let image = blend(&slots, &alphas, &self.colors.value)?.forward()?;
         Ok(Rendering { slots, alphas, image })
     }
 
@@ -139,10 +139,9 @@ impl Cloud {
 
             let Self { points, radius, colors, offsets, .. } = self;
             loss.backward(d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
-            let wanted = CompositeGrads::default()
-                .features(Grad::set(&mut colors.grad).scalars()?)
-                .alphas(Grad::set(&mut d_alphas));
-            blend(&slots, &alphas, &colors.value)?.backward(d_image.view().scalars()?, wanted)?;
+            let wanted =
+                CompositeGrads::default().features(Grad::set(&mut colors.grad)).alphas(Grad::set(&mut d_alphas));
+            blend(&slots, &alphas, &colors.value)?.backward(d_image.view(), wanted)?;
             let wanted =
                 DiscAlphasGrads::default().dist_sq(Grad::set(&mut d_dist_sq)).radius(Grad::set(&mut radius.grad));
             fade(&slots, &radius.value).backward(d_alphas.view(), wanted)?;

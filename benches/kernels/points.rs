@@ -34,8 +34,8 @@ impl Order {
 
 struct Compositor {
     name: &'static str,
-    forward_into: fn(CompositeInputs<'_>, ViewMut<'_, f32>) -> Result<()>,
-    backward: fn(CompositeInputs<'_>, View<'_, f32>, CompositeGrads<'_>) -> Result<()>,
+    forward_into: fn(CompositeInputs<'_, f32>, ViewMut<'_, f32>) -> Result<()>,
+    backward: fn(CompositeInputs<'_, f32>, View<'_, f32>, CompositeGrads<'_, f32>) -> Result<()>,
 }
 
 macro_rules! compositors {
@@ -151,7 +151,7 @@ fn time_compositors(
     bench: &Bench,
     workload: &str,
     [table, lists]: [Order; 2],
-    CompositeInputs { features, alphas, indices }: CompositeInputs<'_>,
+    CompositeInputs { features, alphas, indices }: CompositeInputs<'_, f32>,
     d_image: View<'_, f32>,
 ) -> Result<()> {
     let stored = (table.store(features)?, lists.store(alphas)?, lists.store(indices)?, lists.store(d_image)?);

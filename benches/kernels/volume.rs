@@ -274,7 +274,7 @@ fn interpolation(bench: &Bench, workload: &str, samples: &Samples, channels: usi
     let forward_bytes = count * (12 + 4 * channels) + 4 * touched(&d_grid)?;
     bench.row(workload, "grid_sample", "fwd", forward_bytes, || op.forward())?;
     bench.row(workload, "grid_sample", "bwd", forward_bytes + 12 * count + 4 * grid.shape().count(), || {
-        into_fresh!(bench, GridSampleGrads { grid: shape, points: [count] }, |grads| op
+        into_fresh!(bench, GridSampleGrads<f32> { grid: shape, points: [count] }, |grads| op
             .backward(upstream.view(), grads))
     })
 }

@@ -42,10 +42,9 @@ impl Field {
     /// Moves to a grid with this many nodes along the longest side.
     pub fn refine(&mut self, nodes: usize) -> Result<()> {
         let size = grid_size(self.bounds, nodes);
-        let resample = |grid| ResampleGrid::new(ResampleGridInputs { grid, size }).forward();
-        let density =
-            resample(self.density.view().reshape([&self.density.shape()[..], &[1]].concat())?)?.into_shape(size)?;
-        (self.density, self.color) = (density, resample(self.color.view().scalars()?)?.into_elements()?);
+        let grid = self.density.view().reshape([&self.density.shape()[..], &[1]].concat())?;
+        self.density = ResampleGrid::new(ResampleGridInputs { grid, size }).forward()?.into_shape(size)?;
+        self.color = ResampleGrid::new(ResampleGridInputs { grid: self.color.view(), size }).forward()?;
         self.update_occupancy()
     }
 

@@ -147,7 +147,7 @@ macro_rules! outputs {
 }
 
 /// Declares a per-element operator with one output. It needs `fn map(&self) -> Result<impl Adjoint>`, a map that
-/// takes the inputs, then the optional inputs, in the order given here.
+/// takes the inputs, then the optional inputs, in the order given here. A generic one may name a faster map for `Vec3`.
 macro_rules! per_element {
     (
         $(#[$doc:meta])*
@@ -156,6 +156,7 @@ macro_rules! per_element {
         $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty,)* })?
         $(options { $($options:tt)* })?
         grads $grads:ident { $($grad:ident: $grad_type:ty),* $(,)? }
+        $(for_vec3 $vec3_map:expr;)?
     ) => {
         operator! {
             $(#[$doc])*
@@ -199,6 +200,9 @@ macro_rules! per_element {
             #[doc = concat!("Computes `", stringify!($output), "` into an existing view.")]
             pub fn forward_into(&self, $output: $crate::ViewMut<'_, $output_type>) -> $crate::Result<()> {
                 let outputs = [$crate::call::Arg::output(stringify!($output), Some($output))];
+                $(if <$output_type as $crate::Element>::WIDTH == 3 {
+                    return $crate::call::map::forward(Self::OP, $vec3_map, self.operands().as_ref(), &outputs);
+                })?
                 $crate::call::map::forward(Self::OP, self.map()?, self.operands().as_ref(), &outputs)
             }
 
@@ -206,6 +210,9 @@ macro_rules! per_element {
             pub fn backward(&self, upstream: $crate::View<'_, $output_type>, grads: $grads<'_ $(, $element)?>) -> $crate::Result<()> {
                 let upstream = [$crate::call::Arg::input("upstream", upstream)];
                 let grads = [$($crate::call::Arg::grad(concat!("grads.", stringify!($grad)), grads.$grad),)*];
+                $(if <$output_type as $crate::Element>::WIDTH == 3 {
+                    return $crate::call::map::backward(Self::OP, $vec3_map, self.operands().as_ref(), &upstream, &grads);
+                })?
                 $crate::call::map::backward(Self::OP, self.map()?, self.operands().as_ref(), &upstream, &grads)
             }
         }

@@ -81,12 +81,19 @@ pub fn task_range(task: usize, size: usize, total: usize) -> core::ops::Range<us
     task * size..(task * size + size).min(total)
 }
 
-/// Where a kernel's PTX is. Implemented by `entries!`.
+/// Where a kernel's compiled code is. Implemented by `entries!`.
 pub trait Entry: Kernel {
     /// The PTX file's stem.
     const FAMILY: &'static str;
     /// The entry point in that file.
     const NAME: &'static str;
+
+    /// [`Kernel::cpu`], compiled once and in this crate, and so at this crate's `opt-level` whoever calls it.
+    ///
+    /// # Safety
+    /// As for [`Kernel::cpu`].
+    #[cfg(not(target_os = "cuda"))]
+    unsafe fn run_task(&self, task: usize);
 }
 
 /// Exports kernels from a family's PTX file: `entries!("family": entry_name = KernelType, ...)`.
@@ -95,6 +102,15 @@ macro_rules! entries {
         impl $crate::kernel::Entry for $kernel {
             const FAMILY: &'static str = $family;
             const NAME: &'static str = stringify!($name);
+
+            #[cfg(not(target_os = "cuda"))]
+            unsafe fn run_task(&self, task: usize) {
+                $crate::kernel::vectorized(
+                    #[inline(always)]
+                    // SAFETY: the caller's contract. The copy lets its fields stay in registers across stores.
+                    move || unsafe { $crate::kernel::Kernel::cpu(&{ *self }, task) },
+                );
+            }
         }
 
         #[cfg(all(target_os = "cuda", ptx_family = $family))]

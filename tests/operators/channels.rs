@@ -1,7 +1,9 @@
 //! A tensor of vectors gives the same bits as its floats with a channel axis.
 
+use gradiance::points::*;
 use gradiance::raster::*;
 use gradiance::sampling::*;
+use gradiance::volume::*;
 use gradiance::{Device, Float, Grad, Mat4, Result, Tensor, Vec2, Vec3, Vec4};
 
 use crate::rasterize::Scene;
@@ -56,6 +58,22 @@ fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>
     }
     op.backward(image.view(), CubeTextureGrads::default().level(2, Grad::set(&mut d_last)))?;
     results.extend([(op.forward()?, true), (d_last, false)]);
+
+    let (features, mut d_features) = (draw(&[5])?, draw(&[5])?);
+    let (alphas, slots) = (waves(device, &[&PIXELS[..], &[1]].concat())?, triangle.reshape([1, 6, 7, 1])?);
+    let op = AlphaComposite::new(CompositeInputs { features: features.view(), alphas: alphas.view(), indices: slots });
+    op.backward(image.view(), CompositeGrads::default().features(Grad::set(&mut d_features)))?;
+    results.extend([(op.forward()?, true), (d_features, false)]);
+
+    let (grid, mut d_grid) = (draw(&[2, 3, 4])?, draw(&[2, 3, 4])?);
+    let lookup =
+        GridSample::new(GridSampleInputs { grid: grid.view(), points: direction.view(), bounds: Aabb::cube(1.0) });
+    lookup.backward(image.view(), GridSampleGrads::default().grid(Grad::set(&mut d_grid)))?;
+    let resample = ResampleGrid::new(ResampleGridInputs { grid: grid.view(), size: PIXELS });
+    resample.backward(image.view(), ResampleGridGrads::default().grid(Grad::add(&mut d_grid)))?;
+    let inputs = TotalVariationAddGradInputs { grid: grid.view(), axis_weights: Vec3::ONE };
+    TotalVariationAddGrad::new(inputs).apply(d_grid.view_mut())?;
+    results.extend([(lookup.forward()?, true), (resample.forward()?, true), (d_grid, false)]);
 
     let floats = |(tensor, is_image): &(Tensor<T>, bool)| {
         assert!(!is_image || tensor.shape() == image.shape(), "{tensor:?}");

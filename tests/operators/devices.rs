@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use gradiance::arithmetic::{ScatterAdd, ScatterAddInputs, Sigmoid, SigmoidInputs};
+use gradiance::arithmetic::*;
 use gradiance::{Device, Error, Result, Tensor};
 
 use crate::support::{Training, assert_refused, deterministic_devices, devices};
@@ -56,6 +56,35 @@ fn tensors_may_be_dropped_elsewhere_while_in_use() -> Result<()> {
         })?;
         for result in results {
             assert!(result.to_vec()?.iter().all(|&value| value == 0.5));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_queued_call_sees_the_whole_result_of_the_last() -> Result<()> {
+    for device in devices() {
+        let (count, rounds) = if device.cuda_stream().is_some() { (1 << 20, 500) } else { (300, 4) };
+        // Reversed, so that the first block of each launch reads what the last block before it wrote.
+        let indices = device.upload(&(0..count as i32).rev().collect::<Vec<_>>(), [count])?;
+        let (one, mut values) = (device.full(1.0, [1])?, device.zeros::<f32>([count])?);
+        for _ in 0..rounds {
+            let inputs = ScatterAddInputs { values: values.view(), indices: indices.view(), rows: count };
+            let moved = ScatterAdd::new(inputs).forward()?;
+            values = LinearCombination::new(LinearCombinationInputs { x: moved.view(), y: one.view() }).forward()?;
+        }
+        assert!(values.to_vec()?.iter().all(|&value| value == rounds as f32), "on {device:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn zeroing_stops_at_both_ends_at_any_alignment() -> Result<()> {
+    for device in devices() {
+        for (first, len) in [(0, 16), (1, 3), (1, 15), (15, 2), (7, 16_384), (13, 16_400), (16, 40_001)] {
+            let mut bytes = device.full(1u8, [first + len + 20])?;
+            bytes.view_mut().slice(0, first..first + len)?.fill(0)?;
+            assert!(bytes.to_vec()? == [vec![1; first], vec![0; len], vec![1; 20]].concat(), "{len} from {first}");
         }
     }
     Ok(())

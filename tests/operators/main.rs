@@ -42,6 +42,7 @@ mod cuda;
 mod devices;
 mod encoding;
 mod mesh;
+mod not_finite;
 mod points;
 mod rasterize;
 mod sampling;

@@ -148,8 +148,12 @@ fn empty_slots_pass_no_gradient_to_the_points() -> Result<()> {
 
 /// One channel of one pixel, from the alphas and features of its filled slots.
 type Formula = fn(&[(f64, f64)]) -> f64;
-type Passes =
-    fn(CompositeInputs<'_>, gradiance::ViewMut<'_, f32>, gradiance::View<'_, f32>, CompositeGrads<'_>) -> Result<()>;
+type Passes = fn(
+    CompositeInputs<'_, f32>,
+    gradiance::ViewMut<'_, f32>,
+    gradiance::View<'_, f32>,
+    CompositeGrads<'_, f32>,
+) -> Result<()>;
 
 macro_rules! passes {
     ($operator:ident) => {

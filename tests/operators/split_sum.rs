@@ -126,6 +126,36 @@ fn reads_each_level_at_its_own_roughness() -> Result<()> {
 }
 
 #[test]
+fn a_roughness_on_a_level_gets_the_slope_below_it() -> Result<()> {
+    for device in devices() {
+        // With only a bias, the colour is that of the level, which rises by 1, 2 and 4.
+        let levels = [(0.0, 8), (1.0, 4), (3.0, 2), (7.0, 1)]
+            .map(|(value, side)| device.full(Vec3::splat(value), [6, side, side]).unwrap());
+        let (specular, only_bias) = (&levels.each_ref().map(Tensor::view), device.full(Vec2::Y, [2, 2])?);
+        for (roughness, slope) in [(0.5, 2.0 / 0.21), (1.0, 4.0 / 0.5)] {
+            let values =
+                [roughness * Vec3::Y, Vec3::ZERO, NORMAL, Vec3::X].map(|value| device.full(value, [1; 3]).unwrap());
+            let ([material, zero, normal, d_red], mut d_material) =
+                (values.each_ref().map(Tensor::view), device.zeros([1; 3])?);
+            let (diffuse, brdf_table) = (specular[0], only_bias.view());
+            let inputs = SplitSumInputs {
+                albedo: zero,
+                material,
+                position: zero,
+                normal,
+                eye: normal,
+                specular,
+                diffuse,
+                brdf_table,
+            };
+            SplitSum::new(inputs).backward(d_red, SplitSumGrads::default().material(Grad::set(&mut d_material)))?;
+            approx::assert_relative_eq!(d_material.item()?.y, slope, max_relative = 1e-5);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_table_conserves_energy_and_a_mirror_follows_schlick() -> Result<()> {
     for device in devices() {
         let table = brdf_table(device, 17)?.to_vec()?;

@@ -52,6 +52,17 @@ operators! {
         both_passes!(Lerp<Vec2>, LerpInputs { from, to, weight }, LerpGrads<Vec2> { from, to, weight } -> "value"),
         |random| operands(random, &[("from", &[2]), ("to", &[2]), ("weight", &[])]),
     );
+    // `Vec3` has kernels of its own.
+    scale_vec2 = Operator::new(
+        "scale_vec2",
+        both_passes!(Scale<Vec2>, ScaleInputs { x, factor }, ScaleGrads<Vec2> { x, factor } -> "value"),
+        |random| operands(random, &[("x", &[2]), ("factor", &[])]),
+    );
+    lerp_vec3 = Operator::new(
+        "lerp_vec3",
+        both_passes!(Lerp<Vec3>, LerpInputs { from, to, weight }, LerpGrads<Vec3> { from, to, weight } -> "value"),
+        |random| operands(random, &[("from", &[3]), ("to", &[3]), ("weight", &[])]),
+    );
     clamp = Operator::new(
         "clamp",
         both_passes!(Clamp<Vec4>, ClampInputs { x }, ClampGrads<Vec4> { x } -> "value", |_run, op| op.low(-0.5).high(1.5)),

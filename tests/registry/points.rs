@@ -95,11 +95,11 @@ operators! {
             DiscAlphasGrads { dist_sq as dists, radius } -> "alphas"),
         discs,
     );
-    weighted_sum = compositor!("weighted_sum", WeightedSum);
+    weighted_sum = compositor!("weighted_sum", WeightedSum<f32>);
     norm_weighted_sum = Operator {
         // The alpha of a pixel's only slot cancels: its gradient is a feature less itself, which is 0 only if finite.
         spreads: &[("in.features", "din.alphas"), ("dout.image", "din.alphas")],
-        ..compositor!("norm_weighted_sum", NormWeightedSum)
+        ..compositor!("norm_weighted_sum", NormWeightedSum<f32>)
     };
-    alpha_composite = compositor!("alpha_composite", AlphaComposite);
+    alpha_composite = compositor!("alpha_composite", AlphaComposite<f32>);
 }

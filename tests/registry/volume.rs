@@ -122,13 +122,13 @@ fn run_update_occupancy(run: &Run) -> Result<()> {
 }
 
 fn run_grid_sample(run: &Run) -> Result<()> {
-    let op = GridSample::new(GridSampleInputs {
+    let op = GridSample::<f32>::new(GridSampleInputs {
         grid: run.input("grid")?,
         points: run.input("points")?,
         bounds: bounds(run),
     });
     run.forward("values", op.forward(), |values| op.forward_into(values))?;
-    op.backward(run.upstream("values")?, wanted!(run, GridSampleGrads: grid, points))
+    op.backward(run.upstream("values")?, wanted!(run, GridSampleGrads<f32>: grid, points))
 }
 
 /// Points that mostly follow each other closely, in and around the box.
@@ -143,14 +143,14 @@ fn grid_and_points(random: &mut Gen) -> Problem {
 }
 
 fn run_resample(run: &Run) -> Result<()> {
-    let op = ResampleGrid::new(ResampleGridInputs { grid: run.input("grid")?, size: run.param("size") });
+    let op = ResampleGrid::<f32>::new(ResampleGridInputs { grid: run.input("grid")?, size: run.param("size") });
     run.forward("values", op.forward(), |values| op.forward_into(values))?;
-    op.backward(run.upstream("values")?, wanted!(run, ResampleGridGrads: grid))
+    op.backward(run.upstream("values")?, wanted!(run, ResampleGridGrads<f32>: grid))
 }
 
 fn run_variation(run: &Run) -> Result<()> {
     let inputs = TotalVariationAddGradInputs { grid: run.input("grid")?, axis_weights: vector(run, "axis_weights") };
-    TotalVariationAddGrad::new(inputs).skip_zero(run.param("skip_zero")).apply(run.in_place("grad")?)
+    TotalVariationAddGrad::<f32>::new(inputs).skip_zero(run.param("skip_zero")).apply(run.in_place("grad")?)
 }
 
 fn grid_and_gradient(random: &mut Gen) -> Problem {

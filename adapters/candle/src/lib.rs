@@ -97,11 +97,11 @@ operators! {
     disc_alphas(indices, dist_sq, radius) -> alphas
         = DiscAlphas, DiscAlphasInputs { indices, dist_sq, radius }, DiscAlphasGrads { dist_sq, radius };
     weighted_sum(features, alphas, indices) -> image
-        = WeightedSum, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
+        = WeightedSum<f32>, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
     norm_weighted_sum(features, alphas, indices) -> image
-        = NormWeightedSum, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
+        = NormWeightedSum<f32>, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
     alpha_composite(features, alphas, indices) -> image
-        = AlphaComposite, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
+        = AlphaComposite<f32>, CompositeInputs { features, alphas, indices }, CompositeGrads { features, alphas };
 
     infer_ray_start_dir(origins, directions, t_start) -> [starts, units] from InferRayStartDirUpstream { starts, units }
         = InferRayStartDir, InferRayStartDirInputs { origins, directions, t_start },
@@ -118,9 +118,9 @@ operators! {
         = SampleBgPtsOnRays, SampleBgPtsOnRaysInputs { origins, directions, t_end, inner, samples },
         SampleBgPtsOnRaysGrads { origins, directions };
     grid_sample(grid, points) given(bounds: Aabb) -> values
-        = GridSample, GridSampleInputs { grid, points, bounds }, GridSampleGrads { grid, points };
+        = GridSample<f32>, GridSampleInputs { grid, points, bounds }, GridSampleGrads { grid, points };
     resample_grid(grid) given(size: [usize; 3]) -> values
-        = ResampleGrid, ResampleGridInputs { grid, size }, ResampleGridGrads { grid };
+        = ResampleGrid<f32>, ResampleGridInputs { grid, size }, ResampleGridGrads { grid };
     raw2alpha(raw) with(options) -> alpha = Raw2Alpha, Raw2AlphaInputs { raw }, Raw2AlphaGrads { raw };
     raw2alpha_nonuni(raw, thickness) with(options) -> alpha
         = Raw2AlphaNonuni, Raw2AlphaNonuniInputs { raw, thickness }, Raw2AlphaNonuniGrads { raw, thickness };

@@ -89,6 +89,7 @@ per_element! {
         factor: f32,
     }
     grads ScaleGrads { x: T, factor: f32 }
+    for_vec3 kernels::OnVec3(kernels::Multiply);
 }
 
 impl<T: Float> Scale<'_, T> {
@@ -121,6 +122,7 @@ per_element! {
         weight: f32,
     }
     grads LerpGrads { from: T, to: T, weight: f32 }
+    for_vec3 kernels::OnVec3(kernels::Lerp);
 }
 
 impl<T: Float> Lerp<'_, T> {

@@ -6,25 +6,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use gradiance_kernels::kernel::{Kernel, vectorized};
+use gradiance_kernels::kernel::Entry;
 use rayon::prelude::*;
 
 /// Runs all tasks of a kernel. Given several variants of it, each is used by one thread at a time.
 ///
 /// # Safety
-/// As for [`Kernel::cpu`], for every variant.
-pub(crate) unsafe fn run<K: Kernel>(variants: &[K]) {
+/// As for [`Entry::run_task`], for every variant.
+pub(crate) unsafe fn run<K: Entry>(variants: &[K]) {
     let tasks = variants[0].tasks();
     let workers = if variants.len() > 1 { variants.len() } else { workers_for(tasks) };
-    share_out(tasks, workers, &|worker, task| {
-        // A copy on the stack, so that the compiler may keep its fields in registers across stores.
-        let kernel = &variants[worker % variants.len()];
-        // SAFETY: the caller's contract; `share_out` hands each task out once.
-        vectorized(
-            #[inline(always)]
-            move || unsafe { { *kernel }.cpu(task) },
-        );
-    });
+    // SAFETY: the caller's contract; `share_out` hands each task out once.
+    share_out(tasks, workers, &|worker, task| unsafe { variants[worker % variants.len()].run_task(task) });
 }
 
 pub(crate) fn workers_for(tasks: usize) -> usize {

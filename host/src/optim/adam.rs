@@ -108,7 +108,8 @@ impl<T: Float> AdamStep<'_, T> {
             skip_zero,
         };
         // SAFETY: every buffer has the shape of `grad`, which is `len` floats.
-        unsafe { run(call, &kernel) }
+        unsafe { call.launch(&kernel)? };
+        call.finish()
     }
 }
 
@@ -121,11 +122,4 @@ pub(super) fn step_size(op: &'static str, lr: f32, [beta1, beta2]: [f32; 2], eps
     require(op, "eps", eps, eps > 0.0, "a positive number")?;
     let unbiased = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
     Ok((f64::from(lr) * unbiased(beta2).sqrt() / unbiased(beta1)) as f32)
-}
-
-/// Not generic, so that the kernel is compiled once and in this crate.
-unsafe fn run(call: Call<'_>, kernel: &kernels::AdamStep) -> Result<()> {
-    // SAFETY: the caller meets the contract of `launch`.
-    unsafe { call.launch(kernel)? };
-    call.finish()
 }

@@ -105,16 +105,11 @@ impl<T: Float> UniformAdamStep<'_, T> {
             eps,
         };
         // SAFETY: the buffers have the sizes that the kernel states, with `len` taken from `grad`.
-        unsafe { run(call, &kernel) }
+        unsafe { call.launch(&kernel)? };
+        call.finish()
     }
 }
 
 fn sum_of_squares(grad: Arg<'_>, sum: ViewMut<'_, f32>) -> Result<()> {
     map::forward_summed("uniform_adam_step", Multiply, &[grad, grad], &[Arg::output("grad", Some(sum))])
-}
-
-unsafe fn run(call: Call<'_>, kernel: &kernels::UniformAdamStep) -> Result<()> {
-    // SAFETY: the caller meets the contract of `launch`.
-    unsafe { call.launch(kernel)? };
-    call.finish()
 }

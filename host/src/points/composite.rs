@@ -4,16 +4,17 @@ use gradiance_kernels::points::{Composite, CompositeBackward, Layers, NORMALIZED
 use super::packed::{PackedSums, pack};
 use super::{planes, point_count};
 use crate::call::{Call, axes};
-use crate::{Grad, Result, Tensor, View, ViewMut};
+use crate::{Float, Grad, Result, Tensor, View, ViewMut};
 
 /// What [`WeightedSum`], [`NormWeightedSum`] and [`AlphaComposite`] read.
 #[derive(Clone, Copy, Debug)]
-pub struct CompositeInputs<'a> {
-    /// `[P, C]`: a row for each point, shared by all images. Gets a gradient, summed over the point's appearances.
+pub struct CompositeInputs<'a, T: Float> {
+    /// `[P, C]`, or `[P]` of vectors: a row of [channels](crate::sampling#channels) for each point, shared by all images.
+    /// Gets a gradient, summed over the point's appearances.
     ///
     /// A contiguous one with `C` a multiple of 4 is used where it lies, and so is such a gradient target.
     /// Any other costs a pass over the table and a scratch copy of it.
-    pub features: View<'a, f32>,
+    pub features: View<'a, T>,
     /// `[N, H, W, K]`: the weight of each slot, which is never clamped. Gets a gradient.
     pub alphas: View<'a, f32>,
     /// `[N, H, W, K]`: the point in each slot. An index outside `0..P` marks an empty slot.
@@ -22,8 +23,8 @@ pub struct CompositeInputs<'a> {
 
 optional_fields!(
     "The gradients wanted from a compositor's backward pass; none by default.",
-    CompositeGrads {
-        "Asks for the gradient of `features`.", features: Grad<'a, f32>,
+    CompositeGrads<T> {
+        "Asks for the gradient of `features`.", features: Grad<'a, T>,
         "Asks for the gradient of `alphas`.", alphas: Grad<'a, f32>,
     }
 );
@@ -31,14 +32,16 @@ optional_fields!(
 /// A compositor's inputs, with their ranks checked.
 struct Scene<'a> {
     op: &'static str,
-    inputs: CompositeInputs<'a>,
+    inputs: CompositeInputs<'a, f32>,
     table: [usize; 2],
     slots: [usize; 4],
     image: [usize; 4],
 }
 
 impl<'a> Scene<'a> {
-    fn new(op: &'static str, inputs: CompositeInputs<'a>) -> Result<Self> {
+    fn new<T: Float>(op: &'static str, inputs: CompositeInputs<'a, T>) -> Result<Self> {
+        let CompositeInputs { features, alphas, indices } = inputs;
+        let inputs = CompositeInputs { features: features.open_channels()?, alphas, indices };
         let table @ [_, channels] = axes(op, "features", inputs.features.shape(), ["P", "C"])?;
         let slots @ [images, height, width, _] = axes(op, "alphas", inputs.alphas.shape(), ["N", "H", "W", "K"])?;
         Ok(Self { op, inputs, table, slots, image: [images, height, width, channels] })
@@ -78,7 +81,7 @@ impl<'a> Scene<'a> {
         call.finish()
     }
 
-    fn backward<const BLEND: u8>(&self, upstream: View<'_, f32>, grads: CompositeGrads<'_>) -> Result<()>
+    fn backward<const BLEND: u8>(&self, upstream: View<'_, f32>, grads: CompositeGrads<'_, f32>) -> Result<()>
     where
         CompositeBackward<BLEND>: Entry,
     {
@@ -112,7 +115,8 @@ macro_rules! compositor {
         operator! {
             $(#[$doc])*
             ///
-            /// The image is `[N, H, W, C]`. Only filled slots count: an empty one may come anywhere in a pixel's list,
+            /// The image is `[N, H, W, C]`, or `[N, H, W]` of vectors.
+            /// Only filled slots count: an empty one may come anywhere in a pixel's list,
             /// its alpha is ignored even if NaN, and its gradient is 0. A pixel without a filled slot is 0. Slots, image
             /// and gradients may have any strides, and are not copied.
             ///
@@ -131,24 +135,26 @@ macro_rules! compositor {
             #[doc = concat!("assert_eq!(", stringify!($name), "::new(inputs).forward()?.item()?, ", $pixel, ");")]
             /// # Ok::<(), Error>(())
             /// ```
-            pub struct $name(CompositeInputs<'a>) as $op;
+            pub struct $name<T>(CompositeInputs<'a, T>) as $op;
         }
 
-        impl $name<'_> {
+        impl<T: Float> $name<'_, T> {
             /// Computes `image` into a new tensor.
-            pub fn forward(&self) -> Result<Tensor<f32>> {
-                let shape = Scene::new(Self::OP, self.inputs)?.image;
-                self.inputs.features.device().produce(shape, |image| self.forward_into(image))
+            pub fn forward(&self) -> Result<Tensor<T>> {
+                let scene = Scene::new(Self::OP, self.inputs)?;
+                self.inputs.features.device().produce(scene.image, |image| scene.forward::<$blend>(image))?.close_channels()
             }
 
             /// Computes `image` into an existing view.
-            pub fn forward_into(&self, image: ViewMut<'_, f32>) -> Result<()> {
-                Scene::new(Self::OP, self.inputs)?.forward::<$blend>(image)
+            pub fn forward_into(&self, image: ViewMut<'_, T>) -> Result<()> {
+                Scene::new(Self::OP, self.inputs)?.forward::<$blend>(image.open_channels()?)
             }
 
             /// Turns `upstream`, the gradient of `image`, into those asked for.
-            pub fn backward(&self, upstream: View<'_, f32>, grads: CompositeGrads<'_>) -> Result<()> {
-                Scene::new(Self::OP, self.inputs)?.backward::<$blend>(upstream, grads)
+            pub fn backward(&self, upstream: View<'_, T>, grads: CompositeGrads<'_, T>) -> Result<()> {
+                let features = grads.features.map(Grad::open_channels).transpose()?;
+                let grads = CompositeGrads { features, alphas: grads.alphas };
+                Scene::new(Self::OP, self.inputs)?.backward::<$blend>(upstream.open_channels()?, grads)
             }
         }
     };

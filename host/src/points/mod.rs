@@ -18,8 +18,8 @@
 //! let slots = RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height: 2, width: 2 }).forward()?;
 //! let (indices, dist_sq) = (slots.indices.view(), slots.dist_sq.view());
 //! let alphas = DiscAlphas::new(DiscAlphasInputs { indices, dist_sq, radius }).forward()?;
-//! let inputs = CompositeInputs { features: colors.view().scalars()?, alphas: alphas.view(), indices };
-//! let image = AlphaComposite::new(inputs).forward()?.into_elements::<Vec3>()?;
+//! let inputs = CompositeInputs { features: colors.view(), alphas: alphas.view(), indices };
+//! let image = AlphaComposite::new(inputs).forward()?;
 //! assert_eq!(image.to_vec()?, [Vec3::new(1.0, 0.5, 0.0), Vec3::ZERO, Vec3::ZERO, Vec3::ZERO]);
 //! # Ok::<(), Error>(())
 //! ```

@@ -159,7 +159,6 @@ impl<'a, T: Float> Antialias<'a, T> {
     }
 }
 
-// Not generic, so that the kernels are compiled once and in this crate.
 impl<'a> Antialias<'a, f32> {
     /// The shape of the pixels, and the number of channels.
     fn shape(&self) -> Result<([usize; 3], usize)> {

@@ -122,7 +122,6 @@ struct Sizes {
     is_shared: bool,
 }
 
-// Not generic, so that the kernels are compiled once and in this crate.
 impl<'a> Interpolate<'a, f32> {
     fn sizes(&self) -> Result<Sizes> {
         let image @ [images, height, width] =

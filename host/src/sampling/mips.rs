@@ -105,7 +105,6 @@ impl<'a, T: Float> TextureMips<'a, T> {
     }
 }
 
-// Not generic, so that the kernels are compiled once and in this crate.
 impl TextureMips<'_, f32> {
     fn pyramid(&self) -> Result<Pyramid> {
         Pyramid::new(Self::OP, self.inputs.texture.shape())?.up_to(Self::OP, self.max_level)

@@ -164,7 +164,6 @@ macro_rules! lookup_passes {
                 [stringify!($at), stringify!($da), concat!("grads.", stringify!($at)), concat!("grads.", stringify!($da))];
         }
 
-        // Not generic, so that the kernels are compiled once and in this crate.
         impl Lookup<'_, $kind> {
             fn launch(&self, value: ViewMut<'_, f32>) -> Result<()> {
                 self.forward_into(value)

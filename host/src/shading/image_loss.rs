@@ -79,7 +79,7 @@ operator! {
 
 grads!(ImageLossGrads<T> for ImageLoss { image: T, target: T });
 
-/// What a pass needs, without the element type, so that its kernels are compiled once and in this crate.
+/// What a pass needs, whatever the element type.
 struct Terms<'a> {
     images: [Arg<'a>; 2],
     shape: Shape,

@@ -8,7 +8,7 @@ use gradiance_kernels::volume::{self as kernels, GridScatter, Lattice, Listed, N
 use super::Aabb;
 use super::arguments::{NODES_AND_CHANNELS, grid_size};
 use crate::call::{Call, Scattered};
-use crate::{Result, Shape, Tensor, Vec3, View, ViewMut};
+use crate::{Float, Grad, Result, Shape, Tensor, Vec3, View, ViewMut};
 
 /// A checked call, with the shapes of its grid and of its values.
 struct Sampling<'a, P> {
@@ -72,9 +72,10 @@ where
 
 /// What [`GridSample`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct GridSampleInputs<'a> {
-    /// `[X, Y, Z, C]`. Gets a gradient.
-    pub grid: View<'a, f32>,
+pub struct GridSampleInputs<'a, T: Float> {
+    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+    /// Gets a gradient.
+    pub grid: View<'a, T>,
     /// In any shape `[..list]`. Gets a gradient.
     pub points: View<'a, Vec3>,
     /// The box that the grid spans.
@@ -104,14 +105,15 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [3.0, 2.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct GridSample(GridSampleInputs<'a>) as "grid_sample";
+    pub struct GridSample<T>(GridSampleInputs<'a, T>) as "grid_sample";
 }
 
-grads!(GridSampleGrads for GridSample { grid: f32, points: Vec3 });
+grads!(GridSampleGrads<T> for GridSample { grid: T, points: Vec3 });
 
-impl<'a> GridSample<'a> {
+impl<'a, T: Float> GridSample<'a, T> {
     fn layout(&self) -> Result<(Lattice, Shape)> {
         let GridSampleInputs { grid, points, bounds } = self.inputs;
+        let grid = grid.open_channels()?;
         let size = grid_size(Self::OP, "grid", grid.shape(), NODES_AND_CHANNELS, 1)?;
         Ok((
             Lattice::new(size, bounds.checked(Self::OP)?),
@@ -123,26 +125,27 @@ impl<'a> GridSample<'a> {
         let (GridSampleInputs { grid, points, .. }, (lattice, values_shape)) = (self.inputs, self.layout()?);
         let mut call = Call::new(Self::OP, grid.device());
         let points = Listed(call.read("points", points, &points.shape())?);
-        Sampling::new(call, grid, lattice, points, values_shape)
+        Sampling::new(call, grid.open_channels()?, lattice, points, values_shape)
     }
 
     /// Interpolates into a new tensor.
-    pub fn forward(&self) -> Result<Tensor<f32>> {
-        self.inputs.grid.device().produce(self.layout()?.1, |values| self.forward_into(values))
+    pub fn forward(&self) -> Result<Tensor<T>> {
+        self.inputs.grid.device().produce(self.layout()?.1, |values| self.sampling()?.forward(values))?.close_channels()
     }
 
     /// Interpolates into an existing view.
-    pub fn forward_into(&self, values: ViewMut<'_, f32>) -> Result<()> {
-        self.sampling()?.forward(values)
+    pub fn forward_into(&self, values: ViewMut<'_, T>) -> Result<()> {
+        self.sampling()?.forward(values.open_channels()?)
     }
 
     /// Turns `upstream`, the gradient of the values, into those asked for.
-    pub fn backward(&self, upstream: View<'_, f32>, grads: GridSampleGrads<'_>) -> Result<()> {
+    pub fn backward(&self, upstream: View<'_, T>, grads: GridSampleGrads<'_, T>) -> Result<()> {
         let mut sampling = self.sampling()?;
         let Sampling { probes, grid, grid_shape, values_shape, .. } = sampling;
-        let upstream = sampling.call.read("upstream", upstream, &values_shape)?;
+        let upstream = sampling.call.read("upstream", upstream.open_channels()?, &values_shape)?;
         let d_points = sampling.call.sink("grads.points", grads.points, &self.inputs.points.shape())?;
-        let d_grid = sampling.call.scattered("grads.grid", grads.grid, &grid_shape)?;
+        let d_grid =
+            sampling.call.scattered("grads.grid", grads.grid.map(Grad::open_channels).transpose()?, &grid_shape)?;
         // SAFETY: the buffers have the shapes that the probes were made from, and the width divides the channels.
         unsafe {
             sampling.scatter(upstream, d_grid)?;
@@ -159,9 +162,10 @@ impl<'a> GridSample<'a> {
 
 /// What [`ResampleGrid`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct ResampleGridInputs<'a> {
-    /// `[X, Y, Z, C]`. Gets a gradient.
-    pub grid: View<'a, f32>,
+pub struct ResampleGridInputs<'a, T: Float> {
+    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+    /// Gets a gradient.
+    pub grid: View<'a, T>,
     /// The new numbers of nodes `[X′, Y′, Z′]`, each at least 1.
     pub size: [usize; 3],
 }
@@ -183,14 +187,15 @@ operator! {
     /// assert_eq!(finer.to_vec()?, [2.0, 3.0, 4.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct ResampleGrid(ResampleGridInputs<'a>) as "resample_grid";
+    pub struct ResampleGrid<T>(ResampleGridInputs<'a, T>) as "resample_grid";
 }
 
-grads!(ResampleGridGrads for ResampleGrid { grid: f32 });
+grads!(ResampleGridGrads<T> for ResampleGrid { grid: T });
 
-impl<'a> ResampleGrid<'a> {
+impl<'a, T: Float> ResampleGrid<'a, T> {
     fn layout(&self) -> Result<(Nodes, Lattice, Shape)> {
         let ResampleGridInputs { grid, size } = self.inputs;
+        let grid = grid.open_channels()?;
         let source = grid_size(Self::OP, "grid", grid.shape(), NODES_AND_CHANNELS, 1)?;
         let shape = Shape::joined(Self::OP, &size, &grid.shape()[3..])?;
         let (nodes, lattice) = Nodes::within(source, grid_size(Self::OP, "size", shape, NODES_AND_CHANNELS, 1)?);
@@ -199,24 +204,28 @@ impl<'a> ResampleGrid<'a> {
 
     fn sampling(self) -> Result<Sampling<'a, Nodes>> {
         let (grid, (nodes, lattice, shape)) = (self.inputs.grid, self.layout()?);
-        Sampling::new(Call::new(Self::OP, grid.device()), grid, lattice, nodes, shape)
+        Sampling::new(Call::new(Self::OP, grid.device()), grid.open_channels()?, lattice, nodes, shape)
     }
 
     /// Resamples into a new tensor.
-    pub fn forward(&self) -> Result<Tensor<f32>> {
-        self.inputs.grid.device().produce(self.layout()?.2, |values| self.forward_into(values))
+    pub fn forward(&self) -> Result<Tensor<T>> {
+        self.inputs.grid.device().produce(self.layout()?.2, |values| self.sampling()?.forward(values))?.close_channels()
     }
 
     /// Resamples into an existing view.
-    pub fn forward_into(&self, values: ViewMut<'_, f32>) -> Result<()> {
-        self.sampling()?.forward(values)
+    pub fn forward_into(&self, values: ViewMut<'_, T>) -> Result<()> {
+        self.sampling()?.forward(values.open_channels()?)
     }
 
     /// Turns `upstream`, the gradient of the new grid, into that of the old.
-    pub fn backward(&self, upstream: View<'_, f32>, grads: ResampleGridGrads<'_>) -> Result<()> {
+    pub fn backward(&self, upstream: View<'_, T>, grads: ResampleGridGrads<'_, T>) -> Result<()> {
         let mut sampling = self.sampling()?;
-        let upstream = sampling.call.read("upstream", upstream, &sampling.values_shape)?;
-        let d_grid = sampling.call.scattered("grads.grid", grads.grid, &sampling.grid_shape)?;
+        let upstream = sampling.call.read("upstream", upstream.open_channels()?, &sampling.values_shape)?;
+        let d_grid = sampling.call.scattered(
+            "grads.grid",
+            grads.grid.map(Grad::open_channels).transpose()?,
+            &sampling.grid_shape,
+        )?;
         // SAFETY: both were just checked against those shapes.
         unsafe { sampling.scatter(upstream, d_grid)? };
         sampling.call.finish()

@@ -4,13 +4,13 @@ use gradiance_kernels::volume::{TotalVariation, Variation};
 use super::arguments::{NODES_AND_CHANNELS, finite3, grid_size};
 use crate::call::Call;
 use crate::error::limit;
-use crate::{Result, Vec3, View, ViewMut};
+use crate::{Float, Result, Vec3, View, ViewMut};
 
 /// What [`TotalVariationAddGrad`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct TotalVariationAddGradInputs<'a> {
-    /// `[X, Y, Z, C]`.
-    pub grid: View<'a, f32>,
+pub struct TotalVariationAddGradInputs<'a, T: Float> {
+    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+    pub grid: View<'a, T>,
     /// The penalty's weight along each axis: finite.
     pub axis_weights: Vec3,
 }
@@ -34,17 +34,18 @@ operator! {
     /// assert_eq!(grad.to_vec()?, [-0.5, -0.5, 1.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct TotalVariationAddGrad(TotalVariationAddGradInputs<'a>) as "total_variation_add_grad";
+    pub struct TotalVariationAddGrad<T>(TotalVariationAddGradInputs<'a, T>) as "total_variation_add_grad";
     options {
         /// Whether an element whose gradient is ±0 is left alone, which keeps a sparse gradient sparse.
         skip_zero: bool = false,
     }
 }
 
-impl TotalVariationAddGrad<'_> {
+impl<T: Float> TotalVariationAddGrad<'_, T> {
     /// Adds to `grad`, which has the grid's shape and is f32.
-    pub fn apply(&self, grad: ViewMut<'_, f32>) -> Result<()> {
+    pub fn apply(&self, grad: ViewMut<'_, T>) -> Result<()> {
         let TotalVariationAddGradInputs { grid, axis_weights } = self.inputs;
+        let (grid, grad) = (grid.open_channels()?, grad.open_channels()?);
         let (shape, mut call) = (grid.shape(), Call::new(Self::OP, grid.device()));
         let [planes, rows, _] = grid_size(Self::OP, "grid", shape, NODES_AND_CHANNELS, 1)?;
         limit(Self::OP, "the number of floats in a plane", (shape.count() / shape[0]) as u128, i32::MAX as usize)?;

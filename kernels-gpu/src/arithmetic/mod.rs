@@ -6,7 +6,7 @@ mod vector;
 
 pub use indexing::{Gather, Rows, ScatterAdd};
 pub use scalar::{Clamp, Fill, Lerp, LinearCombination, Multiply, Select, Sigmoid};
-pub use vector::{Dot, Normalize};
+pub use vector::{Dot, Normalize, OnVec3};
 
 use crate::map::{MapKernel, map_entries};
 
@@ -17,6 +17,8 @@ map_entries!("arithmetic":
     clamp, clamp_backward = Clamp;
     select, select_backward = Select;
     sigmoid, sigmoid_backward = Sigmoid;
+    scale_vec3, scale_vec3_backward = OnVec3<Multiply>;
+    lerp_vec3, lerp_vec3_backward = OnVec3<Lerp>;
     dot, dot_backward = Dot;
     normalize, normalize_backward = Normalize;
 );

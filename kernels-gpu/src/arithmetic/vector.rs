@@ -46,3 +46,38 @@ impl Adjoint for Normalize {
         Unit::of(x).backward(d_out)
     }
 }
+
+/// A map on floats whose last input is one factor for all three lanes, taken a whole vector at a time. That reads the
+/// factor once, and sums its gradient in registers.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct OnVec3<M>(pub M);
+
+macro_rules! on_vec3 {
+    ($($map:ty: ($($vector:ident $place:tt $type:ty),*) and factor $last:tt;)*) => {$(
+        impl Map for OnVec3<$map> {
+            type In = ($($type,)* f32);
+            type Out = Vec3;
+
+            #[inline(always)]
+            fn apply(&self, ($($vector,)* factor): Self::In) -> Vec3 {
+                let lane = |lane: usize| self.0.apply(($($vector[lane],)* factor));
+                Vec3::new(lane(0), lane(1), lane(2))
+            }
+        }
+
+        impl Adjoint for OnVec3<$map> {
+            #[inline(always)]
+            fn adjoint(&self, ($($vector,)* factor): Self::In, d_out: Vec3) -> Self::In {
+                let lane = |lane: usize| self.0.adjoint(($($vector[lane],)* factor), d_out[lane]);
+                let (x, y, z) = (lane(0), lane(1), lane(2));
+                ($(Vec3::new(x.$place, y.$place, z.$place),)* x.$last + y.$last + z.$last)
+            }
+        }
+    )*};
+}
+
+on_vec3! {
+    super::Multiply: (vector 0 Vec3) and factor 1;
+    super::Lerp: (from 0 Vec3, to 1 Vec3) and factor 2;
+}
