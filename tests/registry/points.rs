@@ -42,7 +42,7 @@ fn layers(random: &mut Gen) -> Problem {
     let [channels, points] = [random.size(most_channels), random.length(300)];
     Problem::default()
         .input("features", random.uniform(&[channels, points], -1.0, 2.0))
-        .input("alphas", random.uniform(&slots, 0.05, 1.1))
+        .input("alphas", random.uniform(&slots, random.unless_sweeping(0.05, 0.7), 1.1))
         .input("indices", random.indices(&slots, -1 - points as i32 / 2..points as i32 + 1))
 }
 

@@ -26,7 +26,8 @@ fn pixels(random: &mut Gen, inputs: &[(&str, Draw)]) -> Problem {
         let array = match draw {
             Number(low, high) => random.uniform(&shape, low, high),
             Color => random.vectors(&shape, |random| random.near(Vec3::splat(0.6), 0.35)),
-            Direction => random.vectors(&shape, |random| random.near(Vec3::Z * 0.7, 0.8).normalize()),
+            Direction => random
+                .vectors(&shape, |random| random.near(Vec3::Z * 0.7, random.unless_sweeping(0.8, 0.3)).normalize()),
             Near(centre, spread) => random.vectors(&shape, |random| random.near(centre, spread)),
         };
         problem.input(name, array)
@@ -165,7 +166,7 @@ operators! {
             both_passes!(PoseMatrix, PoseMatrixInputs { rotation, translation },
                 PoseMatrixGrads { rotation, translation } -> "matrix"),
             |random| {
-                let reach = random.pick(&[0.01, 1.0, 5.0]);
+                let reach = random.pick(&[0.01, 1.0, random.unless_sweeping(5.0, 2.0)]);
                 pixels(random, &[("rotation", Near(Vec3::ZERO, reach)), ("translation", POSITION)])
             },
         )

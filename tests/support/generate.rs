@@ -54,6 +54,12 @@ impl Gen {
         self.pinned(0..=LONGEST.max(count * max)).unwrap_or_else(|| count * self.free(max, true))
     }
 
+    /// `tame` in the sweep over sizes, else `usual`. That sweep is about addresses, and some of its hundreds of tiny
+    /// problems would otherwise be mere cancellation, on which devices that round differently cannot agree.
+    pub fn unless_sweeping<T>(&self, usual: T, tame: T) -> T {
+        if matches!(self.scale, Scale::Pinned { .. }) { tame } else { usual }
+    }
+
     fn pinned(&mut self, allowed: RangeInclusive<usize>) -> Option<usize> {
         self.sizes_drawn += 1;
         let Scale::Pinned { draw, size, .. } = self.scale else { return None };

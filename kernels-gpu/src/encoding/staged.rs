@@ -127,6 +127,8 @@ impl Kernel for Staged<Encode> {
 }
 
 impl Kernel for Staged<EncodeBackward> {
+    // Left to itself, the assembler saves registers by issuing the loads one after another.
+    const RESIDENT_BLOCKS: u32 = 5;
     const SHARED_BYTES: u32 = FEATURES * 4;
 
     fn blocks(&self) -> usize {

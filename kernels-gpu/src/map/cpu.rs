@@ -43,7 +43,8 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>, chunks: Range<usize>) {
         for first in (0..chunk.len as usize).step_by(TILE) {
             let tile = Tile { chunk: &chunk, first, len: TILE.min(chunk.len as usize - first) };
             M::In::visit(&mut Gather { operands: &kernel.inputs, tile: &tile, rows: &mut inputs }, 0, 0);
-            super::apply_all(&map, &inputs.0, &mut outputs.0, tile.len.next_multiple_of(16).min(TILE));
+            // In this form the compiler sees the bound, and leaves no scalar loop behind the vector one.
+            super::apply_all(&map, &inputs.0, &mut outputs.0, tile.len.div_ceil(16).min(TILE / 16) * 16);
             M::Out::visit(
                 &mut Scatter { operands: &kernel.outputs, tile: &tile, rows: &outputs, sums: &mut sums },
                 0,

@@ -6,7 +6,6 @@ use super::rows::{Channels, read};
 use super::staging::RECORDS_END;
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Sink};
-use crate::gpu::memory;
 
 /// With `PLAIN`, there is one chunk, and there are no derivatives.
 #[repr(C)]
@@ -115,10 +114,6 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
     unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32, (): &mut ()) {
         let surface = &self.surface;
         let (sums, mut d_bary, mut d_bary_da) = ((&self.d_attributes, surface.channels), [0.0; 2], [0.0; 4]);
-        if PLAIN && triangle >= 0 && self.d_value.is_present() {
-            // It is read only once the indices have arrived and been checked.
-            memory::prefetch(self.d_value.address(pixel.index() * W, W).cast());
-        }
         // SAFETY: chunks and listed channels are in range, only covered pixels have rows, and the branches around
         // `scatter` are the same in the whole warp.
         unsafe {
