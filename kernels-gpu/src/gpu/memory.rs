@@ -149,10 +149,3 @@ pub fn prefetch_on_cpu(address: *const u8) {
     }
     let _ = address;
 }
-
-/// Hints that the GPU's L2 cache should fetch `address`.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    // SAFETY: a prefetch changes no value.
-    per_target!(ptx: unsafe { asm!("prefetch.global.L2 [{}];", in(reg64) address, options(readonly, nostack)) }, host: _ = address)
-}
