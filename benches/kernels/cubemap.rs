@@ -55,7 +55,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (name, size) in [512, 2048].into_iter().filter_map(|size| select(size, "", "cubemap_mip")) {
         let fine = radiance(bench, size)?.into_scalars()?;
         let op = CubemapMip::new(CubemapMipInputs { fine: fine.view() });
-        linear_passes!(bench, &name, "cubemap_mip", op, CubemapMipGrads { fine: fine.view() });
+        linear_passes!(bench, &name, "cubemap_mip", op, CubemapMipGrads<f32> { fine: fine.view() });
     }
     for (name, size) in [16, 32].into_iter().filter_map(|size| select(size, "", "diffuse_cubemap")) {
         let (radiance, plan) = (radiance(bench, size)?, DiffusePlan::new(device, size, AREA)?);

@@ -1,5 +1,6 @@
 //! A tensor of vectors gives the same bits as its floats with a channel axis.
 
+use gradiance::cubemap::*;
 use gradiance::points::*;
 use gradiance::raster::*;
 use gradiance::sampling::*;
@@ -58,6 +59,10 @@ fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>
     }
     op.backward(image.view(), CubeTextureGrads::default().level(2, Grad::set(&mut d_last)))?;
     results.extend([(op.forward()?, true), (d_last, false)]);
+
+    let (op, mut d_fine) = (CubemapMip::new(CubemapMipInputs { fine: cubes[0] }), draw(&[6, 4, 4])?);
+    op.backward(cubes[1], CubemapMipGrads::default().fine(Grad::add(&mut d_fine)))?;
+    results.extend([(op.forward()?, false), (d_fine, false)]);
 
     let (features, mut d_features) = (draw(&[5])?, draw(&[5])?);
     let (alphas, slots) = (waves(device, &[&PIXELS[..], &[1]].concat())?, triangle.reshape([1, 6, 7, 1])?);

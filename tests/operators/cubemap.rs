@@ -210,11 +210,7 @@ fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
         assert_eq!(plan.roughness(), [0.08, 0.5, 1.0]);
         let mut levels = vec![random_map(device, 64, 1)?];
         for level in 0..2 {
-            levels.push(
-                CubemapMip::new(CubemapMipInputs { fine: levels[level].view().scalars()? })
-                    .forward()?
-                    .into_elements()?,
-            );
+            levels.push(CubemapMip::new(CubemapMipInputs { fine: levels[level].view() }).forward()?);
         }
         let chain = PrefilterChain::new(PrefilterChainInputs { radiance: levels[0].view(), plan: &plan });
         let maps = chain.forward()?;
@@ -247,11 +243,8 @@ fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
             }
             for level in [1, 0] {
                 let (coarse, mip) =
-                    (want.pop().unwrap(), CubemapMip::new(CubemapMipInputs { fine: levels[level].view().scalars()? }));
-                mip.backward(
-                    coarse.view().scalars()?,
-                    CubemapMipGrads::default().fine(Grad::add(want[level].view_mut().scalars()?)),
-                )?;
+                    (want.pop().unwrap(), CubemapMip::new(CubemapMipInputs { fine: levels[level].view() }));
+                mip.backward(coarse.view(), CubemapMipGrads::default().fine(Grad::add(want[level].view_mut())))?;
             }
             let mut got = device.full(Vec3::splat(0.5), [6, 64, 64])?;
             let grad = if adds { Grad::add(&mut got) } else { Grad::set(&mut got) };
@@ -304,7 +297,7 @@ fn parameters_out_of_range_and_endless_jobs_are_refused() -> Result<()> {
     for (size, cos_cutoff, word) in [(4, f64::NAN, "cos_cutoff"), (513, 0.0, "search"), (usize::MAX, 1.0, "2048")] {
         assert_refused(SpecularBounds::new(SpecularBoundsInputs { device, size, cos_cutoff }).forward(), &[word]);
     }
-    let odd = device.zeros([6, 3, 3, 1])?;
+    let odd = device.zeros::<f32>([6, 3, 3, 1])?;
     assert_refused(CubemapMip::new(CubemapMipInputs { fine: odd.view() }).forward(), &["N even"]);
     Ok(())
 }

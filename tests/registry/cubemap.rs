@@ -119,7 +119,7 @@ operators! {
     });
     cubemap_mip = Operator::new(
         "cubemap_mip",
-        both_passes!(CubemapMip, CubemapMipInputs { fine }, CubemapMipGrads { fine } -> "coarse"),
+        both_passes!(CubemapMip<f32>, CubemapMipInputs { fine }, CubemapMipGrads<f32> { fine } -> "coarse"),
         |random| {
             let (size, channels) = (2 * random.size(20), random.size(7));
             Problem::default().input("fine", random.uniform(&[6, size, size, channels], -1.0, 1.0))

@@ -98,6 +98,8 @@ fn vet(family: &str, ptx: &str) -> Result<()> {
     let trapping: Vec<_> =
         ptx.split(".entry ").filter(|entry| trap.is_match(entry)).filter_map(|entry| entry.split('(').next()).collect();
     ensure!(trapping.is_empty(), "a panic is reachable (an index, a division or an unwrap) in {trapping:?}");
+    let waits = |entry: &str| entry.split(".global").next().is_some_and(|start| start.contains("griddepcontrol.wait"));
+    ensure!(ptx.split(".entry ").skip(1).all(waits), "a kernel touches memory before it waits for the one ahead");
 
     let usage = Regex::new(
         r"Function properties for (\S+)\s+(\d+) bytes stack frame, (\d+) bytes spill[^\n]*\n[^\n]*Used (\d+) registers",

@@ -18,7 +18,8 @@
 //!
 //! # Limits
 //! There are no second derivatives. Compose the prefilter chain from [`cubemap_mip`] and [`specular_cubemap`]. Textures
-//! use their built-in mip chain, not supplied levels. The `arithmetic` family is left out, since candle has its own.
+//! use their built-in mip chain, not supplied levels. `arithmetic` and `optim` are left out, since candle has its own,
+//! and so are `SpecularCubemapSums` and the operators without gradients. There is no deterministic mode.
 //!
 //! Each pass works these out again: a cube filter's plan, a texture's mip chain, the topology and the silhouettes of
 //! [`antialias`], and the adjacency of [`laplacian_loss`] and [`laplacian_smooth`].
@@ -77,7 +78,7 @@ operators! {
     perspective_divide(positions) -> points
         = PerspectiveDivide, PerspectiveDivideInputs { positions }, PerspectiveDivideGrads { positions };
 
-    cubemap_mip(fine) -> coarse = CubemapMip, CubemapMipInputs { fine }, CubemapMipGrads { fine };
+    cubemap_mip(fine) -> coarse = CubemapMip<f32>, CubemapMipInputs { fine }, CubemapMipGrads { fine };
     diffuse_cubemap(radiance) given(area: TexelArea) -> filtered
         = DiffuseCubemap,
         DiffuseCubemapInputs { radiance, plan: &DiffusePlan::new(radiance.device(), last_size(radiance), area)? },

@@ -2,13 +2,14 @@ use gradiance_kernels::cubemap::{Mip, MipBackward, MipShape};
 
 use crate::call::{Call, axes, require_shape};
 use crate::error::limit;
-use crate::{Result, Tensor, View, ViewMut};
+use crate::{Float, Result, Tensor, View, ViewMut};
 
 /// What [`CubemapMip`] reads.
 #[derive(Clone, Copy, Debug)]
-pub struct CubemapMipInputs<'a> {
-    /// `[6, N, N, C]` with `N` even; [`View::scalars`] gives that of a map of `Vec3`. Gets a gradient.
-    pub fine: View<'a, f32>,
+pub struct CubemapMipInputs<'a, T: Float> {
+    /// `[6, N, N, C]` with `N` even, or `[6, N, N]` of vectors, which are their own
+    /// [channels](crate::sampling#channels). Gets a gradient.
+    pub fine: View<'a, T>,
 }
 
 operator! {
@@ -26,14 +27,14 @@ operator! {
     /// assert_eq!(CubemapMip::new(CubemapMipInputs { fine: fine.view() }).forward()?.to_vec()?, [3.0; 6]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct CubemapMip(CubemapMipInputs<'a>) as "cubemap_mip";
+    pub struct CubemapMip<T>(CubemapMipInputs<'a, T>) as "cubemap_mip";
 }
 
-grads!(CubemapMipGrads for CubemapMip { fine: f32 });
+grads!(CubemapMipGrads<T> for CubemapMip { fine: T });
 
-impl CubemapMip<'_> {
+impl<T: Float> CubemapMip<'_, T> {
     fn coarse_shape(&self) -> Result<[usize; 4]> {
-        let fine = self.inputs.fine.shape();
+        let fine = self.inputs.fine.open_channels()?.shape();
         let [faces, size, width, channels] = axes(Self::OP, "fine", fine, ["6", "N", "N", "C"])?;
         require_shape(
             Self::OP,
@@ -47,24 +48,25 @@ impl CubemapMip<'_> {
     }
 
     /// Averages into a new tensor.
-    pub fn forward(&self) -> Result<Tensor<f32>> {
-        self.inputs.fine.device().produce(self.coarse_shape()?, |coarse| self.forward_into(coarse))
+    pub fn forward(&self) -> Result<Tensor<T>> {
+        let shape = &self.coarse_shape()?[..self.inputs.fine.shape().len()];
+        self.inputs.fine.device().produce(shape, |coarse| self.forward_into(coarse))
     }
 
     /// Averages into an existing view.
-    pub fn forward_into(&self, coarse: ViewMut<'_, f32>) -> Result<()> {
+    pub fn forward_into(&self, coarse: ViewMut<'_, T>) -> Result<()> {
         let (shape, mut call) = (self.coarse_shape()?, Call::new(Self::OP, self.inputs.fine.device()));
         let fine = call.read("fine", self.inputs.fine, &self.inputs.fine.shape())?;
-        let coarse = call.write("coarse", coarse, &shape)?;
+        let coarse = call.write("coarse", coarse.open_channels()?, &shape)?;
         // SAFETY: the buffers have the shapes that the kernel is told, within its limit.
         unsafe { call.launch(&Mip { fine, coarse, shape: MipShape::new(shape[1], shape[3]) })? };
         call.finish()
     }
 
     /// Gives each fine texel a quarter of `upstream`, the gradient of the coarse map.
-    pub fn backward(&self, upstream: View<'_, f32>, grads: CubemapMipGrads<'_>) -> Result<()> {
+    pub fn backward(&self, upstream: View<'_, T>, grads: CubemapMipGrads<'_, T>) -> Result<()> {
         let (shape, mut call) = (self.coarse_shape()?, Call::new(Self::OP, self.inputs.fine.device()));
-        let d_coarse = call.read("upstream", upstream, &shape)?;
+        let d_coarse = call.read("upstream", upstream.open_channels()?, &shape)?;
         let d_fine = call.sink("grads.fine", grads.fine, &self.inputs.fine.shape())?;
         // SAFETY: the buffers have the shapes that the kernel is told, within its limit.
         unsafe { call.launch(&MipBackward { d_coarse, d_fine, shape: MipShape::new(shape[1], shape[3]) })? };

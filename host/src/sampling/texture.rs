@@ -164,16 +164,6 @@ macro_rules! lookup_passes {
                 [stringify!($at), stringify!($da), concat!("grads.", stringify!($at)), concat!("grads.", stringify!($da))];
         }
 
-        impl Lookup<'_, $kind> {
-            fn launch(&self, value: ViewMut<'_, f32>) -> Result<()> {
-                self.forward_into(value)
-            }
-
-            fn launch_backward(&self, upstream: View<'_, f32>, grads: LookupGrads<'_, $kind>) -> Result<()> {
-                self.backward(upstream, grads)
-            }
-        }
-
         impl<'a, T: Float> $name<'a, T> {
             fn lookup(&self) -> Result<Lookup<'a, $kind>> {
                 let $op = self;
@@ -191,12 +181,12 @@ macro_rules! lookup_passes {
             /// Looks up into a new tensor.
             pub fn forward(&self) -> Result<Tensor<T>> {
                 let lookup = self.lookup()?;
-                lookup.texture.device().produce(lookup.shape()?, |value| lookup.launch(value))?.close_channels()
+                lookup.texture.device().produce(lookup.shape()?, |value| lookup.forward_into(value))?.close_channels()
             }
 
             /// Looks up into an existing view.
             pub fn forward_into(&self, value: ViewMut<'_, T>) -> Result<()> {
-                self.lookup()?.launch(value.open_channels()?)
+                self.lookup()?.forward_into(value.open_channels()?)
             }
 
             /// Turns `upstream`, the gradient of the values, into those asked for.
@@ -206,7 +196,7 @@ macro_rules! lookup_passes {
                 let levels = level.into_list(Self::OP, "grads.level", 1..lookup.levels.supplied().len() + 1)?;
                 let (texture, levels) = (open(texture)?, levels.into_iter().map(open).collect::<Result<_>>()?);
                 let grads = LookupGrads { texture, levels, coordinates, coordinates_da, bias };
-                lookup.launch_backward(upstream.open_channels()?, grads)
+                lookup.backward(upstream.open_channels()?, grads)
             }
         }
     };

@@ -37,7 +37,7 @@ operator! {
     /// ```
     pub struct AccumulateAlongRays(AccumulateAlongRaysInputs<'a>) as "accumulate_along_rays";
     optional {
-        /// `[M, C]`. Gets a gradient. Without it, `C = 1` and every value is 1.
+        /// `[M, C]`, as [`View::scalars`] makes of vectors. Gets a gradient. Without it, `C = 1` and every value is 1.
         values: View<'a, f32>,
     }
 }

@@ -9,8 +9,9 @@
 //!   ray as `o = d = 0`, and give it no gradient.
 //! - **Packed samples** are `[M]`, ray after ray and front to back, with a non-decreasing `ray_index` in `0..R`. A ray
 //!   may own none. An index that is unsorted or out of range gives unspecified numbers, and does no other harm.
-//! - **Grids** are `[X, Y, Z]` or, with channels, `[X, Y, Z, C]`, and no size is 0. The first and last nodes of an axis
-//!   lie on the faces of an [`Aabb`].
+//! - **Grids** are `[X, Y, Z]` and no size is 0. The first and last nodes of an axis lie on the faces of an [`Aabb`].
+//!   [`GridSample`], [`ResampleGrid`] and [`TotalVariationAddGrad`] take any [channels](crate::sampling#channels), so
+//!   a grid of `f32` is `[X, Y, Z, C]` to them, even if `C` is 1.
 //! - **Held fixed in every gradient:** `t_start`, `t_end`, counts, step numbers, the box, and which samples are kept.
 //!
 //! # Errors

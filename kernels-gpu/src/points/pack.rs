@@ -1,4 +1,4 @@
-//! Between a table `[C, P]` of any strides and the packed form `[P, quads, 4]`, in which one access gathers or
+//! Between a table `[P, C]` of any strides and the packed form `[P, quads, 4]`, in which one access gathers or
 //! scatters four channels of a point.
 
 use super::{Planes, Teams};

@@ -61,7 +61,8 @@ impl ItemKernel for FindSegments {
 }
 
 /// [`FindSegments`] for all the samples of `march`. A search ends in several misses of the cache, so only every 32nd
-/// ray is searched for, and the rest follow from their counts. They stay between the offsets that were found.
+/// ray is searched for, and the rest follow from their counts. They stay between the offsets that were found, but
+/// need not rise if the counts overflow, which only `RayGradients` tolerates.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FindMarchedSegments {

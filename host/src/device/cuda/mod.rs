@@ -30,7 +30,9 @@ pub(super) struct Stream {
     pool: CUmemoryPool,
     launcher: Launcher,
     modules: Mutex<Modules>,
-    staging: Mutex<Staging>,
+    uploads: Mutex<Staging>,
+    /// Apart, since a download holds its lock while it waits.
+    downloads: Mutex<Staging>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and every call makes the context current first.
@@ -87,7 +89,8 @@ impl Stream {
                 pool,
                 launcher,
                 modules: Mutex::default(),
-                staging: Mutex::default(),
+                uploads: Mutex::default(),
+                downloads: Mutex::default(),
             };
             // By default the pool gives its memory back at every wait, and the next allocation costs 155 µs, not 2.
             cuMemPoolSetAttribute(pool, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &mut { u64::MAX })?;
@@ -181,7 +184,7 @@ impl Stream {
         // SAFETY: the caller's contract; either way `host` has been read on return.
         unsafe {
             if host.len() <= staging::MAX_BYTES {
-                return lock(&self.staging).upload(host, target, self.handle);
+                return lock(&self.uploads).upload(host, target, self.handle);
             }
             cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle).and(cuStreamSynchronize(self.handle))
         }
@@ -195,7 +198,7 @@ impl Stream {
         // SAFETY: the caller's contract; we wait even after an error, so nothing writes `host` later.
         unsafe {
             if host.len() <= staging::MAX_BYTES {
-                return lock(&self.staging).download(source, host, self.handle);
+                return lock(&self.downloads).download(source, host, self.handle);
             }
             cuMemcpyDtoHAsync_v2(host.as_mut_ptr(), source, host.len(), self.handle)
                 .and(cuStreamSynchronize(self.handle))
@@ -261,8 +264,9 @@ impl Drop for Stream {
         // SAFETY: every buffer held the device, so all are freed; after the wait nothing uses the modules.
         unsafe {
             let _ = cuStreamSynchronize(self.handle);
-            self.modules.get_mut().unwrap_or_else(PoisonError::into_inner).unload();
-            self.staging.get_mut().unwrap_or_else(PoisonError::into_inner).release();
+            lock(&self.modules).unload();
+            lock(&self.uploads).release();
+            lock(&self.downloads).release();
             let _ = cuMemPoolDestroy(self.pool);
             if self.created {
                 let _ = cuStreamDestroy_v2(self.handle);
