@@ -111,6 +111,12 @@ impl<T: Element> Tensor<T> {
         self.device().zeros(self.shape)
     }
 
+    /// The first elements, as a list that keeps all of the memory.
+    pub(crate) fn into_first(self, count: usize) -> Result<Self> {
+        let shape = self.view().reshape([self.shape.count()])?.slice(0, ..count)?.shape();
+        Ok(self.retyped(shape))
+    }
+
     /// The same elements under another shape.
     pub fn into_shape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = self.view().reshape(shape)?.shape();

@@ -28,6 +28,12 @@ impl Aabb {
         Ok(kernels::Bounds { min: self.min.into(), max: self.max.into() })
     }
 
+    /// The steps of `spacing` that cover the diagonal. It saturates.
+    pub(super) fn diagonal_steps(self, spacing: f32) -> usize {
+        let extent = |axis: usize| f64::from(self.max[axis]) - f64::from(self.min[axis]);
+        (extent(0).hypot(extent(1)).hypot(extent(2)) / f64::from(spacing)).ceil() as usize
+    }
+
     pub(super) fn clip(self, op: &'static str, near: f32, far: f32) -> Result<kernels::Clip> {
         finite(op, "near", near)?;
         require(op, "far", far, far >= near, format_args!("at least `near` = {near}"))?;

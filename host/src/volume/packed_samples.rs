@@ -5,6 +5,9 @@ use super::arguments::{self, Packing, ray_count, read_rays, sample_limit};
 use crate::call::Call;
 use crate::{Result, Tensor, Vec3, View};
 
+/// The most room that is taken for samples before their number is known: 168 MiB.
+const MAX_EARLY_SAMPLES: usize = 1 << 23;
+
 /// What [`SamplePtsOnRays`] reads.
 #[derive(Clone, Copy, Debug)]
 pub struct SamplePtsOnRaysInputs<'a> {
@@ -30,14 +33,15 @@ operator! {
     /// has one sample, marked as outside.
     ///
     /// The number of samples `M` depends on the data, so the forward pass waits for the device, and there is no
-    /// `forward_into`.
+    /// `forward_into`. So that a GPU need not idle meanwhile, the outputs of a small batch keep room for every ray to run
+    /// along the diagonal of the box: 168 MiB at most.
     ///
     /// # Gradients
     /// From all points, outside ones too, to origins and directions, with `t_start` fixed: samples move with their ray,
     /// and do not slide along it to stay on the box's face. That is the true derivative only where `t_start = near`.
     ///
     /// # Errors
-    /// Those of [the family](super#errors). Too many samples are refused before any is allocated.
+    /// Those of [the family](super#errors). Too many samples are refused before room for them is allocated.
     ///
     /// # Examples
     /// ```
@@ -118,31 +122,66 @@ impl<'a> SamplePtsOnRays<'a> {
         unsafe { call.launch(&kernel)? };
         call.finish()?;
 
+        let mut outputs = SamplePtsOnRaysOutputs {
+            points: device.unwritten([0])?,
+            outside: device.unwritten([0])?,
+            ray_index: device.unwritten([0])?,
+            step_index: device.unwritten([0])?,
+            counts,
+            t_start,
+            t_end,
+        };
+        let adds_totals = device.is_gpu() && groups <= kernels::PackedSamples::FEW_GROUPS;
+        // A small batch does not wait for its count: it takes room for every ray to run along the diagonal.
+        let likely_room = self.inputs.bounds.diagonal_steps(march.spacing).saturating_add(1).saturating_mul(rays[0]);
+        let is_early = adds_totals && likely_room <= MAX_EARLY_SAMPLES;
+        let is_written = is_early && self.write_samples(&mut outputs, likely_room, totals.view(), None).is_ok();
+
         let (mut group_starts, mut total) = (Vec::with_capacity(groups), 0);
         for &halves in totals.to_vec()?.as_chunks().0 {
             group_starts.push(total as i32);
             total += CountSamples::total(halves);
         }
-        let samples = [sample_limit(Self::OP, total.into())?];
-        let needs_starts = !device.is_gpu() || groups > kernels::PackedSamples::FEW_GROUPS;
-        let group_starts = needs_starts.then(|| device.upload(&group_starts, [groups])).transpose()?;
-        let (mut points, mut outside) = (device.unwritten::<Vec3>(samples)?, device.unwritten::<u8>(samples)?);
-        let (mut ray_index, mut step_index) = (device.unwritten::<i32>(samples)?, device.unwritten::<i32>(samples)?);
+        let samples = sample_limit(Self::OP, total.into())?;
+        if !is_written || samples > likely_room {
+            let group_starts = (!adds_totals).then(|| device.upload(&group_starts, [groups])).transpose()?;
+            self.write_samples(&mut outputs, samples, totals.view(), group_starts.as_ref().map(Tensor::view))?;
+        }
+        Ok(SamplePtsOnRaysOutputs {
+            points: outputs.points.into_first(samples)?,
+            outside: outputs.outside.into_first(samples)?,
+            ray_index: outputs.ray_index.into_first(samples)?,
+            step_index: outputs.step_index.into_first(samples)?,
+            ..outputs
+        })
+    }
+
+    /// Makes `room` for samples, and writes those that fit. Without `group_starts`, this must be a GPU.
+    fn write_samples(
+        &self,
+        outputs: &mut SamplePtsOnRaysOutputs,
+        room: usize,
+        totals: View<'_, i32>,
+        group_starts: Option<View<'_, i32>>,
+    ) -> Result<()> {
+        let (device, groups) = (totals.device(), totals.shape()[0]);
+        (outputs.points, outputs.outside) = (device.unwritten([room])?, device.unwritten([room])?);
+        (outputs.ray_index, outputs.step_index) = (device.unwritten([room])?, device.unwritten([room])?);
         let (mut call, march) = SamplePtsOnRays::start(*self)?;
         let kernel = kernels::PackedSamples {
             march,
-            counts: call.read("counts", counts.view(), &rays)?,
-            totals: call.read("totals", totals.view(), &[groups, 2])?,
-            group_starts: call.read("group_starts", group_starts.as_ref().map(Tensor::view), &[groups])?,
-            points: call.write("points", points.view_mut(), &samples)?,
-            outside: call.write("outside", outside.view_mut(), &samples)?,
-            ray_index: call.write("ray_index", ray_index.view_mut(), &samples)?,
-            step_index: call.write("step_index", step_index.view_mut(), &samples)?,
+            counts: call.read("counts", outputs.counts.view(), &[march.rays.count])?,
+            totals: call.read("totals", totals, &[groups, 2])?,
+            group_starts: call.read("group_starts", group_starts, &[groups])?,
+            points: call.write("points", outputs.points.view_mut(), &[room])?,
+            outside: call.write("outside", outputs.outside.view_mut(), &[room])?,
+            ray_index: call.write("ray_index", outputs.ray_index.view_mut(), &[room])?,
+            step_index: call.write("step_index", outputs.step_index.view_mut(), &[room])?,
         };
-        // SAFETY: the outputs' length is the sum of the counts, from which the groups' starts come too.
+        // SAFETY: `forward` passes the totals and starts of these counts, and less room than their sum only to a GPU
+        // and within `MAX_EARLY_SAMPLES`.
         unsafe { call.launch(&PerRay(kernel))? };
-        call.finish()?;
-        Ok(SamplePtsOnRaysOutputs { points, outside, ray_index, step_index, counts, t_start, t_end })
+        call.finish()
     }
 
     /// Turns `upstream`, the gradient of the points, into those asked for. Without

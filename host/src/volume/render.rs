@@ -107,8 +107,7 @@ impl<'a> RenderRays<'a> {
     fn start(self) -> Result<(Call<'a>, kernels::Scene)> {
         let RenderRaysInputs { origins, directions, density, color, bounds, spacing } = self.inputs;
         let (clip, spacing) = (bounds.clip(Self::OP, self.near, self.far)?, arguments::spacing(Self::OP, spacing)?);
-        let extent = |axis: usize| f64::from(bounds.max[axis]) - f64::from(bounds.min[axis]);
-        let steps = (extent(0).hypot(extent(1)).hypot(extent(2)) / f64::from(spacing)).ceil();
+        let steps = bounds.diagonal_steps(spacing);
         let steps =
             limit(Self::OP, "the number of steps of `spacing` along the box's diagonal", steps as u128, MAX_STEPS)?;
 

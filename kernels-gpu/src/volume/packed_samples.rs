@@ -99,7 +99,8 @@ impl Kernel for CountSamples {
     }
 }
 
-/// Writes the samples that [`CountSamples`] counted. Each output has an element for each of them.
+/// Writes the samples that [`CountSamples`] counted. Each output has an element for each of them, except that a GPU
+/// without `group_starts` takes any length below 2²⁵, and skips the rays that do not fit.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct PackedSamples {
@@ -118,6 +119,12 @@ impl PackedSamples {
     /// Up to this many groups, it is quicker for each warp to add up `totals` than to upload `group_starts`.
     pub const FEW_GROUPS: usize = 1024;
 
+    /// A number of samples, or one more than fit if it is past that, so that a warp's sum of them cannot wrap.
+    #[inline(always)]
+    fn held(&self, samples: u64) -> u32 {
+        samples.min(self.outside.count() as u64 + 1) as u32
+    }
+
     /// This lane's share of the samples before a group.
     #[inline(always)]
     unsafe fn share_before(&self, group: usize) -> u32 {
@@ -128,7 +135,7 @@ impl PackedSamples {
                 return if earlier == 0 { self.group_starts.read(group) as u32 } else { 0 };
             }
             while earlier < group {
-                share += CountSamples::total(self.totals.read_wide(2 * earlier)) as u32;
+                share = self.held(u64::from(share) + CountSamples::total(self.totals.read_wide(2 * earlier)));
                 earlier += warp::SIZE as usize;
             }
         }
@@ -156,11 +163,14 @@ impl RayKernel for PackedSamples {
     unsafe fn warp(&self, ray: usize) {
         let (group, lane) = (ray / RAYS_PER_GROUP, warp::lane_id());
         let neighbour = group * RAYS_PER_GROUP + lane as usize;
-        // SAFETY: the counts give each ray a segment of its own, within the outputs.
+        // SAFETY: the counts give each ray a segment of its own, which is written only if it lies within the outputs.
         unsafe {
-            let (count, path) = (self.counts.read(neighbour.min(ray)) as u32, self.march.path(ray));
+            let (count, path) = (self.held(self.counts.read(neighbour.min(ray)) as u64), self.march.path(ray));
             let start = warp_total(self.share_before(group) + if neighbour < ray { count } else { 0 });
             let segment = Segment { start, end: start + warp::shuffle(count, warp::SIZE - 1) };
+            if segment.end as usize > self.outside.count() {
+                return;
+            }
             let mut first = segment.aligned_start();
             while first < segment.end {
                 let step = (first + lane).wrapping_sub(start);

@@ -97,6 +97,23 @@ fn many_rays_are_packed_in_order() -> Result<()> {
     Ok(())
 }
 
+/// From far enough away, rounding makes a ray's way through the box longer than the room that a GPU takes early.
+#[test]
+fn rays_longer_than_the_diagonal_are_sampled_or_refused() -> Result<()> {
+    for device in devices() {
+        let sample = |distance: f32, [entry, exit]: [f32; 2], spacing: f32| {
+            let (o, d) = (device.full(-distance * Vec3::X, [70])?, device.full(Vec3::X, [70])?);
+            let bounds = Aabb { min: Vec3::new(entry, -1.0, -1.0), max: Vec3::new(exit, 1.0, 1.0) };
+            let inputs = SamplePtsOnRaysInputs { origins: o.view(), directions: d.view(), bounds, spacing };
+            SamplePtsOnRays::new(inputs).forward()?.step_index.to_vec()
+        };
+        assert_eq!(sample(1e8, [3.0, 5.0], 0.5)?, Vec::from_iter(0..16).repeat(70), "on {device:?}");
+        let refusal = sample(2f32.powi(60), [-8192.0, 8192.0].map(|offset| 2f32.powi(36) + offset), 16.0);
+        assert!(matches!(refusal, Err(Error::Limit { .. })), "{refusal:?}");
+    }
+    Ok(())
+}
+
 #[test]
 fn too_many_samples_or_steps_are_refused_at_once() -> Result<()> {
     for device in devices() {
