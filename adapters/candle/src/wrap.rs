@@ -14,7 +14,7 @@ macro_rules! operators {
         function! {
             $name [$($tensor)*] [$($($optional)*)?] [$($list)?] [$($($parameter: $type,)*)?] [$($options)?]
             { $outputs $($($upstream)? [$($differentiable)*])? } [$($setter $saved)?]
-            $operator [$operator<'a $(, $element)?>] [$inputs] $grads [$($grad)*]
+            $operator [$($element)?] [$operator<'a $(, $element)?>] [$inputs] $grads [$($grad)*]
         }
     )*};
 }
@@ -23,7 +23,7 @@ macro_rules! function {
     (
         $name:ident [$($tensor:ident)*] [$($optional:ident)*] [$($list:ident)?] [$($parameter:ident: $type:ty,)*] [$($options:ident)?]
         $outputs:tt [$($setter:ident $saved:ident)?]
-        $operator:ident [$operator_type:ty] [$inputs:expr] $grads:ident [$($grad:ident)*]
+        $operator:ident [$($element:ty)?] [$operator_type:ty] [$inputs:expr] $grads:ident [$($grad:ident)*]
     ) => {
         #[doc = concat!("[`", stringify!($operator), "`] on candle's tensors. It returns `", outputs!(names $outputs), "`.")]
         #[allow(clippy::too_many_arguments, clippy::clone_on_copy, reason = "one macro serves every operator")]
@@ -45,7 +45,7 @@ macro_rules! function {
                 $(let $list = inputs.list(stringify!($list)).map(|name| inputs.view(name)).collect::<Result<Vec<_>, _>>()?;)?
                 $(let $parameter = $parameter.clone();)*
                 let required = $inputs;
-                let op = $operator::new(required);
+                let op = $operator$(::<$element>)?::new(required);
                 $(
                     let given = inputs.list(stringify!($optional)).next();
                     let op = op.$optional(given.map(|name| inputs.view(name)).transpose()?);
