@@ -31,7 +31,7 @@ impl Dot<'_> {
 }
 
 per_element! {
-    /// `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1e19]`. `x` gets a gradient.
+    /// `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1.8e19]`. `x` gets a gradient.
     ///
     /// # Examples
     /// ```

@@ -2,7 +2,7 @@
 //!
 //! A mesh is `positions` `[V]` and `indices` `[T]`. A triangle with an index outside `0..V` takes no part. Vertices
 //! are matched by index, not by place, so [`weld`] a mesh first. In the formulas, `unit(x)` is `x / |x|`, or zero with
-//! zero gradient for `|x|` outside `[1e-18, 1e19]`.
+//! zero gradient for `|x|` outside `[1e-18, 1.8e19]`.
 
 mod adjacency;
 mod background;

@@ -1,7 +1,7 @@
 //! Shading normals, BSDF terms, HDR image losses, poses, 4×4 transforms and the perspective divide.
 //!
 //! Directions point away from the surface, and nothing is normalised unless a formula shows it. In the formulas,
-//! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1e19]`; `ε = 1e-4`;
+//! `unit(x)` is `x / |x|`, or zero with zero gradient for `|x|` outside `[1e-18, 1.8e19]`; `ε = 1e-4`;
 //! and `sat(c) = clamp(c, ε, 1 − ε)`.
 //! A clamp passes a gradient strictly inside its range only.
 //!

@@ -135,7 +135,9 @@ impl<'a> SamplePtsOnRays<'a> {
         // A small batch does not wait for its count: it takes room for every ray to run along the diagonal.
         let likely_room = self.inputs.bounds.diagonal_steps(march.spacing).saturating_add(1).saturating_mul(rays[0]);
         let is_early = adds_totals && likely_room <= MAX_EARLY_SAMPLES;
-        let is_written = is_early && self.write_samples(&mut outputs, likely_room, totals.view(), None).is_ok();
+        // SAFETY: the totals are those of the counts, and `is_early` holds only on a GPU and within the limit.
+        let is_written =
+            is_early && unsafe { self.write_samples(&mut outputs, likely_room, totals.view(), None) }.is_ok();
 
         let (mut group_starts, mut total) = (Vec::with_capacity(groups), 0);
         for &halves in totals.to_vec()?.as_chunks().0 {
@@ -145,7 +147,9 @@ impl<'a> SamplePtsOnRays<'a> {
         let samples = sample_limit(Self::OP, total.into())?;
         if !is_written || samples > likely_room {
             let group_starts = (!adds_totals).then(|| device.upload(&group_starts, [groups])).transpose()?;
-            self.write_samples(&mut outputs, samples, totals.view(), group_starts.as_ref().map(Tensor::view))?;
+            let group_starts = group_starts.as_ref().map(Tensor::view);
+            // SAFETY: the totals, the starts and the room all come from the counts, and only a GPU goes without starts.
+            unsafe { self.write_samples(&mut outputs, samples, totals.view(), group_starts)? };
         }
         Ok(SamplePtsOnRaysOutputs {
             points: outputs.points.into_first(samples)?,
@@ -156,8 +160,12 @@ impl<'a> SamplePtsOnRays<'a> {
         })
     }
 
-    /// Makes `room` for samples, and writes those that fit. Without `group_starts`, this must be a GPU.
-    fn write_samples(
+    /// Makes `room` for samples, and writes those that fit.
+    ///
+    /// # Safety
+    /// `totals` and `group_starts` must be those of `outputs.counts`. Only a GPU may go without `group_starts`, and only
+    /// then may `room` be less than the sum of the counts, in which case it is at most [`MAX_EARLY_SAMPLES`].
+    unsafe fn write_samples(
         &self,
         outputs: &mut SamplePtsOnRaysOutputs,
         room: usize,
@@ -178,8 +186,7 @@ impl<'a> SamplePtsOnRays<'a> {
             ray_index: call.write("ray_index", outputs.ray_index.view_mut(), &[room])?,
             step_index: call.write("step_index", outputs.step_index.view_mut(), &[room])?,
         };
-        // SAFETY: `forward` passes the totals and starts of these counts, and less room than their sum only to a GPU
-        // and within `MAX_EARLY_SAMPLES`.
+        // SAFETY: the caller's contract, and each output has `room` elements.
         unsafe { call.launch(&PerRay(kernel))? };
         call.finish()
     }

@@ -7,7 +7,7 @@ use super::float;
 /// Squared length below which a vector has no direction.
 const MIN_LENGTH_SQUARED: f32 = 1e-36;
 
-/// A normalised vector, with what its adjoint needs. Lengths outside `[1e-18, 1e19]` give zero, with zero gradient.
+/// A normalised vector, with what its adjoint needs. Lengths outside `[1e-18, 1.8e19]` give zero, with zero gradient.
 #[derive(Clone, Copy)]
 pub struct Unit {
     pub direction: Vec3,
