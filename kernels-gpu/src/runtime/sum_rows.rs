@@ -1,4 +1,4 @@
-use crate::buffer::{Input, Sink};
+use crate::buffer::{Input, Sink, Write};
 use crate::gpu::{shared::Shared, thread, warp};
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
@@ -141,6 +141,10 @@ impl SumRows {
     unsafe fn cpu(&self, task: usize) {
         let across = self.columns.div_ceil(COLUMNS_PER_TASK);
         let (slab, columns) = (task / across, task_range(task % across, COLUMNS_PER_TASK, self.columns));
+        if self.rows == 1 && self.sums.write == Write::Add {
+            // SAFETY: the columns are in range, and these sums are this task's.
+            return unsafe { add_sparse(self.sums.target.slice(columns.clone()), self.input.slice(columns)) };
+        }
         let mut sums = [0.0f64; COLUMNS_PER_TASK];
         // SAFETY: rows and columns are in range, and these sums are this task's.
         unsafe {
@@ -151,6 +155,17 @@ impl SumRows {
             for (column, &sum) in columns.zip(&sums) {
                 self.sums.put(slab * self.columns + column, [sum as f32]);
             }
+        }
+    }
+}
+
+/// Adds a second thread's copy of a gradient. Much of that is often zero, and there `sums` is not even loaded.
+#[inline(always)]
+fn add_sparse(sums: &mut [f32], terms: &[f32]) {
+    const RUN: usize = 256;
+    for (sums, terms) in sums.chunks_mut(RUN).zip(terms.chunks(RUN)) {
+        if terms.iter().fold(0, |bits, term| bits | term.to_bits()) != 0 {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
         }
     }
 }
