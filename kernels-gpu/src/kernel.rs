@@ -12,6 +12,8 @@ pub trait Kernel: Copy + Sync {
     const RESIDENT_BLOCKS: u32 = 0;
     /// Bytes of shared memory for a block, at most 48 KiB.
     const SHARED_BYTES: u32 = 0;
+    /// Whether it adds to so few elements that atomics cost CPU threads less than a copy of the gradient each.
+    const SCATTERS_SPARSELY: bool = false;
 
     /// Blocks in the one-dimensional grid.
     fn blocks(&self) -> usize;

@@ -1,6 +1,6 @@
 //! Deterministic mode where order matters most: 256×256 pixels that all feed one element.
 
-use crate::registry::{points, sampling, volume};
+use crate::registry::{points, raster, sampling, volume};
 use crate::support::{Array, Gen, Operator, Problem, Scale, deterministic_devices, devices};
 
 const SIDE: usize = 256;
@@ -47,6 +47,23 @@ fn one_vertex() {
         .input("bary", random().uniform(&[1, SIDE, SIDE, 2], 0.0, 0.5))
         .param("derivatives", [0usize; 0]);
     assert_repeats(&sampling::interpolate, "din.attributes", &problem);
+}
+
+#[test]
+fn one_edge() {
+    // Two columns, with the edge of a triangle between their centres in every row.
+    let pixels = [1, SIDE * SIDE / 2, 2];
+    let corners = [[0.25, -4.0, 0.0, 1.0], [0.25, 4.0, 0.0, 1.0], [-4.0, 0.0, 0.0, 1.0]];
+    let color = Array::from_fn(&[1, pixels[1], 2, 1], |pixel| (1 - pixel % 2) as f32);
+    let mut problem = Problem::default()
+        .input("color", color.clone())
+        .input("triangle", Array::from_fn(&pixels, |pixel| -(pixel as i32 % 2)))
+        .input("depth", Array::from_fn(&pixels, |_| 0.0f32))
+        .input("position", Array::new(&[3, 4], corners.concat()))
+        .input("indices", Array::new(&[1, 3], [0, 1, 2]))
+        .param("pos_gradient_boost", 1.0);
+    problem.upstream = Some([("image".into(), color.map(|_| 1.0))].into());
+    assert_repeats(&raster::antialias, "din.position", &problem);
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl<'a> Call<'a> {
                 return in_mode(Mode::Fixed).into_iter().try_for_each(resolve);
             }
             let kernel = build(in_mode(Mode::Atomic), last);
-            if self.device.is_gpu() {
+            if self.device.is_gpu() || K::SCATTERS_SPARSELY && cpu::workers_for(kernel.tasks()) > 1 {
                 return self.launch(&kernel);
             }
 

@@ -5,7 +5,10 @@ use super::scene::Mesh;
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::gpu::thread;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, task_range};
+
+/// Pixels for each CPU task, which is a few hundred pairs in a usual scene.
+const TASK_PIXELS: usize = 1 << 14;
 
 pub trait PairPass: Copy + Sync {
     /// # Safety
@@ -24,14 +27,17 @@ pub struct ForEachPair<P> {
 
 impl<P: PairPass> ForEachPair<P> {
     #[inline(always)]
-    unsafe fn visit(&self, mut index: usize, step: usize) {
-        // SAFETY: the list starts with its length, and its pixels are in range.
+    unsafe fn count(&self) -> usize {
+        // SAFETY: the list starts with its length.
+        unsafe { self.pairs.read(0) as u32 as usize }
+    }
+
+    #[inline(always)]
+    unsafe fn visit(&self, index: usize) {
+        // SAFETY: the caller passes an index below `count`, and the list's pixels are in range.
         unsafe {
-            while index < self.pairs.read(0) as u32 as usize {
-                if let Some(crossing) = self.rendering.crossing(Pair(self.pairs.read(1 + index) as u32)) {
-                    self.pass.apply(&self.rendering.mesh, &crossing);
-                }
-                index += step;
+            if let Some(crossing) = self.rendering.crossing(Pair(self.pairs.read(1 + index) as u32)) {
+                self.pass.apply(&self.rendering.mesh, &crossing);
             }
         }
     }
@@ -39,6 +45,7 @@ impl<P: PairPass> ForEachPair<P> {
 
 impl<P: PairPass> Kernel for ForEachPair<P> {
     const THREADS: u32 = 128;
+    const SCATTERS_SPARSELY: bool = true;
 
     /// The host does not know how many pairs there are. This gives each a thread unless silhouettes are everywhere.
     #[inline(always)]
@@ -48,20 +55,30 @@ impl<P: PairPass> Kernel for ForEachPair<P> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let index = thread::block_idx() * Self::THREADS + thread::thread_idx();
-        // SAFETY: the caller's contract.
-        unsafe { self.visit(index as usize, self.blocks() * Self::THREADS as usize) }
+        let first = thread::block_idx() * Self::THREADS + thread::thread_idx();
+        let (mut index, step) = (first as usize, self.blocks() * Self::THREADS as usize);
+        // SAFETY: the caller's contract, and the index is tested.
+        unsafe {
+            while index < self.count() {
+                self.visit(index);
+                index += step;
+            }
+        }
     }
 
-    /// A second thread would need its own copy of the image, which costs more than all the pairs.
     fn tasks(&self) -> usize {
-        1
+        (self.rendering.frame.pixels as usize).div_ceil(TASK_PIXELS)
     }
 
     #[inline(always)]
-    unsafe fn cpu(&self, _: usize) {
-        // SAFETY: the caller's contract.
-        unsafe { self.visit(0, 1) }
+    unsafe fn cpu(&self, task: usize) {
+        // SAFETY: the caller's contract, and the range ends at the count.
+        unsafe {
+            let count = self.count();
+            for index in task_range(task, count.div_ceil(self.tasks()), count) {
+                self.visit(index);
+            }
+        }
     }
 }
 
