@@ -7,6 +7,7 @@
 use crate::buffer::{Output, add_exclusive};
 use crate::gpu::atomic;
 use crate::kernel::ItemKernel;
+use crate::math::resize;
 
 /// Bits kept below the leading bit of an element's largest term. The other 32 and the sign hold 2^32 such terms.
 const FRACTION_BITS: i32 = 30;
@@ -81,6 +82,22 @@ impl Accumulator {
                 add_exclusive(self.target.address(index, N), values);
             } else {
                 self.add(index, values);
+            }
+        }
+    }
+
+    /// Adds `N` scalars, as one if there are 2 or 4.
+    ///
+    /// # Safety
+    /// If wanted, as for [`Input::read_chunk`](crate::buffer::Input::read_chunk).
+    #[inline(always)]
+    pub unsafe fn add_chunk<const N: usize>(&self, index: usize, values: [f32; N]) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match N {
+                2 => self.add_wide::<2>(index, resize(values)),
+                4 => self.add_wide::<4>(index, resize(values)),
+                _ => self.add(index, values),
             }
         }
     }

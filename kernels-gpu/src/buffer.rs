@@ -73,10 +73,29 @@ impl<T: Copy> Input<T> {
         unsafe { memory::load_constant(self.address(index, N).cast()) }
     }
 
-    /// `N` scalars that are not needed again, and so should not push a table out of the cache.
+    /// `N` scalars, in one access if there are 2 or 4.
     ///
     /// # Safety
-    /// All must be in bounds, and `index` a multiple of `N` if that is 2 or 4.
+    /// All must be in bounds, and on the GPU `index` a multiple of `N` if that is 2 or 4.
+    #[inline(always)]
+    pub unsafe fn read_chunk<const N: usize>(self, index: usize) -> [T; N]
+    where
+        T: Default,
+    {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match N {
+                2 => resize(self.read_wide::<2>(index)),
+                4 => resize(self.read_wide::<4>(index)),
+                _ => self.read_array(index),
+            }
+        }
+    }
+
+    /// A chunk that is not needed again, and so should not push a table out of the cache.
+    ///
+    /// # Safety
+    /// As for [`Input::read_chunk`].
     #[inline(always)]
     pub unsafe fn read_once<const N: usize>(self, index: usize) -> [T; N]
     where

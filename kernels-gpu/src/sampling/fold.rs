@@ -2,7 +2,7 @@
 
 use super::mips::{Extents, is_split, share};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, add_scaled, read};
+use super::rows::{Channels, add_scaled};
 use crate::buffer::{Input, Sink};
 use crate::math::Divisor;
 
@@ -43,7 +43,7 @@ impl<const W: usize, const WHOLE: bool> FoldLevels<W, WHOLE> {
     #[inline(always)]
     unsafe fn chunk(&self, rows: Input<f32>, row: usize, chunk: u32) -> [f32; W] {
         // SAFETY: the caller's contract.
-        unsafe { read(rows, self.channels.locate::<W>(row, chunk)) }
+        unsafe { rows.read_chunk(self.channels.locate::<W>(row, chunk)) }
     }
 
     /// A texel's share of the gradients of the up to four that overlap it in the first ancestor. It must be in range.

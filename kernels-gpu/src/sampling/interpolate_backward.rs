@@ -2,7 +2,7 @@
 
 use super::interpolate::{Derivatives, Hit, Surface, channel_of};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, read};
+use super::rows::Channels;
 use super::staging::RECORDS_END;
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Sink};
@@ -48,7 +48,7 @@ impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
     #[inline(always)]
     unsafe fn upstream_da(&self, pixel: usize, place: u32) -> [f32; 2] {
         // SAFETY: the caller's contract.
-        unsafe { read(self.d_value_da, self.surface.derived_channels().locate::<2>(pixel, place)) }
+        unsafe { self.d_value_da.read_chunk(self.surface.derived_channels().locate::<2>(pixel, place)) }
     }
 
     /// The gradients of a chunk of the corners of a covered pixel.
@@ -65,7 +65,7 @@ impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
         let corners = unsafe {
             if self.d_value.is_present() {
                 let place = surface.channels.locate::<W>(pixel, chunk);
-                d_value = if PLAIN { self.d_value.read_once(place) } else { read(self.d_value, place) };
+                d_value = if PLAIN { self.d_value.read_once(place) } else { self.d_value.read_chunk(place) };
             }
             if is_derived {
                 for channel in 0..W {

@@ -8,7 +8,7 @@ use super::level::{Blend, Footprint};
 use super::mips::Extents;
 use super::pixels::Pixel;
 use super::planar::Boundary;
-use super::rows::{Channels, gather, is_zero, read};
+use super::rows::{Channels, gather, is_zero};
 use super::staging::LEVELS;
 use super::taps::{Differential, Projection, Taps};
 use crate::buffer::{Input, Output};
@@ -149,18 +149,18 @@ impl<P: Projection> Lookup<P> {
             if !self.coordinates_da.is_present() {
             } else if P::IS_CUBE {
                 for pair in 0..3 {
-                    [da[2 * pair], da[2 * pair + 1]] = read(self.coordinates_da, pixel * 6 + 2 * pair);
+                    [da[2 * pair], da[2 * pair + 1]] = self.coordinates_da.read_chunk(pixel * 6 + 2 * pair);
                 }
             } else {
-                da = resize(read::<f32, 4>(self.coordinates_da, pixel * 4));
+                da = resize(self.coordinates_da.read_chunk::<4>(pixel * 4));
             }
             if self.bias.is_present() {
                 bias = self.bias.read(pixel);
             }
             if P::IS_CUBE {
-                read(self.coordinates, pixel * 3)
+                self.coordinates.read_chunk(pixel * 3)
             } else {
-                resize(read::<f32, 2>(self.coordinates, pixel * 2))
+                resize(self.coordinates.read_chunk::<2>(pixel * 2))
             }
         };
         let steps = [Vec3::new(da[0], da[2], da[4]), Vec3::new(da[1], da[3], da[5])];

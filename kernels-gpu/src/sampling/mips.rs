@@ -3,7 +3,7 @@
 use glam::Vec2;
 
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, add_scaled, read};
+use super::rows::{Channels, add_scaled};
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::{shared::Shared, thread};
 use crate::kernel::Kernel;
@@ -99,7 +99,11 @@ impl<const W: usize> PixelBody for Halve<W> {
                 for row in covered(y, height) {
                     for column in covered(x, width) {
                         let index = self.channels.locate::<W>(extents.texel(pixel.image, column, row), chunk);
-                        add_scaled(&mut mean, share(height, y, row) * share(width, x, column), read(self.fine, index));
+                        add_scaled(
+                            &mut mean,
+                            share(height, y, row) * share(width, x, column),
+                            self.fine.read_chunk(index),
+                        );
                     }
                 }
                 pixel.put(Sink::set(self.coarse), self.channels, chunk, mean);
@@ -192,7 +196,7 @@ impl<const W: usize> Kernel for HalveTiles<W> {
                     let mut mean = [0.0; W];
                     if step == 0 {
                         mean = mean_of_four(fine, x.min(coarse.width - 1), y.min(coarse.height - 1), |x, y| {
-                            read(self.fine, self.channels.locate::<W>(fine.texel(face, x, y), chunk))
+                            self.fine.read_chunk(self.channels.locate::<W>(fine.texel(face, x, y), chunk))
                         });
                     }
                     if slot >= side * side || x >= coarse.width || y >= coarse.height {

@@ -54,22 +54,6 @@ pub fn add_scaled<const W: usize>(sum: &mut [f32; W], scale: f32, values: [f32; 
     }
 }
 
-/// A chunk next to those that neighbouring threads read.
-///
-/// # Safety
-/// It must be in bounds, and `index` a multiple of `W`.
-#[inline(always)]
-pub unsafe fn read<T: Copy + Default, const W: usize>(input: Input<T>, index: usize) -> [T; W] {
-    // SAFETY: the caller's contract.
-    unsafe {
-        match W {
-            2 => resize(input.read_wide::<2>(index)),
-            4 => resize(input.read_wide::<4>(index)),
-            _ => input.read_array(index),
-        }
-    }
-}
-
 /// A chunk of any row, with the least arithmetic that the GPU can address it in.
 ///
 /// # Safety

@@ -41,12 +41,8 @@ impl<const WARP: bool> Pixel<WARP> {
                 };
             }
             for place in 0..N {
-                let index = channels.locate::<W>(rows[place] as usize, chunk);
-                match W {
-                    _ if rows[place] == NO_ROW => {}
-                    2 => sums.add_wide::<2>(index, resize(terms[place])),
-                    4 => sums.add_wide::<4>(index, resize(terms[place])),
-                    _ => sums.add(index, terms[place]),
+                if rows[place] != NO_ROW {
+                    sums.add_chunk(channels.locate::<W>(rows[place] as usize, chunk), terms[place]);
                 }
             }
         }

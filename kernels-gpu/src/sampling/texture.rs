@@ -5,7 +5,7 @@ use glam::{Vec2, Vec3};
 use super::level::Blend;
 use super::lookup::{ANY, BILINEAR, Filter, Lookup, Query, TRILINEAR};
 use super::pixels::{Pixel, PixelBody};
-use super::rows::{Channels, add_scaled, is_zero, read};
+use super::rows::{Channels, add_scaled, is_zero};
 use super::scatter::NO_ROW;
 use super::staging::{LEVELS_END, RECORDS_END};
 use super::taps::{Differential, Projection};
@@ -112,7 +112,7 @@ impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> 
             let blend = lookup.blend(&point, &query);
             for chunk in 0..lookup.channels.chunks {
                 let index = lookup.channels.locate::<W>(pixel.index(), chunk);
-                let d_value = if chunk == 0 { first } else { read(self.d_value, index) };
+                let d_value = if chunk == 0 { first } else { self.d_value.read_chunk(index) };
                 let mut reads = pixel.is_live() & point.is_valid() & !is_zero(d_value);
                 was_read |= reads;
                 for offset in 0..lookup.levels_read {
@@ -172,7 +172,7 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for TextureBackwar
     unsafe fn fetch(&self, pixel: usize) -> [f32; W] {
         let channels = self.lookup.channels;
         // SAFETY: the caller's contract, and there is a first chunk.
-        if channels.chunks == 0 { [0.0; W] } else { unsafe { read(self.d_value, channels.locate::<W>(pixel, 0)) } }
+        if channels.chunks == 0 { [0.0; W] } else { unsafe { self.d_value.read_chunk(channels.locate::<W>(pixel, 0)) } }
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The gradients of sampling a grid: to the grid, and to the points.
 
 use super::grid_sample::{Listed, POINTS_PER_TASK, Points, Probes, THREADS, split};
-use super::lattice::{Channels, weighted};
+use super::lattice::weighted;
 use super::spread::{CellStage, NodeSum};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Sink};
@@ -62,7 +62,7 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
                 }
                 let mut batch = [((0, 0.0), [0.0; N]); RUN_BATCH];
                 for turn in 0..RUN_BATCH {
-                    let d_values = Channels::read(self.upstream, channels.in_row(held(offset + turn as u32)));
+                    let d_values = self.upstream.read_chunk(channels.in_row(held(offset + turn as u32)));
                     batch[turn] = (stage.read(lane - member + offset % TEAM + turn as u32, corner), d_values);
                 }
                 for turn in 0..RUN_BATCH {
@@ -136,7 +136,7 @@ impl<const N: usize> PointGradients<N> {
             while channels.first < channels.count {
                 let d_values: [f32; N] = self.upstream.read_once(channels.in_row(index));
                 for corner in 0..8 {
-                    let values = Channels::<N>::read(self.grid, channels.in_node(nodes[corner]));
+                    let values = self.grid.read_chunk::<N>(channels.in_node(nodes[corner]));
                     for lane in 0..N {
                         d_weights[corner] += d_values[lane] * values[lane];
                     }

@@ -10,7 +10,6 @@ use super::ray::Bounds;
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::math::float::{self, ROUNDER};
-use crate::math::resize;
 use crate::math::vector::keep_if;
 
 /// The most nodes along an axis, which is as far as `to_integer` reaches.
@@ -121,7 +120,7 @@ impl Lattice {
     }
 }
 
-/// `N` consecutive channels out of a node's `count`. On the GPU, four of them must be aligned as a group.
+/// `N` consecutive channels out of a node's `count`. On the GPU, two or four must be aligned as a group.
 #[derive(Clone, Copy)]
 pub struct Channels<const N: usize> {
     pub first: u32,
@@ -143,20 +142,11 @@ impl<const N: usize> Channels<N> {
     }
 
     /// # Safety
-    /// `index` must be their place in a row of `array`.
-    #[inline(always)]
-    pub unsafe fn read(array: Input<f32>, index: usize) -> [f32; N] {
-        // SAFETY: the caller's contract.
-        unsafe { if N == 4 { resize(array.read_wide::<4>(index)) } else { array.read_array(index) } }
-    }
-
-    /// # Safety
     /// If wanted, `d_grid` must have this node.
     #[inline(always)]
     pub unsafe fn add(self, d_grid: &Accumulator, node: u32, terms: [f32; N]) {
-        let index = self.in_node(node);
         // SAFETY: the caller's contract.
-        unsafe { if N == 4 { d_grid.add_wide::<4>(index, resize(terms)) } else { d_grid.add(index, terms) } }
+        unsafe { d_grid.add_chunk(self.in_node(node), terms) }
     }
 }
 
@@ -185,7 +175,7 @@ impl Cell {
         let mut sums = [0.0; N];
         for corner in 0..8 {
             // SAFETY: the caller's contract, and corners are nodes of the lattice.
-            let values = unsafe { Channels::<N>::read(grid, channels.in_node(self.nodes[corner])) };
+            let values = unsafe { grid.read_chunk::<N>(channels.in_node(self.nodes[corner])) };
             for lane in 0..N {
                 sums[lane] = float::mul_add(self.weights[corner], values[lane], sums[lane]);
             }
