@@ -3,7 +3,6 @@ use gradiance_kernels::optim as kernels;
 
 use super::adam::step_size;
 use crate::call::{Arg, Call, map};
-use crate::tensor::MAX_RANK;
 use crate::{Device, Float, Result, Tensor, View, ViewMut};
 
 /// What [`UniformAdamStep`] reads.
@@ -85,8 +84,7 @@ impl<T: Float> UniformAdamStep<'_, T> {
         let Self { inputs: UniformAdamStepInputs { grad, lr }, beta1, beta2, eps } = *self;
         let step_size = step_size(Self::OP, lr, [beta1, beta2], eps, step)?;
         let (shape, device) = (grad.shape(), grad.device());
-        let energy =
-            device.produce(&[1; MAX_RANK][..shape.len()], |sum| sum_of_squares(Arg::input("grad", grad), sum))?;
+        let energy = device.produce([1], |sum| sum_of_squares(Arg::input("grad", grad), sum))?;
         // Every thread reads the old square, while one writes the new.
         let old_square = square.view().to_tensor()?;
 
@@ -97,7 +95,7 @@ impl<T: Float> UniformAdamStep<'_, T> {
             square: call.update_f32("square", square, &[1])?,
             old_square: call.read("square", old_square.view(), &[1])?,
             grad: call.read("grad", grad, &shape)?,
-            energy: call.read("grad", energy.view(), &energy.shape())?,
+            energy: call.read("grad", energy.view(), &[1])?,
             len: shape.count() * T::WIDTH,
             step_size,
             beta1,

@@ -1,7 +1,6 @@
 use gradiance_kernels::shading as kernels;
 
 use crate::call::{Arg, map, require_shape};
-use crate::tensor::MAX_RANK;
 use crate::{Float, Result, Shape, Tensor, View, ViewMut};
 
 /// How [`ImageLoss`] compares two tone-mapped values `p` and `q`.
@@ -107,8 +106,7 @@ macro_rules! with_kernel {
 impl Terms<'_> {
     fn forward(&self, loss: ViewMut<'_, f32>) -> Result<()> {
         require_shape("image_loss", "loss", loss.shape(), loss.shape() == [1], "[1]")?;
-        let outputs = [Arg::output("loss", Some(loss.reshape(&[1; MAX_RANK][..self.shape.len()])?))];
-        with_kernel!(self, forward_summed(&outputs))
+        with_kernel!(self, forward_summed(&[Arg::output("loss", Some(loss))]))
     }
 
     fn backward(&self, upstream: View<'_, f32>, grads: &[Arg<'_>]) -> Result<()> {
