@@ -121,6 +121,19 @@ fn coverage_and_its_gradient_are_those_of_the_area() -> Result<()> {
 }
 
 #[test]
+fn every_pair_of_a_long_edge_is_blended_once() -> Result<()> {
+    // A prime, so that the pairs do not divide evenly among tasks or blocks.
+    const ROWS: usize = 20011;
+    let corners = [Vec4::new(0.25, -4.0, 0.0, 1.0), Vec4::new(0.25, 4.0, 0.0, 1.0), Vec4::new(-4.0, 0.0, 0.0, 1.0)];
+    let problem = lone_triangle(corners, [ROWS, 2])?;
+    let want = Array::new(&[1, ROWS, 2, 1], [1.0, 0.25].repeat(ROWS));
+    for device in devices() {
+        assert_eq!(antialias.evaluate(device, &problem)["out.image"].compare(&want, 1e-5), Ok(()), "on {device:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn corners_that_are_not_finite_stop_a_pair_and_such_a_wing_is_none() -> Result<()> {
     let corners = [Vec4::new(0.25, -4.0, 0.0, 1.0), Vec4::new(0.25, 4.0, 0.0, 1.0), Vec4::new(-4.0, 0.0, 0.0, 1.0)];
     let wing = Vec4::new(4.0, 0.0, 0.0, 1.0);
