@@ -51,8 +51,12 @@ fn huge_topology_follows_the_definition() -> Result<()> {
     check_wings(devices().last().unwrap(), &grid(400), 401 * 401)
 }
 
+/// In an image two pixels wide, it covers the first column and a quarter of the second.
+pub const UPRIGHT_EDGE: [Vec4; 3] =
+    [Vec4::new(0.25, -4.0, 0.0, 1.0), Vec4::new(0.25, 4.0, 0.0, 1.0), Vec4::new(-4.0, 0.0, 0.0, 1.0)];
+
 /// One white triangle on black, with the pixels that it covers.
-fn lone_triangle(corners: [Vec4; 3], size: [usize; 2]) -> Result<Problem> {
+pub fn lone_triangle(corners: [Vec4; 3], size: [usize; 2]) -> Result<Problem> {
     let seen = Scene::new(&devices()[0], &corners, &[[0, 1, 2]], size)?.op().forward()?;
     let triangle = Array::download(seen.triangle.view())?;
     let color = Array::new(&[1, size[0], size[1], 1], triangle.values.iter().map(|&id| id as f32 + 1.0));
@@ -124,8 +128,7 @@ fn coverage_and_its_gradient_are_those_of_the_area() -> Result<()> {
 fn every_pair_of_a_long_edge_is_blended_once() -> Result<()> {
     // A prime, so that the pairs do not divide evenly among tasks or blocks.
     const ROWS: usize = 20011;
-    let corners = [Vec4::new(0.25, -4.0, 0.0, 1.0), Vec4::new(0.25, 4.0, 0.0, 1.0), Vec4::new(-4.0, 0.0, 0.0, 1.0)];
-    let problem = lone_triangle(corners, [ROWS, 2])?;
+    let problem = lone_triangle(UPRIGHT_EDGE, [ROWS, 2])?;
     let want = Array::new(&[1, ROWS, 2, 1], [1.0, 0.25].repeat(ROWS));
     for device in devices() {
         assert_eq!(antialias.evaluate(device, &problem)["out.image"].compare(&want, 1e-5), Ok(()), "on {device:?}");
@@ -135,7 +138,7 @@ fn every_pair_of_a_long_edge_is_blended_once() -> Result<()> {
 
 #[test]
 fn corners_that_are_not_finite_stop_a_pair_and_such_a_wing_is_none() -> Result<()> {
-    let corners = [Vec4::new(0.25, -4.0, 0.0, 1.0), Vec4::new(0.25, 4.0, 0.0, 1.0), Vec4::new(-4.0, 0.0, 0.0, 1.0)];
+    let corners = UPRIGHT_EDGE;
     let wing = Vec4::new(4.0, 0.0, 0.0, 1.0);
     let cases = [
         ("the surface goes on", corners[2], wing, 0.0),

@@ -1,5 +1,6 @@
 //! Deterministic mode where order matters most: 256×256 pixels that all feed one element.
 
+use crate::antialias::{UPRIGHT_EDGE, lone_triangle};
 use crate::registry::{points, raster, sampling, volume};
 use crate::support::{Array, Gen, Operator, Problem, Scale, deterministic_devices, devices};
 
@@ -51,18 +52,8 @@ fn one_vertex() {
 
 #[test]
 fn one_edge() {
-    // Two columns, with the edge of a triangle between their centres in every row.
-    let pixels = [1, SIDE * SIDE / 2, 2];
-    let corners = [[0.25, -4.0, 0.0, 1.0], [0.25, 4.0, 0.0, 1.0], [-4.0, 0.0, 0.0, 1.0]];
-    let color = Array::from_fn(&[1, pixels[1], 2, 1], |pixel| (1 - pixel % 2) as f32);
-    let mut problem = Problem::default()
-        .input("color", color.clone())
-        .input("triangle", Array::from_fn(&pixels, |pixel| -(pixel as i32 % 2)))
-        .input("depth", Array::from_fn(&pixels, |_| 0.0f32))
-        .input("position", Array::new(&[3, 4], corners.concat()))
-        .input("indices", Array::new(&[1, 3], [0, 1, 2]))
-        .param("pos_gradient_boost", 1.0);
-    problem.upstream = Some([("image".into(), color.map(|_| 1.0))].into());
+    let mut problem = lone_triangle(UPRIGHT_EDGE, [SIDE * SIDE / 2, 2]).unwrap();
+    problem.upstream = Some([("image".into(), problem.inputs["color"].map(|_| 1.0))].into());
     assert_repeats(&raster::antialias, "din.position", &problem);
 }
 
