@@ -7,7 +7,7 @@ use crate::buffer::Input;
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
 
-/// Pixels for each CPU task, which is a few hundred pairs in a usual scene.
+/// Tasks are counted before the pairs are known, so there is one for this many pixels.
 const TASK_PIXELS: usize = 1 << 14;
 
 pub trait PairPass: Copy + Sync {
@@ -55,8 +55,8 @@ impl<P: PairPass> Kernel for ForEachPair<P> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let first = thread::block_idx() * Self::THREADS + thread::thread_idx();
-        let (mut index, step) = (first as usize, self.blocks() * Self::THREADS as usize);
+        let mut index = (thread::block_idx() * Self::THREADS + thread::thread_idx()) as usize;
+        let step = self.blocks() * Self::THREADS as usize;
         // SAFETY: the caller's contract, and the index is tested.
         unsafe {
             while index < self.count() {
