@@ -79,6 +79,20 @@ fn each_queued_call_sees_the_whole_result_of_the_last() -> Result<()> {
 }
 
 #[test]
+fn queued_transfers_keep_their_own_bytes() -> Result<()> {
+    // Around the largest transfer that is staged in pinned memory, and enough of them to use that up twice.
+    let lens = [1, (256 << 10) - 1, 256 << 10, (256 << 10) + 1].repeat(18);
+    let pattern = |first: usize, len: usize| (first..first + len).map(|at| (at % 251) as u8).collect::<Vec<_>>();
+    for device in devices() {
+        let uploads = lens.iter().enumerate().map(|(first, &len)| device.upload(&pattern(first, len), [len]));
+        for (first, tensor) in uploads.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+            assert!(tensor.to_vec()? == pattern(first, lens[first]), "transfer {first} on {device:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn zeroing_stops_at_both_ends_at_any_alignment() -> Result<()> {
     for device in devices() {
         for (first, len) in [(0, 16), (1, 3), (1, 15), (15, 2), (7, 16_384), (13, 16_400), (16, 40_001)] {

@@ -89,8 +89,8 @@ impl Stream {
                 pool,
                 launcher,
                 modules: Mutex::default(),
-                uploads: Mutex::default(),
-                downloads: Mutex::default(),
+                uploads: Mutex::new(Staging::UPLOADS),
+                downloads: Mutex::new(Staging::DOWNLOADS),
             };
             // By default the pool gives its memory back at every wait, and the next allocation costs 155 µs, not 2.
             cuMemPoolSetAttribute(pool, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &mut { u64::MAX })?;

@@ -4,17 +4,22 @@ use super::driver::*;
 use crate::Result;
 
 pub const MAX_BYTES: usize = 256 << 10;
-const RING_BYTES: usize = 4 << 20;
 
 /// Every method needs the owning context to be current.
-#[derive(Default)]
 pub struct Staging {
     ring: Option<*mut u8>,
+    /// At least [`MAX_BYTES`].
+    ring_bytes: usize,
     /// Queued copies may still use this much of the ring.
     used: usize,
 }
 
 impl Staging {
+    /// Room for many to be queued before one must wait.
+    pub const UPLOADS: Self = Self { ring: None, ring_bytes: 16 * MAX_BYTES, used: 0 };
+    /// Room for one, since each ends before the next starts.
+    pub const DOWNLOADS: Self = Self { ring: None, ring_bytes: MAX_BYTES, used: 0 };
+
     /// A part of the ring that no queued copy uses.
     ///
     /// # Safety
@@ -24,9 +29,9 @@ impl Staging {
         unsafe {
             let ring = match self.ring {
                 Some(ring) => ring,
-                None => *self.ring.insert(fetch(|ring| cuMemAllocHost_v2(ring, RING_BYTES))?),
+                None => *self.ring.insert(fetch(|ring| cuMemAllocHost_v2(ring, self.ring_bytes))?),
             };
-            if self.used + bytes > RING_BYTES {
+            if self.used + bytes > self.ring_bytes {
                 cuStreamSynchronize(stream)?;
                 self.used = 0;
             }
