@@ -93,6 +93,14 @@ pub struct SamplePtsOnRaysOutputs {
     pub t_end: Tensor<f32>,
 }
 
+/// The outputs that have an element for each sample, and perhaps room for more.
+struct Samples {
+    points: Tensor<Vec3>,
+    outside: Tensor<u8>,
+    ray_index: Tensor<i32>,
+    step_index: Tensor<i32>,
+}
+
 grads!(SamplePtsOnRaysGrads for SamplePtsOnRays { origins: Vec3, directions: Vec3 });
 
 impl<'a> SamplePtsOnRays<'a> {
@@ -122,22 +130,12 @@ impl<'a> SamplePtsOnRays<'a> {
         unsafe { call.launch(&kernel)? };
         call.finish()?;
 
-        let mut outputs = SamplePtsOnRaysOutputs {
-            points: device.unwritten([0])?,
-            outside: device.unwritten([0])?,
-            ray_index: device.unwritten([0])?,
-            step_index: device.unwritten([0])?,
-            counts,
-            t_start,
-            t_end,
-        };
         let adds_totals = device.is_gpu() && groups <= kernels::PackedSamples::FEW_GROUPS;
         // A small batch does not wait for its count: it takes room for every ray to run along the diagonal.
         let likely_room = self.inputs.bounds.diagonal_steps(march.spacing).saturating_add(1).saturating_mul(rays[0]);
         let is_early = adds_totals && likely_room <= MAX_EARLY_SAMPLES;
         // SAFETY: the totals are those of the counts, and `is_early` holds only on a GPU and within the limit.
-        let is_written =
-            is_early && unsafe { self.write_samples(&mut outputs, likely_room, totals.view(), None) }.is_ok();
+        let early = is_early.then(|| unsafe { self.write_samples(likely_room, counts.view(), totals.view(), None) });
 
         let (mut group_starts, mut total) = (Vec::with_capacity(groups), 0);
         for &halves in totals.to_vec()?.as_chunks().0 {
@@ -145,50 +143,56 @@ impl<'a> SamplePtsOnRays<'a> {
             total += CountSamples::total(halves);
         }
         let samples = sample_limit(Self::OP, total.into())?;
-        if !is_written || samples > likely_room {
+        // An early attempt that found no memory, or too little room, is freed before the exact one.
+        let written = if let Some(written) = early.and_then(Result::ok).filter(|_| samples <= likely_room) {
+            written
+        } else {
             let group_starts = (!adds_totals).then(|| device.upload(&group_starts, [groups])).transpose()?;
             let group_starts = group_starts.as_ref().map(Tensor::view);
             // SAFETY: the totals, the starts and the room all come from the counts, and only a GPU goes without starts.
-            unsafe { self.write_samples(&mut outputs, samples, totals.view(), group_starts)? };
-        }
+            unsafe { self.write_samples(samples, counts.view(), totals.view(), group_starts)? }
+        };
         Ok(SamplePtsOnRaysOutputs {
-            points: outputs.points.into_first(samples)?,
-            outside: outputs.outside.into_first(samples)?,
-            ray_index: outputs.ray_index.into_first(samples)?,
-            step_index: outputs.step_index.into_first(samples)?,
-            ..outputs
+            points: written.points.into_first(samples)?,
+            outside: written.outside.into_first(samples)?,
+            ray_index: written.ray_index.into_first(samples)?,
+            step_index: written.step_index.into_first(samples)?,
+            counts,
+            t_start,
+            t_end,
         })
     }
 
     /// Makes `room` for samples, and writes those that fit.
     ///
     /// # Safety
-    /// `totals` and `group_starts` must be those of `outputs.counts`. Only a GPU may go without `group_starts`, and only
-    /// then may `room` be less than the sum of the counts, in which case it is at most [`MAX_EARLY_SAMPLES`].
+    /// `totals` and `group_starts` must be those of `counts`. Only a GPU may go without `group_starts`, and only then
+    /// may `room` be less than the sum of the counts, in which case it is at most [`MAX_EARLY_SAMPLES`].
     unsafe fn write_samples(
         &self,
-        outputs: &mut SamplePtsOnRaysOutputs,
         room: usize,
+        counts: View<'_, i32>,
         totals: View<'_, i32>,
         group_starts: Option<View<'_, i32>>,
-    ) -> Result<()> {
+    ) -> Result<Samples> {
         let (device, groups) = (totals.device(), totals.shape()[0]);
-        (outputs.points, outputs.outside) = (device.unwritten([room])?, device.unwritten([room])?);
-        (outputs.ray_index, outputs.step_index) = (device.unwritten([room])?, device.unwritten([room])?);
+        let (mut points, mut outside) = (device.unwritten([room])?, device.unwritten([room])?);
+        let (mut ray_index, mut step_index) = (device.unwritten([room])?, device.unwritten([room])?);
         let (mut call, march) = SamplePtsOnRays::start(*self)?;
         let kernel = kernels::PackedSamples {
             march,
-            counts: call.read("counts", outputs.counts.view(), &[march.rays.count])?,
+            counts: call.read("counts", counts, &[march.rays.count])?,
             totals: call.read("totals", totals, &[groups, 2])?,
             group_starts: call.read("group_starts", group_starts, &[groups])?,
-            points: call.write("points", outputs.points.view_mut(), &[room])?,
-            outside: call.write("outside", outputs.outside.view_mut(), &[room])?,
-            ray_index: call.write("ray_index", outputs.ray_index.view_mut(), &[room])?,
-            step_index: call.write("step_index", outputs.step_index.view_mut(), &[room])?,
+            points: call.write("points", points.view_mut(), &[room])?,
+            outside: call.write("outside", outside.view_mut(), &[room])?,
+            ray_index: call.write("ray_index", ray_index.view_mut(), &[room])?,
+            step_index: call.write("step_index", step_index.view_mut(), &[room])?,
         };
         // SAFETY: the caller's contract, and each output has `room` elements.
         unsafe { call.launch(&PerRay(kernel))? };
-        call.finish()
+        call.finish()?;
+        Ok(Samples { points, outside, ray_index, step_index })
     }
 
     /// Turns `upstream`, the gradient of the points, into those asked for. Without
