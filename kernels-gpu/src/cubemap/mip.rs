@@ -1,6 +1,6 @@
 //! The mean of each 2 × 2 block of a cube map, and its adjoint.
 //!
-//! Apart from the textures' kernels, which make many levels of any size: one even level streams at the speed of a copy.
+//! The textures' kernels make many levels of any size. These do a single even one, which runs at the speed of a copy.
 
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::thread;
