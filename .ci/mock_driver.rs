@@ -1,4 +1,4 @@
-//! Preloaded over the stub driver, this fails in the way that `$MOCK_DRIVER` names.
+//! Stands in for the driver, and fails in the way that `$MOCK_DRIVER` names.
 
 #![allow(non_snake_case, reason = "the driver's names")]
 
@@ -15,8 +15,8 @@ macro_rules! succeed {
     )*};
 }
 
-succeed!(cuDeviceGet cuDevicePrimaryCtxRetain cuCtxPushCurrent_v2 cuMemPoolCreate cuMemPoolSetAttribute cuStreamCreate);
-succeed!(cuMemAllocFromPoolAsync);
+// A call of `succeed!` with the functions that are not below: all of them, or fewer for a driver that lacks some.
+include!(env!("MOCK_FUNCTIONS"));
 
 macro_rules! answer {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $value:expr;)*) => {$(
@@ -33,11 +33,12 @@ const CAPABILITY_MINOR: u32 = 76;
 
 answer! {
     cuDriverGetVersion() -> i32 = if failing("old-driver") { 10_020 } else { 13_000 };
+    cuMemAllocFromPoolAsync() -> usize = 1 << 20;
     cuDeviceGetCount() -> i32 = 1;
     cuDeviceGetName() -> [u8; 9] = *b"Mock GPU\0";
     cuDeviceTotalMem_v2() -> usize = 1 << 30;
     cuDeviceGetAttribute(attribute: u32) -> i32 = match attribute {
-        CAPABILITY_MAJOR => if failing("old-card") { 6 } else { 8 },
+        CAPABILITY_MAJOR => if failing("old-card") { 6 } else { 9 },
         CAPABILITY_MINOR => 0,
         _ => 1,
     };

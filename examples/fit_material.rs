@@ -147,8 +147,10 @@ impl Plane {
     }
 
     fn bump<'a>(&'a self, material: &'a Material) -> PrepareShadingNormal<'a> {
-        let (position, eye, normal, tangent) =
-            (self.position.view(), self.overhead.view(), self.normal.view(), self.tangent.view());
+        let position = self.position.view();
+        let eye = self.overhead.view();
+        let normal = self.normal.view();
+        let tangent = self.tangent.view();
         PrepareShadingNormal::new(PrepareShadingNormalInputs { position, eye, normal, tangent, face_normal: normal })
             .mapped_normal(material.normal.view())
     }
@@ -160,7 +162,8 @@ impl Plane {
         eye: View<'a, Vec3>,
         light: View<'a, Vec3>,
     ) -> PbrBsdf<'a> {
-        let (albedo, position) = (material.albedo.view(), self.position.view());
+        let albedo = material.albedo.view();
+        let position = self.position.view();
         PbrBsdf::new(PbrBsdfInputs { albedo, material: material.finish.view(), position, normal, eye, light })
     }
 
@@ -176,7 +179,8 @@ fn fit(plane: &Plane, shots: &Shots, pictures: &Tensor<Vec3>, steps: usize) -> R
     let mut material = Material::uniform(device, &shape, [Vec3::splat(0.5), Vec3::new(0.0, 0.5, 0.5), Vec3::Z])?;
     let mut grads = Material::uniform(device, &shape, [Vec3::ZERO; 3])?;
     let mut states = [AdamState::new(device, shape)?, AdamState::new(device, shape)?, AdamState::new(device, shape)?];
-    let (mut d_normal, mut d_image) = (device.zeros(shape)?, device.zeros([BATCH, shape[1], shape[2]])?);
+    let mut d_normal = device.zeros(shape)?;
+    let mut d_image = device.zeros([BATCH, shape[1], shape[2]])?;
     // Undoes the loss's mean over texels, so that Adam's `eps` suits any size.
     let d_loss = device.full(shape.count() as f32, [1])?;
 
@@ -224,17 +228,20 @@ fn run(args: Args) -> Result<()> {
         Some(path) => Picture::open(path)?.fitted(args.size),
         None => procedural_albedo(args.size),
     };
-    let (device, mut rng) = (args.common.start()?, args.common.rng());
-    let (plane, truth) = (Plane::new(&device, &albedo)?, Material::truth(&device, &albedo)?);
-    let (training, test) =
-        (Shots::random(&device, TRAINING_SHOTS, &mut rng)?, Shots::random(&device, TEST_SHOTS, &mut rng)?);
+    let device = args.common.start()?;
+    let mut rng = args.common.rng();
+    let plane = Plane::new(&device, &albedo)?;
+    let truth = Material::truth(&device, &albedo)?;
+    let training = Shots::random(&device, TRAINING_SHOTS, &mut rng)?;
+    let test = Shots::random(&device, TEST_SHOTS, &mut rng)?;
 
     let fitted = fit(&plane, &training, &plane.render(&truth, &training)?, args.steps)?;
 
     let display = |image: View<'_, Vec3>| {
         Picture::download(image).map(|image| image.map(|color| srgb_from_linear(EXPOSURE * color)))
     };
-    let (wanted, got) = (plane.render(&truth, &test)?, plane.render(&fitted, &test)?);
+    let wanted = plane.render(&truth, &test)?;
+    let got = plane.render(&fitted, &test)?;
     let first_shots = [display(wanted.view().slice(0, ..2)?)?, display(got.view().slice(0, ..2)?)?];
     Picture::side_by_side(&first_shots).save(&args.common.out.join("target_and_fit.png"))?;
     for ((name, true_map), (_, fitted_map)) in truth.pictures()?.into_iter().zip(fitted.pictures()?) {

@@ -63,7 +63,9 @@ fn rasterizer<'a>(
     offsets: &'a Tensor<i32>,
     [height, width]: [usize; 2],
 ) -> RasterizePoints<'a> {
-    let (points, radius, offsets) = (points.view(), radius.view(), offsets.view());
+    let points = points.view();
+    let radius = radius.view();
+    let offsets = offsets.view();
     RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height, width }).points_per_pixel(SLOTS)
 }
 
@@ -113,7 +115,8 @@ impl Cloud {
     }
 
     fn render(&self) -> Result<Rendering> {
-        let (radius, size) = (&self.radius.value, [self.height, self.width]);
+        let radius = &self.radius.value;
+        let size = [self.height, self.width];
         let slots = rasterizer(&self.points.value, radius, &self.offsets, size).forward()?;
         let alphas = fade(&slots, radius).forward()?;
         let image = blend(&slots, &alphas, &self.colors.value)?.forward()?;
@@ -122,9 +125,12 @@ impl Cloud {
 
     /// Nothing leaves the device but the loss, now and then.
     fn fit(&mut self, target: &Tensor<Vec3>, steps: usize) -> Result<()> {
-        let (device, size) = (target.device(), [self.height, self.width]);
-        let (mut d_image, slot_shape) = (target.zeros_like()?, [1, self.height, self.width, SLOTS]);
-        let (mut d_alphas, mut d_dist_sq) = (device.zeros(slot_shape)?, device.zeros(slot_shape)?);
+        let device = target.device();
+        let size = [self.height, self.width];
+        let mut d_image = target.zeros_like()?;
+        let slot_shape = [1, self.height, self.width, SLOTS];
+        let mut d_alphas = device.zeros(slot_shape)?;
+        let mut d_dist_sq = device.zeros(slot_shape)?;
         // Undoes the loss's mean over pixels, so that Adam's `eps` suits any size.
         let d_loss = device.full(target.shape().count() as f32, [1])?;
 

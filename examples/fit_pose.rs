@@ -71,7 +71,8 @@ fn ring() -> (Vec<Vec3>, Vec<Triangle>) {
     let (mut points, mut triangles) = (Vec::new(), Vec::new());
     for i in 0..around {
         for j in 0..across {
-            let (u, v) = (TAU * i as f32 / around as f32, TAU * j as f32 / across as f32);
+            let u = TAU * i as f32 / around as f32;
+            let v = TAU * j as f32 / across as f32;
             let outward = Vec3::new(u.cos(), u.sin(), 0.0);
             let centre = outward * Vec3::new(0.9, 0.6, 0.0) + 0.25 * (2.0 * u + 0.5).sin() * Vec3::Z;
             points.push(centre + (0.28 + 0.1 * (u + 1.0).sin()) * (v.cos() * outward + v.sin() * Vec3::Z));
@@ -100,8 +101,8 @@ struct Scene {
 impl Scene {
     fn new(device: &Device, size: usize) -> Result<Self> {
         let (points, triangles) = ring();
-        let (points, indices) =
-            (device.upload(&points, [points.len()])?, device.upload(&triangles, [triangles.len()])?);
+        let points = device.upload(&points, [points.len()])?;
+        let indices = device.upload(&triangles, [triangles.len()])?;
         let smooth = VertexNormals::new(VertexNormalsInputs { positions: points.view(), indices: indices.view() });
         let camera = Camera::look_at(4.0 * Vec3::Z, Vec3::ZERO, Vec3::Y, Pinhole::from_fov_y(size, size, 0.75))?;
         Ok(Self {
@@ -121,7 +122,8 @@ impl Scene {
 
     /// Draws the colour and the coverage. Given a target, it goes back through the same operators to the gradients.
     fn render(&self, unknowns: &mut Unknowns, target: Option<View<'_, Vec3>>) -> Result<Tensor<Vec4>> {
-        let (Unknowns { rotation, translation, light }, indices) = (unknowns, self.indices.view());
+        let Unknowns { rotation, translation, light } = unknowns;
+        let indices = self.indices.view();
 
         // Vertices.
         let pose = PoseMatrix::new(PoseMatrixInputs {
@@ -141,10 +143,13 @@ impl Scene {
         let positions = clip.view();
         let rasterize = Rasterize::new(RasterizeInputs { positions, indices, height: self.size, width: self.size });
         let seen = rasterize.forward()?;
-        let (triangle, bary, depth) = (seen.triangle.view(), seen.bary.view(), seen.depth.view());
+        let triangle = seen.triangle.view();
+        let bary = seen.bary.view();
+        let depth = seen.depth.view();
         let [spread_points, spread_normals] = [points, normals.view()]
             .map(|attributes| Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary }));
-        let (position, blended) = (spread_points.forward()?.value, spread_normals.forward()?.value);
+        let position = spread_points.forward()?.value;
+        let blended = spread_normals.forward()?.value;
         let normalize = Normalize::new(NormalizeInputs { x: blended.view() });
         let normal = normalize.forward()?;
         let shade = PbrBsdf::new(PbrBsdfInputs {
@@ -155,7 +160,8 @@ impl Scene {
             eye: self.eye.view(),
             light: light.value.view(),
         });
-        let (color, background) = (shade.forward()?, self.background.view());
+        let color = shade.forward()?;
+        let background = self.background.view();
         let blend = BlendBackground::new(BlendBackgroundInputs { color: color.view(), triangle, background });
         let jagged = blend.forward()?;
         let inputs = AntialiasInputs { color: jagged.view(), triangle, depth, positions, indices };
@@ -164,19 +170,24 @@ impl Scene {
         let Some(target) = target else { return Ok(image) };
 
         // Back through the pixels. A photograph has no mask, so the coverage is left out of the loss.
-        let (mut d_image, mut d_jagged, mut d_clip) = (image.zeros_like()?, jagged.zeros_like()?, clip.zeros_like()?);
+        let mut d_image = image.zeros_like()?;
+        let mut d_jagged = jagged.zeros_like()?;
+        let mut d_clip = clip.zeros_like()?;
         let wanted = ImageLossGrads::default().image(Grad::set(d_image.view_mut().xyz()));
         ImageLoss::new(ImageLossInputs { image: image.view().xyz(), target }).backward(self.d_loss.view(), wanted)?;
         let wanted = AntialiasGrads::default().color(Grad::set(&mut d_jagged)).positions(Grad::set(&mut d_clip));
         antialias.saved_silhouettes(&silhouettes).backward(d_image.view(), wanted)?;
-        let (mut d_color, mut d_position) = (color.zeros_like()?, position.zeros_like()?);
-        let (mut d_normal, mut d_blended) = (normal.zeros_like()?, blended.zeros_like()?);
+        let mut d_color = color.zeros_like()?;
+        let mut d_position = position.zeros_like()?;
+        let mut d_normal = normal.zeros_like()?;
+        let mut d_blended = blended.zeros_like()?;
         blend.backward(d_jagged.view(), BlendBackgroundGrads::default().color(Grad::set(&mut d_color)))?;
         let wanted = PbrBsdfGrads::default().position(Grad::set(&mut d_position)).normal(Grad::set(&mut d_normal));
         shade.backward(d_color.view(), wanted.light(Grad::set(&mut light.grad)))?;
         normalize.backward(d_normal.view(), NormalizeGrads::default().x(Grad::set(&mut d_blended)))?;
-        let (mut d_world, mut d_normals, mut d_bary) =
-            (world.zeros_like()?, normals.zeros_like()?, seen.bary.zeros_like()?);
+        let mut d_world = world.zeros_like()?;
+        let mut d_normals = normals.zeros_like()?;
+        let mut d_bary = seen.bary.zeros_like()?;
         for (spread, d_value, d_attributes) in
             [(spread_points, d_position, d_world.view_mut().xyz()), (spread_normals, d_blended, d_normals.view_mut())]
         {
@@ -214,9 +225,11 @@ fn fit(scene: &Scene, guess: &mut Unknowns, target: View<'_, Vec3>, steps: usize
 
 fn run(args: Args) -> Result<()> {
     let device = args.common.start()?;
-    let (scene, mut truth) = (Scene::new(&device, args.size)?, Unknowns::random(&device, &mut args.common.rng())?);
+    let scene = Scene::new(&device, args.size)?;
+    let mut truth = Unknowns::random(&device, &mut args.common.rng())?;
     let mut guess = Unknowns::new(&device, [Vec3::ZERO, Vec3::ZERO, 3.0 * Vec3::Z])?;
-    let (target, start) = (scene.render(&mut truth, None)?, scene.render(&mut guess, None)?);
+    let target = scene.render(&mut truth, None)?;
+    let start = scene.render(&mut guess, None)?;
 
     fit(&scene, &mut guess, target.view().xyz(), args.steps)?;
 

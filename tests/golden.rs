@@ -37,7 +37,9 @@ impl Case {
         let operator =
             registry::all().find(|operator| operator.name == op).with_context(|| format!("unknown op `{op}`"))?;
 
-        let (mut inputs, mut upstream, mut expected) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut inputs = BTreeMap::new();
+        let mut upstream = BTreeMap::new();
+        let mut expected = BTreeMap::new();
         for (name, tensor) in SafeTensors::deserialize(&bytes)?.iter() {
             let mut array = match tensor.dtype() {
                 Dtype::F32 => Array::new(tensor.shape(), pod_collect_to_vec::<_, f32>(tensor.data())),

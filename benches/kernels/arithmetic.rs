@@ -25,12 +25,20 @@ pub fn run(bench: &Bench) -> Result<()> {
     if !bench.wants(NAME, &OPS) {
         return Ok(());
     }
-    let (shape, rows) = ([bench.scaled(1 << 23, 1 << 20)], bench.scaled(1 << 20, 1 << 16));
-    let (x, y, weight) =
-        (bench.normal::<Vec3>(&shape)?, bench.normal::<Vec3>(&shape)?, bench.uniform::<f32>(&shape, 0.0, 1.0)?);
-    let (d, mask) = (bench.normal::<Vec3>(&shape)?, bench.generate(&shape, |rng, _| u8::from(rng.bool()))?);
+    let shape = [bench.scaled(1 << 23, 1 << 20)];
+    let rows = bench.scaled(1 << 20, 1 << 16);
+    let x = bench.normal::<Vec3>(&shape)?;
+    let y = bench.normal::<Vec3>(&shape)?;
+    let weight = bench.uniform::<f32>(&shape, 0.0, 1.0)?;
+    let d = bench.normal::<Vec3>(&shape)?;
+    let mask = bench.generate(&shape, |rng, _| u8::from(rng.bool()))?;
     let indices = bench.generate(&shape, |rng, _| rng.i32(0..rows as i32))?;
-    let (x, y, weight, d, mask, indices) = (x.view(), y.view(), weight.view(), d.view(), mask.view(), indices.view());
+    let x = x.view();
+    let y = y.view();
+    let weight = weight.view();
+    let d = d.view();
+    let mask = mask.view();
+    let indices = indices.view();
     let table = y.slice(0, ..rows)?;
 
     both_passes!(bench, NAME, "linear_combination", LinearCombination::new(LinearCombinationInputs { x, y }), [x, y], d,
@@ -46,7 +54,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     both_passes!(bench, NAME, "dot", Dot::new(DotInputs { x, y }), [x, y], weight, DotGrads { x: x, y: y });
     both_passes!(bench, NAME, "normalize", Normalize::new(NormalizeInputs { x }), [x], d, NormalizeGrads { x: x });
     // Each of these is the other's backward pass, or a plain copy.
-    let (image, listed) = (size_of::<Vec3>() * shape[0], size_of::<Vec3>() * rows + size_of::<i32>() * shape[0]);
+    let image = size_of::<Vec3>() * shape[0];
+    let listed = size_of::<Vec3>() * rows + size_of::<i32>() * shape[0];
     bench.row(NAME, "sum", "fwd", image, || Sum::new(SumInputs { x }).forward())?;
     bench.row(NAME, "gather", "fwd", image + listed, || Gather::new(GatherInputs { table, indices }).forward())?;
     bench.row(NAME, "scatter_add", "fwd", image + listed, || {

@@ -26,7 +26,8 @@ macro_rules! linear_passes {
 }
 
 fn chain(bench: &Bench, name: &str, size: usize) -> Result<()> {
-    let (radiance, plan) = (radiance(bench, size)?, PrefilterPlan::new(&bench.device, size, AREA)?);
+    let radiance = radiance(bench, size)?;
+    let plan = PrefilterPlan::new(&bench.device, size, AREA)?;
     let op = PrefilterChain::new(PrefilterChainInputs { radiance: radiance.view(), plan: &plan });
     let maps = op.forward()?;
     let d_specular: Vec<Tensor<Vec3>> =
@@ -58,14 +59,15 @@ pub fn run(bench: &Bench) -> Result<()> {
         linear_passes!(bench, &name, "cubemap_mip", op, CubemapMipGrads<f32> { fine: fine.view() });
     }
     for (name, size) in [16, 32].into_iter().filter_map(|size| select(size, "", "diffuse_cubemap")) {
-        let (radiance, plan) = (radiance(bench, size)?, DiffusePlan::new(device, size, AREA)?);
+        let radiance = radiance(bench, size)?;
+        let plan = DiffusePlan::new(device, size, AREA)?;
         let op = DiffuseCubemap::new(DiffuseCubemapInputs { radiance: radiance.view(), plan: &plan });
         linear_passes!(bench, &name, "diffuse_cubemap", op, DiffuseCubemapGrads { radiance: radiance.view() });
     }
     for (size, roughness) in [(512, 0.08), (256, 0.185), (128, 0.29), (64, 0.395), (32, 0.5), (16, 1.0), (1024, 0.04)] {
         let Some((name, size)) = select(size, &format!("_r{roughness:?}"), "specular_cubemap") else { continue };
-        let (radiance, plan) =
-            (radiance(bench, size)?, SpecularPlan::new(device, size, SpecularLobe::new(roughness), AREA)?);
+        let radiance = radiance(bench, size)?;
+        let plan = SpecularPlan::new(device, size, SpecularLobe::new(roughness), AREA)?;
         let op = SpecularCubemap::new(SpecularCubemapInputs { radiance: radiance.view(), plan: &plan });
         linear_passes!(bench, &name, "specular_cubemap", op, SpecularCubemapGrads { radiance: radiance.view() });
     }

@@ -8,7 +8,8 @@ use crate::{Bench, both_passes};
 const OP: &str = "positional_encoding";
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let (samples, crop) = (bench.scaled(1 << 22, 1 << 18), bench.scaled(262, 64));
+    let samples = bench.scaled(1 << 22, 1 << 18);
+    let crop = bench.scaled(262, 64);
     let workloads: [(&str, &[usize], usize, usize, bool); 5] = [
         ("nerf", &[samples, 3], 10, 1, true),
         ("nerf_bare", &[samples, 3], 10, 1, false),
@@ -22,7 +23,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
         let mut encoded = shape.to_vec();
         encoded[axis] *= 2 * frequencies + usize::from(include_input);
-        let (x, d_y) = (bench.uniform::<f32>(shape, -1.0, 1.0)?, bench.normal::<f32>(&encoded)?);
+        let x = bench.uniform::<f32>(shape, -1.0, 1.0)?;
+        let d_y = bench.normal::<f32>(&encoded)?;
         let op = PositionalEncoding::new(PositionalEncodingInputs { x: x.view(), frequencies })
             .axis(axis as isize)
             .include_input(include_input);

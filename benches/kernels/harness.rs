@@ -24,7 +24,8 @@ impl Bench {
         let mut bench =
             Self { device, family: "", filters, copy_gbps: 0.0, rows: RefCell::default(), seed: Cell::new(1) };
         let floats = bench.scaled(1 << 28, 1 << 26);
-        let (source, mut target) = (bench.uniform::<f32>(&[floats], 0.0, 1.0)?, bench.device.zeros([floats])?);
+        let source = bench.uniform::<f32>(&[floats], 0.0, 1.0)?;
+        let mut target = bench.device.zeros([floats])?;
         bench.copy_gbps = (8 * floats) as f64 / bench.median_us(|| target.view_mut().copy_from(source.view()))? / 1e3;
         println!("{}: a copy moves {:.0} GB/s\n", bench.device.name(), bench.copy_gbps);
         println!("{:28}{:38}{:8}{:>11}{:>15}", "workload", "op", "pass", "µs", "share of copy");

@@ -13,7 +13,7 @@ pub fn bytes<T: Element>(view: View<'_, T>) -> usize {
 
 /// Like [`bytes`], in the view's own storage.
 pub fn stored_bytes<T: Float>(view: View<'_, T>) -> usize {
-    bytes(view) / if view.storage() == Storage::Bf16 { 2 } else { 1 }
+    bytes(view) / if view.storage() == Storage::F32 { 1 } else { 2 }
 }
 
 /// A standard normal number, by Marsaglia's polar method.

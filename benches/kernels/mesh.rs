@@ -25,7 +25,8 @@ fn geometry(bench: &Bench) -> Result<()> {
     if !bench.wants(NAME, &ops) {
         return Ok(());
     }
-    let (rows, columns) = (bench.scaled(1000, 200), 500);
+    let rows = bench.scaled(1000, 200);
+    let columns = 500;
     let vertices = (rows + 1) * (columns + 1);
     let corner = |row: usize, column: usize| (row * (columns + 1) + column) as i32;
     let triangles: Vec<Triangle> = (0..rows * columns)
@@ -34,11 +35,16 @@ fn geometry(bench: &Bench) -> Result<()> {
         .collect();
     let place = |vertex: usize| Vec2::new((vertex / (columns + 1)) as f32, (vertex % (columns + 1)) as f32);
     let positions = bench.generate(&[vertices], |rng, vertex| place(vertex).extend(0.0) + 0.1 * normal3(rng))?;
-    let (uvs, indices) =
-        (bench.generate(&[vertices], |_, vertex| place(vertex))?, bench.device.upload(&triangles, [triangles.len()])?);
-    let (d_faces, d_vertices) = (bench.normal::<Vec3>(&[triangles.len()])?, bench.normal::<Vec3>(&[vertices])?);
-    let (adjacency, one) = (&Adjacency::new(&bench.device, &triangles, vertices)?, bench.device.full(1.0, [1])?);
-    let (positions, uvs, indices, d) = (positions.view(), uvs.view(), indices.view(), d_vertices.view());
+    let uvs = bench.generate(&[vertices], |_, vertex| place(vertex))?;
+    let indices = bench.device.upload(&triangles, [triangles.len()])?;
+    let d_faces = bench.normal::<Vec3>(&[triangles.len()])?;
+    let d_vertices = bench.normal::<Vec3>(&[vertices])?;
+    let adjacency = &Adjacency::new(&bench.device, &triangles, vertices)?;
+    let one = bench.device.full(1.0, [1])?;
+    let positions = positions.view();
+    let uvs = uvs.view();
+    let indices = indices.view();
+    let d = d_vertices.view();
     // Indices have no storage to choose, so they are counted as the floats of the same size.
     let corners = d_faces.view();
 
@@ -91,7 +97,8 @@ fn geometry(bench: &Bench) -> Result<()> {
         LaplacianSmoothGrads { values: positions }
     );
 
-    let (mut value, mut state) = (positions.to_tensor()?, UniformAdamState::new(&bench.device, [vertices])?);
+    let mut value = positions.to_tensor()?;
+    let mut state = UniformAdamState::new(&bench.device, [vertices])?;
     let step = UniformAdamStep::new(UniformAdamStepInputs { grad: d, lr: 0.1 });
     bench.row(NAME, "uniform_adam_step", "fwd", 5 * bytes(d), || step.apply(value.view_mut(), &mut state))
 }
@@ -102,8 +109,10 @@ fn images(bench: &Bench) -> Result<()> {
         return Ok(());
     }
     let shape = bench.scaled([4, 1024, 1024], [4, 256, 256]);
-    let (color, background) = (bench.uniform::<Vec3>(&shape, 0.1, 1.0)?, bench.uniform::<Vec3>(&[1, 1, 1], 0.0, 1.0)?);
-    let (triangle, d_image) = (bench.generate(&shape, |rng, _| rng.i32(-1..2))?, bench.normal::<Vec4>(&shape)?);
+    let color = bench.uniform::<Vec3>(&shape, 0.1, 1.0)?;
+    let background = bench.uniform::<Vec3>(&[1, 1, 1], 0.0, 1.0)?;
+    let triangle = bench.generate(&shape, |rng, _| rng.i32(-1..2))?;
+    let d_image = bench.normal::<Vec4>(&shape)?;
     let (color, triangle) = (color.view(), triangle.view());
     let op = BlendBackground::new(BlendBackgroundInputs { color, triangle, background: background.view() });
     let moved = bytes(color) + bytes(triangle) + bytes(d_image.view());
@@ -118,11 +127,17 @@ fn images(bench: &Bench) -> Result<()> {
             Vec2::new((pixel % shape[2]) as f32, (pixel / shape[2] % shape[1]) as f32) * 2.0 / shape[1] as f32 - 1.0;
         if place.length() < 1.0 { place.extend((1.0 - place.length_squared()).max(0.0).sqrt()) } else { Vec3::ZERO }
     })?;
-    let (material, eye) = (bench.uniform::<Vec3>(&shape, 0.3, 0.4)?, bench.device.full(3.0 * Vec3::Z, [1, 1, 1])?);
+    let material = bench.uniform::<Vec3>(&shape, 0.3, 0.4)?;
+    let eye = bench.device.full(3.0 * Vec3::Z, [1, 1, 1])?;
     let cube = |side: usize| bench.uniform::<Vec3>(&[6, side, side], 0.0, 1.0);
-    let (levels, diffuse) = ((0..5).map(|level| cube(256 >> level)).collect::<Result<Vec<_>>>()?, cube(16)?);
-    let (specular, table) = (&levels.iter().map(Tensor::view).collect::<Vec<_>>(), brdf_table(&bench.device, 64)?);
-    let (material, normal, eye, diffuse) = (material.view(), normal.view(), eye.view(), diffuse.view());
+    let levels = (0..5).map(|level| cube(256 >> level)).collect::<Result<Vec<_>>>()?;
+    let diffuse = cube(16)?;
+    let specular = &levels.iter().map(Tensor::view).collect::<Vec<_>>();
+    let table = brdf_table(&bench.device, 64)?;
+    let material = material.view();
+    let normal = normal.view();
+    let eye = eye.view();
+    let diffuse = diffuse.view();
     let op = SplitSum::new(SplitSumInputs {
         albedo: color,
         material,

@@ -21,13 +21,15 @@ pub fn run(bench: &Bench) -> Result<()> {
     let side = bench.scaled(160, 64);
     for channels in [1, 12] {
         for suffix in ["", "-sparse", "-rate"] {
-            let (name, shape) = (format!("grid-c{channels}{suffix}"), [side, side, side, channels]);
+            let name = format!("grid-c{channels}{suffix}");
+            let shape = [side, side, side, channels];
             if !bench.wants(&name, &["adam_step"]) {
                 continue;
             }
             let live = |index: usize| suffix != "-sparse" || solid_distance(side, index / channels).abs() < 0.05;
             let grad = bench.generate(&shape, |rng, index| if live(index) { 2.0 * rng.f32() - 1.0 } else { 0.0 })?;
-            let (mut value, rate) = (bench.uniform::<f32>(&shape, -1.0, 1.0)?, bench.uniform(&shape, 0.0, 1.0)?);
+            let mut value = bench.uniform::<f32>(&shape, -1.0, 1.0)?;
+            let rate = bench.uniform(&shape, 0.0, 1.0)?;
             let mut state = AdamState::new(&bench.device, shape)?;
             let op =
                 AdamStep::new(AdamStepInputs { grad: grad.view(), lr: 0.1 }).beta2(0.99).skip_zero(suffix == "-sparse");

@@ -34,7 +34,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         Ok(())
     };
 
-    let (pixels, mut color) = (bench.uniform::<Vec3>(&[2, 8, 8], 0.1, 1.0)?, device.zeros([2, 8, 8])?);
+    let pixels = bench.uniform::<Vec3>(&[2, 8, 8], 0.1, 1.0)?;
+    let mut color = device.zeros([2, 8, 8])?;
     let op = bsdf(&pixels);
     row("queue_pbr_bsdf_into", "fwd", false, &mut || op.forward_into(color.view_mut()))?;
     row("queue_pbr_bsdf", "fwd", false, &mut || op.forward().map(drop))?;
@@ -51,7 +52,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
 
     if device.is_gpu() && bench.selects("host", "first_use_of_shading", "fwd") {
-        // A new device loads the family again. With `CUDA_CACHE_DISABLE=1` the driver compiles it again too.
+        // A new device loads the kernel again. With `CUDA_CACHE_DISABLE=1` the driver compiles it again too.
         let pixels = Device::cuda(0)?.upload(&[Vec3::Z], [1])?;
         let start = Instant::now();
         bsdf(&pixels).forward()?.item()?;

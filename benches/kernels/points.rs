@@ -74,7 +74,9 @@ impl Scene {
     }
 
     fn rasterizer(&self) -> RasterizePoints<'_> {
-        let (points, radius, offsets) = (self.points.view(), self.radius.view(), self.offsets.view());
+        let points = self.points.view();
+        let radius = self.radius.view();
+        let offsets = self.offsets.view();
         RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height: self.side, width: self.side })
             .points_per_pixel(self.slots)
     }
@@ -98,8 +100,10 @@ impl Scene {
 
     fn time_steps(&self, bench: &Bench, workload: &str, slots: &RasterizePointsOutputs) -> Result<()> {
         self.time_forward(bench, workload)?;
-        let (shape, list_bytes) = (slots.indices.shape(), bytes(slots.indices.view()));
-        let (d_depth, d_dist_sq) = (bench.normal::<f32>(&shape)?, bench.normal::<f32>(&shape)?);
+        let shape = slots.indices.shape();
+        let list_bytes = bytes(slots.indices.view());
+        let d_depth = bench.normal::<f32>(&shape)?;
+        let d_dist_sq = bench.normal::<f32>(&shape)?;
         bench.row(workload, "rasterize_points", "bwd", 2 * bytes(self.points.view()) + 3 * list_bytes, || {
             let mut d_points = bench.fresh(self.points.shape())?;
             let upstream = RasterizePointsUpstream::default().depth(d_depth.view()).dist_sq(d_dist_sq.view());
@@ -130,9 +134,10 @@ impl Scene {
                 let mut image = bench.fresh(d_image.shape())?;
                 (compositor.forward_into)(inputs, image.view_mut())?;
 
-                let (mut d_features, mut d_points) =
-                    (bench.fresh(features.shape())?, bench.fresh(self.points.shape())?);
-                let (mut d_alphas, mut d_dist_sq) = (bench.fresh(alphas.shape())?, bench.fresh(alphas.shape())?);
+                let mut d_features = bench.fresh(features.shape())?;
+                let mut d_points = bench.fresh(self.points.shape())?;
+                let mut d_alphas = bench.fresh(alphas.shape())?;
+                let mut d_dist_sq = bench.fresh(alphas.shape())?;
                 let grads =
                     CompositeGrads::default().features(Grad::set(&mut d_features)).alphas(Grad::set(&mut d_alphas));
                 (compositor.backward)(inputs, d_image, grads)?;
@@ -155,8 +160,10 @@ fn time_compositors(
     d_image: View<'_, f32>,
 ) -> Result<()> {
     let stored = (table.store(features)?, lists.store(alphas)?, lists.store(indices)?, lists.store(d_image)?);
-    let (features, alphas) = (stored.0.view().permute(table.shown)?, stored.1.view().permute(lists.shown)?);
-    let (indices, d_image) = (stored.2.view().permute(lists.shown)?, stored.3.view().permute(lists.shown)?);
+    let features = stored.0.view().permute(table.shown)?;
+    let alphas = stored.1.view().permute(lists.shown)?;
+    let indices = stored.2.view().permute(lists.shown)?;
+    let d_image = stored.3.view().permute(lists.shown)?;
     let inputs = CompositeInputs { features, alphas, indices };
     let moved = bytes(features) + 2 * bytes(alphas) + bytes(d_image);
     for compositor in &COMPOSITORS {
@@ -164,7 +171,8 @@ fn time_compositors(
             (compositor.forward_into)(inputs, lists.fresh(bench, d_image)?.view_mut().permute(lists.shown)?)
         })?;
         bench.row(workload, compositor.name, "bwd", moved + bytes(features) + bytes(alphas), || {
-            let (mut d_features, mut d_alphas) = (table.fresh(bench, features)?, lists.fresh(bench, alphas)?);
+            let mut d_features = table.fresh(bench, features)?;
+            let mut d_alphas = lists.fresh(bench, alphas)?;
             let grads = CompositeGrads::default()
                 .features(Grad::set(d_features.view_mut().permute(table.shown)?))
                 .alphas(Grad::set(d_alphas.view_mut().permute(lists.shown)?));
@@ -194,7 +202,8 @@ fn time_extremes(bench: &Bench) -> Result<()> {
 pub fn run(bench: &Bench) -> Result<()> {
     let chains = COMPOSITORS.each_ref().map(chain_name);
     let chains = chains.each_ref().map(String::as_str);
-    let (steps, blends) = (["rasterize_points", "disc_alphas"], COMPOSITORS.map(|compositor| compositor.name));
+    let steps = ["rasterize_points", "disc_alphas"];
+    let blends = COMPOSITORS.map(|compositor| compositor.name);
     let workloads = [
         ("sphere_c3", bench.scaled(8, 2), 200_000, 512, 8, 0.006, 3),
         ("sphere_c32", bench.scaled(8, 2), 200_000, 512, 8, 0.006, 32),
@@ -213,7 +222,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         if channels < 32 && bench.wants(workload, &steps) {
             scene.time_steps(bench, workload, &slots)?;
         }
-        let (alphas, features) = (scene.fade(&slots).forward()?, bench.uniform(&[images * count, channels], 0.0, 1.0)?);
+        let alphas = scene.fade(&slots).forward()?;
+        let features = bench.uniform(&[images * count, channels], 0.0, 1.0)?;
         let d_image = bench.normal(&[images, side, side, channels])?;
         let inputs =
             CompositeInputs { features: features.view(), alphas: alphas.view(), indices: slots.indices.view() };

@@ -32,17 +32,23 @@ fn topology(torus: &Torus) -> Result<Topology> {
 
 fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
     let shape = [&torus.shape[..], &[torus.channels]].concat();
-    let (color, d_image) = (bench.uniform::<f32>(&shape, 0.0, 1.0)?, bench.normal::<f32>(&shape)?);
-    let (seen, topology) = (torus.rasterize().forward()?, topology(torus)?);
-    let (color, triangle, depth) = (color.view(), seen.triangle.view(), seen.depth.view());
-    let (positions, indices) = (torus.clip.view(), torus.indices.view());
+    let color = bench.uniform::<f32>(&shape, 0.0, 1.0)?;
+    let d_image = bench.normal::<f32>(&shape)?;
+    let seen = torus.rasterize().forward()?;
+    let topology = topology(torus)?;
+    let color = color.view();
+    let triangle = seen.triangle.view();
+    let depth = seen.depth.view();
+    let positions = torus.clip.view();
+    let indices = torus.indices.view();
     let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices }).topology(&topology);
     let moved = 2 * bytes(color) + bytes(triangle) + bytes(depth) + bytes(positions) + 2 * bytes(indices);
     bench.row(workload, "antialias", "fwd", moved, || op.forward_saving())?;
 
     let silhouettes = op.forward_saving()?.1;
     bench.row(workload, "antialias", "bwd", moved + bytes(color) + bytes(positions), || {
-        let (mut d_color, mut d_positions) = (bench.fresh(&shape)?, bench.fresh(positions.shape())?);
+        let mut d_color = bench.fresh(&shape)?;
+        let mut d_positions = bench.fresh(positions.shape())?;
         let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
         op.saved_silhouettes(&silhouettes).backward(d_image.view(), grads)
     })
@@ -50,7 +56,8 @@ fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
 
 fn rasterize(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
     let (op, clip) = (torus.rasterize(), torus.clip.view());
-    let (mesh, pixels) = (bytes(clip) + bytes(torus.indices.view()), torus.shape.iter().product::<usize>());
+    let mesh = bytes(clip) + bytes(torus.indices.view());
+    let pixels = torus.shape.iter().product::<usize>();
     bench.row(workload, "rasterize", "fwd", mesh + 32 * pixels, || op.forward())?;
 
     let triangle = op.forward()?.triangle;
@@ -73,10 +80,15 @@ fn render(
     texture: View<'_, f32>,
     d_image: Option<View<'_, f32>>,
 ) -> Result<()> {
-    let (positions, indices, pixels) = (torus.clip.view(), torus.indices.view(), torus.shape);
+    let positions = torus.clip.view();
+    let indices = torus.indices.view();
+    let pixels = torus.shape;
     let seen = torus.rasterize().forward()?;
-    let (triangle, depth, bary) = (seen.triangle.view(), seen.depth.view(), seen.bary.view());
-    let (attributes, uv_indices) = (torus.uv.view(), torus.uv_indices.view());
+    let triangle = seen.triangle.view();
+    let depth = seen.depth.view();
+    let bary = seen.bary.view();
+    let attributes = torus.uv.view();
+    let uv_indices = torus.uv_indices.view();
     let interpolate = Interpolate::new(InterpolateInputs { attributes, indices: uv_indices, triangle, bary })
         .bary_da(seen.bary_da.view())
         .derivatives(&[0, 1]);
@@ -92,14 +104,17 @@ fn render(
     let (_image, silhouettes) = antialias.forward_saving()?;
     let Some(d_image) = d_image else { return Ok(()) };
 
-    let (mut d_color, mut d_positions) = (bench.fresh(color.shape())?, bench.fresh(positions.shape())?);
+    let mut d_color = bench.fresh(color.shape())?;
+    let mut d_positions = bench.fresh(positions.shape())?;
     let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
     antialias.saved_silhouettes(&silhouettes).backward(d_image, grads)?;
-    let (mut d_texture, mut d_uv, mut d_uv_da) =
-        (bench.fresh(texture.shape())?, bench.fresh(pixels)?, bench.fresh(pixels)?);
+    let mut d_texture = bench.fresh(texture.shape())?;
+    let mut d_uv = bench.fresh(pixels)?;
+    let mut d_uv_da = bench.fresh(pixels)?;
     let grads = TextureGrads::default().texture(Grad::set(&mut d_texture));
     lookup.backward(d_color.view(), grads.uv(Grad::set(&mut d_uv)).uv_da(Grad::set(&mut d_uv_da)))?;
-    let (mut d_bary, mut d_bary_da) = (bench.fresh(pixels)?, bench.fresh(pixels)?);
+    let mut d_bary = bench.fresh(pixels)?;
+    let mut d_bary_da = bench.fresh(pixels)?;
     interpolate.backward(
         InterpolateUpstream::default().value(d_uv.view()).value_da(d_uv_da.view().scalars()?),
         InterpolateGrads::default().bary(Grad::set(&mut d_bary)).bary_da(Grad::set(&mut d_bary_da)),
@@ -113,7 +128,9 @@ fn render(
 fn chain(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
     let texture = bench.uniform::<f32>(&[1, torus.texture_size, torus.texture_size, torus.channels], 0.0, 1.0)?;
     let d_image = covered_normal::<f32>(bench, torus.rasterize().forward()?.triangle.view(), &[torus.channels])?;
-    let (texture, d_image, ready) = (texture.view(), d_image.view(), topology(torus)?);
+    let texture = texture.view();
+    let d_image = d_image.view();
+    let ready = topology(torus)?;
     let with_gradients = bytes(torus.clip.view()) + bytes(texture) + bytes(d_image);
     let forward = with_gradients + 2 * bytes(torus.indices.view()) + bytes(torus.uv.view());
     bench.row(workload, "chain", "fwd", forward, || render(bench, torus, &ready, texture, None))?;

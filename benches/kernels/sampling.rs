@@ -23,7 +23,8 @@ struct Scene<'a> {
 
 impl Scene<'_> {
     fn interpolate<'a, T: Float>(&'a self, attributes: View<'a, T>, indices: View<'a, Triangle>) -> Interpolate<'a, T> {
-        let (triangle, bary) = (self.image.triangle.view(), self.image.bary.view());
+        let triangle = self.image.triangle.view();
+        let bary = self.image.bary.view();
         Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary })
     }
 
@@ -51,7 +52,8 @@ impl Scene<'_> {
         let op = self.interpolate(attributes.view(), torus.indices.view());
         let grads = bytes(attributes.view()) + bytes(image.bary.view());
         let backward = || {
-            let (mut d_attributes, mut d_bary) = (bench.fresh(attributes.shape())?, bench.fresh(torus.shape)?);
+            let mut d_attributes = bench.fresh(attributes.shape())?;
+            let mut d_bary = bench.fresh(torus.shape)?;
             let grads = InterpolateGrads::default().attributes(Grad::set(&mut d_attributes));
             op.backward(InterpolateUpstream::default().value(d_value.view()), grads.bary(Grad::set(&mut d_bary)))
         };
@@ -63,7 +65,8 @@ impl Scene<'_> {
         let grads = bytes(torus.uv.view()) + bytes(image.bary.view()) + bytes(image.bary_da.view());
         let backward = || {
             let mut d_attributes = bench.fresh(torus.uv.shape())?;
-            let (mut d_bary, mut d_bary_da) = (bench.fresh(torus.shape)?, bench.fresh(torus.shape)?);
+            let mut d_bary = bench.fresh(torus.shape)?;
+            let mut d_bary_da = bench.fresh(torus.shape)?;
             let grads = InterpolateGrads::default().attributes(Grad::set(&mut d_attributes));
             let grads = grads.bary(Grad::set(&mut d_bary)).bary_da(Grad::set(&mut d_bary_da));
             op.backward(InterpolateUpstream::default().value(d_uv.view()).value_da(d_uv_da.view()), grads)
@@ -76,7 +79,8 @@ impl Scene<'_> {
         let Self { bench, torus, d_value, .. } = self;
         let texture = bench.uniform::<f32>(&[torus.texture_size, torus.texture_size, torus.channels], 0.0, 1.0)?;
         let backward = |op: Texture<'_, f32>, has_derivatives: bool| {
-            let (mut d_texture, mut d_uv) = (bench.fresh(texture.shape())?, bench.fresh(torus.shape)?);
+            let mut d_texture = bench.fresh(texture.shape())?;
+            let mut d_uv = bench.fresh(torus.shape)?;
             let grads = TextureGrads::default().texture(Grad::set(&mut d_texture)).uv(Grad::set(&mut d_uv));
             if has_derivatives {
                 op.backward(d_value.view(), grads.uv_da(Grad::set(&mut bench.fresh(torus.shape)?)))
@@ -85,7 +89,8 @@ impl Scene<'_> {
             }
         };
         let op = Texture::new(TextureInputs { texture: texture.view(), uv });
-        let (grads, outputs) = (bytes(texture.view()) + bytes(uv), bytes(d_value.view()));
+        let grads = bytes(texture.view()) + bytes(uv);
+        let outputs = bytes(d_value.view());
         self.rows("texture_linear", [grads, outputs, grads], || op.forward(), || backward(op, false))?;
 
         let mips = TextureMips::new(TextureMipsInputs { texture: texture.view() });
@@ -101,7 +106,8 @@ impl Scene<'_> {
     fn cube(&self, uv: View<'_, Vec2>) -> Result<()> {
         let Self { bench, torus, d_value, .. } = self;
         let positions = self.interpolate(torus.positions.view(), torus.indices.view());
-        let (direction, uv) = (positions.forward()?.value, uv.to_vec()?);
+        let direction = positions.forward()?.value;
+        let uv = uv.to_vec()?;
         let bias = bench.generate(&torus.shape, |_, pixel| (CUBE_LEVELS - 1) as f32 * uv[pixel].y)?;
         let size: usize = bench.scaled(512, 128);
         let level = |level: usize| bench.uniform(&[6, size >> level, size >> level, torus.channels], 0.0, 1.0);
@@ -111,7 +117,8 @@ impl Scene<'_> {
         let op = op.filter(Filter::LinearMipmapLinear).bias(bias.view()).levels(Levels::Supplied(&views[1..]));
         let backward = || {
             let mut d_levels: Vec<_> = views.iter().map(|level| bench.fresh(level.shape())).collect::<Result<_>>()?;
-            let (mut d_direction, mut d_bias) = (bench.fresh(torus.shape)?, bench.fresh(torus.shape)?);
+            let mut d_direction = bench.fresh(torus.shape)?;
+            let mut d_bias = bench.fresh(torus.shape)?;
             let mut d_levels = d_levels.iter_mut().map(Grad::set);
             let grads = CubeTextureGrads::default().texture(d_levels.next());
             let grads = (1..).zip(d_levels).fold(grads, |grads, (level, grad)| grads.level(level, grad));

@@ -43,7 +43,9 @@ impl Rows<'_> {
         ours: impl Fn(ViewMut<'_, f32>) -> Result<()> + Sync,
         plain: impl Fn(&mut [f32]) + Sync,
     ) -> Result<()> {
-        let (cpu, mut results, bytes) = (&self.cpu, [vec![0.0; floats], vec![0.0; floats]], 4 * (read + floats));
+        let cpu = &self.cpu;
+        let mut results = [vec![0.0; floats], vec![0.0; floats]];
+        let bytes = 4 * (read + floats);
         self.row(op, pass, bytes, || ours(ViewMut::from_slice(cpu, &mut results[0], [floats])?))?;
         self.row(&format!("{op}_plain_loop"), pass, bytes, || {
             plain(&mut results[1]);
@@ -81,8 +83,8 @@ pub fn run(bench: &Bench) -> Result<()> {
 /// These two need no library function, so the plain loop calls the very same maths.
 fn vector_maps(rows: &Rows<'_>, maps: &[Vec<Vec3>]) -> Result<()> {
     let views = maps.iter().map(|map| View::from_slice(&rows.cpu, map, [PIXELS])).collect::<Result<Vec<_>>>()?;
-    let (v, pixel) =
-        (&views, |at: usize| (maps[0][at], maps[1][at], maps[2][at], maps[3][at], maps[4][at], maps[5][at]));
+    let v = &views;
+    let pixel = |at: usize| (maps[0][at], maps[1][at], maps[2][at], maps[3][at], maps[4][at], maps[5][at]);
     macro_rules! both {
         ($name:literal, $op:expr, $maths:expr, $grads:ty: $($grad:ident = $member:tt),*) => {
             let (op, maths) = ($op, black_box($maths));
@@ -131,8 +133,10 @@ fn log_srgb(radiance: f32) -> (f32, f32) {
 }
 
 fn scalar_maps(rows: &Rows<'_>, [a, b, _]: [&[f32]; 3]) -> Result<()> {
-    let (count, one) = (a.len(), rows.cpu.full(1.0, [1])?);
-    let (image, target) = (View::from_slice(&rows.cpu, a, [count])?, View::from_slice(&rows.cpu, b, [count])?);
+    let count = a.len();
+    let one = rows.cpu.full(1.0, [1])?;
+    let image = View::from_slice(&rows.cpu, a, [count])?;
+    let target = View::from_slice(&rows.cpu, b, [count])?;
     let each = |out: &mut [f32], value: fn(f32, f32) -> f32| {
         out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (&a, &b))| *out = value(a, b))
     };
@@ -186,8 +190,10 @@ fn scalar_maps(rows: &Rows<'_>, [a, b, _]: [&[f32]; 3]) -> Result<()> {
 }
 
 fn encoding(rows: &Rows<'_>, x: &[f32], upstream: &[f32]) -> Result<()> {
-    let (points, features) = (x.len() / 3, 6 * FREQUENCIES);
-    let (x, upstream) = (&x[..3 * points], &upstream[..points * features]);
+    let points = x.len() / 3;
+    let features = 6 * FREQUENCIES;
+    let x = &x[..3 * points];
+    let upstream = &upstream[..points * features];
     let op = PositionalEncoding::new(PositionalEncodingInputs {
         x: View::from_slice(&rows.cpu, x, [points, 3])?,
         frequencies: FREQUENCIES,

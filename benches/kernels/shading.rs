@@ -69,7 +69,8 @@ impl<T: Float> Pixels<T> {
     }
 
     fn view(&self) -> Result<View<'_, T>> {
-        let ([batch, height, width], first) = (self.shape, usize::from(self.form == Form::Unaligned));
+        let [batch, height, width] = self.shape;
+        let first = usize::from(self.form == Form::Unaligned);
         let flat = self.tensor.view().slice(0, first..first + batch * height * width)?;
         if self.form == Form::Permuted {
             flat.reshape([batch, width, height])?.permute([0, 2, 1])
@@ -97,7 +98,8 @@ fn gbuffer(bench: &Bench, name: &str, shape: [usize; 3], form: Form) -> Result<(
     pixels!(d_color: Vec3 = |shape| bench.normal(shape));
     pixels!(d_value: f32 = |shape| bench.normal(shape));
     let eye = bench.device.full(Vec3::new(0.0, 0.0, 3.0), [shape[0], 1, 1])?;
-    let (light, d_loss) = (bench.device.full(Vec3::new(2.0, 2.0, 4.0), [1, 1, 1])?, bench.normal::<f32>(&[1])?);
+    let light = bench.device.full(Vec3::new(2.0, 2.0, 4.0), [1, 1, 1])?;
+    let d_loss = bench.normal::<f32>(&[1])?;
     let (eye, light) = (eye.view(), light.view());
 
     let bsdf = PbrBsdf::new(PbrBsdfInputs { albedo, material, position, normal, eye, light });
@@ -224,9 +226,10 @@ fn transforms(bench: &Bench, name: &str, sets: usize, batches: usize, count: usi
     if ![name, all].iter().any(|name| bench.wants(name, &["transform_points", "transform_vectors"])) {
         return Ok(());
     }
-    let (sources, matrix) =
-        (bench.uniform::<Vec3>(&[sets, count], -1.0, 1.0)?, bench.uniform::<Mat4>(&[batches], -1.0, 1.0)?);
-    let (d_points, d_vectors) = (bench.normal::<Vec4>(&[batches, count])?, bench.normal::<Vec3>(&[batches, count])?);
+    let sources = bench.uniform::<Vec3>(&[sets, count], -1.0, 1.0)?;
+    let matrix = bench.uniform::<Mat4>(&[batches], -1.0, 1.0)?;
+    let d_points = bench.normal::<Vec4>(&[batches, count])?;
+    let d_vectors = bench.normal::<Vec3>(&[batches, count])?;
     let (sources, matrix) = (sources.view(), matrix.view());
     macro_rules! rows {
         ($op:literal, $operator:expr, $upstream:expr, $grads:ident, $sources:ident) => {
@@ -257,8 +260,11 @@ fn poses(bench: &Bench, name: &str, count: usize) -> Result<()> {
     if !bench.wants(name, &["pose_matrix"]) {
         return Ok(());
     }
-    let (rotation, translation) = (bench.normal::<Vec3>(&[count])?, bench.normal::<Vec3>(&[count])?);
-    let (rotation, translation, d_matrix) = (rotation.view(), translation.view(), bench.normal::<Mat4>(&[count])?);
+    let rotation = bench.normal::<Vec3>(&[count])?;
+    let translation = bench.normal::<Vec3>(&[count])?;
+    let rotation = rotation.view();
+    let translation = translation.view();
+    let d_matrix = bench.normal::<Mat4>(&[count])?;
     both_passes!(
         bench,
         name,
@@ -275,7 +281,8 @@ fn perspective(bench: &Bench, name: &str, shape: [usize; 2]) -> Result<()> {
     if !bench.wants(name, &["perspective_divide"]) {
         return Ok(());
     }
-    let (clip, d_points) = (bench.uniform::<Vec4>(&shape, -1.0, 4.0)?, bench.normal::<Vec3>(&shape)?);
+    let clip = bench.uniform::<Vec4>(&shape, -1.0, 4.0)?;
+    let d_points = bench.normal::<Vec3>(&shape)?;
     let positions = clip.view();
     both_passes!(
         bench,

@@ -37,7 +37,8 @@ impl Torus {
         let [size, texture_size] = [size, texture_size].map(|extent| bench.scaled(extent, extent / 4));
 
         let point = |vertex: usize| {
-            let (around, across) = (TAU * (vertex / n) as f32 / m as f32, TAU * (vertex % n) as f32 / n as f32);
+            let around = TAU * (vertex / n) as f32 / m as f32;
+            let across = TAU * (vertex % n) as f32 / n as f32;
             let tube = 0.4 + 0.06 * (7.0 * around).sin() * (5.0 * across).sin();
             (Vec2::from_angle(around) * (1.0 + tube * across.cos())).extend(tube * across.sin())
         };
@@ -47,7 +48,8 @@ impl Torus {
         // The vertices wrap round after this many rows and columns.
         let triangles = |rows: usize, columns: usize| {
             bench.generate(&[2 * m * n], |_, row| {
-                let (i, j) = (row / 2 / n, row / 2 % n);
+                let i = row / 2 / n;
+                let j = row / 2 % n;
                 let steps = if row % 2 == 0 { [(0, 0), (1, 0), (1, 1)] } else { [(0, 0), (1, 1), (0, 1)] };
                 Triangle(steps.map(|(down, right)| ((i + down) % rows * columns + (j + right) % columns) as i32))
             })
@@ -78,7 +80,8 @@ impl Torus {
 
 /// An upstream gradient of shape `[B, H, W, ..trailing]`: standard normal at covered pixels, and 0 at empty ones.
 pub fn covered_normal<T: Float>(bench: &Bench, triangle: View<'_, i32>, trailing: &[usize]) -> Result<Tensor<T>> {
-    let (triangles, per_pixel) = (triangle.to_vec()?, trailing.iter().product::<usize>());
+    let triangles = triangle.to_vec()?;
+    let per_pixel = trailing.iter().product::<usize>();
     bench.generate(&[&triangle.shape(), trailing].concat(), |rng, index| {
         let mut element = [T::default()];
         if triangles[index / per_pixel] >= 0 {

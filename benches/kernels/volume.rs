@@ -30,7 +30,8 @@ struct Rays {
 /// The ray through a point of an 800 × 800 picture, from a camera at distance 3.
 fn camera_ray(azimuth: f32, height: f32, pixel: Vec2) -> (Vec3, Vec3) {
     let eye = (Vec2::from_angle(azimuth) * (9.0 - height * height).sqrt()).extend(height);
-    let (forward, right) = (-eye / 3.0, Vec3::Z.cross(eye).normalize());
+    let forward = -eye / 3.0;
+    let right = Vec3::Z.cross(eye).normalize();
     (eye, forward + ((pixel.x - 400.0) * right + (400.0 - pixel.y) * right.cross(forward)) / 1111.0)
 }
 
@@ -68,8 +69,11 @@ fn touched<T: Float>(gradient: &Tensor<T>) -> Result<usize> {
 }
 
 fn rendering(bench: &Bench, workload: &str) -> Result<()> {
-    let (side, fog) = (side(bench), workload == "fog");
-    let (shape, nodes, pixels) = ([side; 3], side.pow(3), bench.scaled(800, 200));
+    let side = side(bench);
+    let fog = workload == "fog";
+    let shape = [side; 3];
+    let nodes = side.pow(3);
+    let pixels = bench.scaled(800, 200);
     let rays = if workload == "frame" {
         let centre =
             |index: usize| (Vec2::new((index % pixels) as f32, (index / pixels) as f32) + 0.5) * 800.0 / pixels as f32;
@@ -81,7 +85,8 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
     let mut density = bench.generate(&shape, |_, node| if fog { 0.0 } else { solid(node) })?;
     let mut color = bench.generate(&shape, |_, node| 2.0 * (5.0 * node_position(side, node)).map(f32::sin))?;
     let occupancy = bench.generate(&shape, |_, node| u8::from(fog || solid_distance(side, node) < 0.05))?;
-    let ((origins, directions), spacing) = (rays.views(), 1.0 / side as f32);
+    let (origins, directions) = rays.views();
+    let spacing = 1.0 / side as f32;
     macro_rules! renderer {
         () => {{
             let inputs = RenderRaysInputs {
@@ -97,12 +102,14 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
         }};
     }
     let backward = |op: RenderRays<'_>, upstream: RenderRaysUpstream<'_>| {
-        let (mut density, mut color) = (bench.fresh(shape)?, bench.fresh(shape)?);
+        let mut density = bench.fresh(shape)?;
+        let mut color = bench.fresh(shape)?;
         let wanted = RenderRaysGrads::default().density(Grad::set(&mut density)).color(Grad::set(&mut color));
         op.backward(upstream, wanted).map(|()| (density, color))
     };
 
-    let (d_rgb, d_clear) = (bench.uniform(&[rays.count], -1.0, 1.0)?, bench.uniform(&[rays.count], -1.0, 1.0)?);
+    let d_rgb = bench.uniform(&[rays.count], -1.0, 1.0)?;
+    let d_clear = bench.uniform(&[rays.count], -1.0, 1.0)?;
     let upstream = || RenderRaysUpstream::default().color(d_rgb.view()).final_transmittance(d_clear.view());
     let (d_density, d_color) = backward(renderer!(), upstream())?;
     let grid_bytes = 4 * (touched(&d_density)? + touched(&d_color)?);
@@ -115,10 +122,12 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
         return Ok(());
     }
 
-    let (target, one) = (bench.uniform(&[rays.count], 0.0, 1.0)?, bench.device.full(1.0, [1])?);
+    let target = bench.uniform(&[rays.count], 0.0, 1.0)?;
+    let one = bench.device.full(1.0, [1])?;
     let mut states = (AdamState::new(&bench.device, shape)?, AdamState::new(&bench.device, shape)?);
     bench.row(workload, "train_step", "fwd+bwd", 36 * rays.count + nodes + 6 * grid_bytes, || {
-        let (rgb, mut d_rgb) = (renderer!().forward()?.color, bench.fresh([rays.count])?);
+        let rgb = renderer!().forward()?.color;
+        let mut d_rgb = bench.fresh([rays.count])?;
         let error = ImageLoss::new(ImageLossInputs { image: rgb.view(), target: target.view() }).metric(Metric::Mse);
         let loss = error.forward()?;
         error.backward(one.view(), ImageLossGrads::default().image(Grad::set(&mut d_rgb)))?;
@@ -140,13 +149,15 @@ fn ray_setup(bench: &Bench, workload: &str, count: usize) -> Result<()> {
     let (origins, directions) = rays.views();
     let clip = InferTMinmax::new(InferTMinmaxInputs { origins, directions, bounds: BOUNDS }).near(NEAR).far(FAR);
     bench.row(workload, "infer_t_minmax", "fwd", 32 * count, || clip.forward())?;
-    let (span, spacing) = (clip.forward()?, 1.0 / side(bench) as f32);
+    let span = clip.forward()?;
+    let spacing = 1.0 / side(bench) as f32;
     let (t_start, t_end) = (span.t_start.view(), span.t_end.view());
     let op = InferNSamples::new(InferNSamplesInputs { directions, t_start, t_end, spacing });
     bench.row(workload, "infer_n_samples", "fwd", 24 * count, || op.forward())?;
     let op = InferRayStartDir::new(InferRayStartDirInputs { origins, directions, t_start });
     bench.row(workload, "infer_ray_start_dir", "fwd", 52 * count, || op.forward())?;
-    let (d_starts, d_units) = (bench.uniform(&[count], -1.0, 1.0)?, bench.uniform(&[count], -1.0, 1.0)?);
+    let d_starts = bench.uniform(&[count], -1.0, 1.0)?;
+    let d_units = bench.uniform(&[count], -1.0, 1.0)?;
     bench.row(workload, "infer_ray_start_dir", "bwd", 64 * count, || {
         let upstream = InferRayStartDirUpstream::default().starts(d_starts.view()).units(d_units.view());
         into_fresh!(bench, InferRayStartDirGrads { origins: [count], directions: [count] }, |grads| op
@@ -160,7 +171,8 @@ fn signed(rng: &mut Rng) -> Vec3 {
 
 fn ndc(bench: &Bench, workload: &str, count: usize) -> Result<()> {
     let rays = Rays::new(bench, count, |rng, _| (signed(rng).with_z(-1.0), (0.3 * signed(rng)).with_z(2.0)))?;
-    let ((origins, directions), samples) = (rays.views(), 255);
+    let (origins, directions) = rays.views();
+    let samples = 255;
     let op = SampleNdcPtsOnRays::new(SampleNdcPtsOnRaysInputs { origins, directions, bounds: BOUNDS, samples });
     bench.row(workload, "sample_ndc_pts_on_rays", "fwd", count * (24 + 13 * samples), || op.forward())?;
     let upstream = bench.uniform(&[count, samples], -1.0, 1.0)?;
@@ -172,7 +184,8 @@ fn ndc(bench: &Bench, workload: &str, count: usize) -> Result<()> {
 
 fn background(bench: &Bench, workload: &str, count: usize) -> Result<()> {
     let rays = Rays::new(bench, count, |rng, _| (0.5 * signed(rng), crate::inputs::normal3(rng).normalize()))?;
-    let ((origins, directions), samples) = (rays.views(), 139);
+    let (origins, directions) = rays.views();
+    let samples = 139;
     let t_end = InferTMinmax::new(InferTMinmaxInputs { origins, directions, bounds: BOUNDS }).forward()?.t_end;
     let op = SampleBgPtsOnRays::new(SampleBgPtsOnRaysInputs {
         origins,
@@ -198,42 +211,53 @@ struct Samples {
 }
 
 fn inside<T: Element>(all: &Tensor<T>, outside: &[u8]) -> Result<Tensor<T>> {
-    let (mut kept, mut outside) = (all.to_vec()?, outside.iter());
+    let mut kept = all.to_vec()?;
+    let mut outside = outside.iter();
     kept.retain(|_| outside.next() == Some(&0));
     all.device().upload(&kept, [kept.len()])
 }
 
 fn sampling(bench: &Bench, workload: &str, count: usize) -> Result<Samples> {
-    let (rays, spacing) = (Rays::random(bench, count)?, 1.0 / side(bench) as f32);
+    let rays = Rays::random(bench, count)?;
+    let spacing = 1.0 / side(bench) as f32;
     let (origins, directions) = rays.views();
     let op = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds: BOUNDS, spacing })
         .near(NEAR)
         .far(FAR);
     let all = op.forward()?;
-    let (upstream, outside) = (bench.uniform(&all.points.shape(), -1.0, 1.0)?, all.outside.to_vec()?);
+    let upstream = bench.uniform(&all.points.shape(), -1.0, 1.0)?;
+    let outside = all.outside.to_vec()?;
     bench.row(workload, "sample_pts_on_rays", "fwd", 36 * count + 21 * outside.len(), || op.forward())?;
     bench.row(workload, "sample_pts_on_rays", "bwd", 44 * count + 12 * outside.len(), || {
         into_fresh!(bench, SamplePtsOnRaysGrads { origins: [count], directions: [count] }, |grads| {
             op.saved_ray_index(all.ray_index.view()).backward(upstream.view(), grads)
         })
     })?;
-    let (points, ray_index) = (inside(&all.points, &outside)?, inside(&all.ray_index, &outside)?);
+    let points = inside(&all.points, &outside)?;
+    let ray_index = inside(&all.ray_index, &outside)?;
     Ok(Samples { count: points.shape()[0], points, ray_index, rays: count })
 }
 
 fn per_sample(bench: &Bench, workload: &str, samples: &Samples) -> Result<()> {
-    let (count, rays, side) = (samples.count, samples.rays, side(bench));
-    let (occupancy, half) = (bench.device.full(1, [side; 3])?, Vec3::splat((side - 1) as f32 / 2.0));
+    let count = samples.count;
+    let rays = samples.rays;
+    let side = side(bench);
+    let occupancy = bench.device.full(1, [side; 3])?;
+    let half = Vec3::splat((side - 1) as f32 / 2.0);
     let inputs =
         MaskcacheLookupInputs { occupancy: occupancy.view(), points: samples.points.view(), scale: half, offset: half };
     bench.row(workload, "maskcache_lookup", "fwd", 13 * count + side.pow(3), || {
         MaskcacheLookup::new(inputs).forward()
     })?;
 
-    let (raw, thickness) = (bench.uniform::<f32>(&[count], -1.0, 1.0)?, bench.uniform(&[count], 0.25, 0.75)?);
-    let (upstream, per_ray) = (bench.uniform(&[count], -1.0, 1.0)?, bench.uniform(&[rays, 3], -1.0, 1.0)?);
-    let (raw, thickness, upstream, ray_index) =
-        (raw.view(), thickness.view(), upstream.view(), samples.ray_index.view());
+    let raw = bench.uniform::<f32>(&[count], -1.0, 1.0)?;
+    let thickness = bench.uniform(&[count], 0.25, 0.75)?;
+    let upstream = bench.uniform(&[count], -1.0, 1.0)?;
+    let per_ray = bench.uniform(&[rays, 3], -1.0, 1.0)?;
+    let raw = raw.view();
+    let thickness = thickness.view();
+    let upstream = upstream.view();
+    let ray_index = samples.ray_index.view();
     let uniform = Raw2Alpha::new(Raw2AlphaInputs { raw }).bias(BIAS).thickness(THICKNESS);
     both_passes!(bench, workload, "raw2alpha", uniform, [raw], upstream, Raw2AlphaGrads { raw: raw });
     let op = Raw2AlphaNonuni::new(Raw2AlphaNonuniInputs { raw, thickness }).bias(BIAS);
@@ -247,7 +271,8 @@ fn per_sample(bench: &Bench, workload: &str, samples: &Samples) -> Result<()> {
         Raw2AlphaNonuniGrads { raw: raw }
     );
 
-    let (alpha, d_clear) = (uniform.forward()?, bench.uniform(&[rays], -1.0, 1.0)?);
+    let alpha = uniform.forward()?;
+    let d_clear = bench.uniform(&[rays], -1.0, 1.0)?;
     let op = Alpha2Weight::new(Alpha2WeightInputs { alpha: alpha.view(), ray_index, rays });
     bench.row(workload, "alpha2weight", "fwd", 16 * count + 8 * rays, || op.forward())?;
     bench.row(workload, "alpha2weight", "bwd", 16 * count + 4 * rays, || {
@@ -255,7 +280,8 @@ fn per_sample(bench: &Bench, workload: &str, samples: &Samples) -> Result<()> {
         into_fresh!(bench, Alpha2WeightGrads { alpha: [count] }, |grads| op.backward(upstream, grads))
     })?;
 
-    let (weights, values) = (bench.uniform(&[count], 0.0, 1.0)?, bench.uniform(&[count, 3], 0.0, 1.0)?);
+    let weights = bench.uniform(&[count], 0.0, 1.0)?;
+    let values = bench.uniform(&[count, 3], 0.0, 1.0)?;
     let op = AccumulateAlongRays::new(AccumulateAlongRaysInputs { weights: weights.view(), ray_index, rays })
         .values(values.view());
     bench.row(workload, "accumulate_along_rays", "fwd", 20 * count + 12 * rays, || op.forward())?;
@@ -266,8 +292,10 @@ fn per_sample(bench: &Bench, workload: &str, samples: &Samples) -> Result<()> {
 }
 
 fn interpolation(bench: &Bench, workload: &str, samples: &Samples, channels: usize) -> Result<()> {
-    let (count, shape) = (samples.count, [side(bench), side(bench), side(bench), channels]);
-    let (grid, upstream) = (bench.uniform(&shape, -1.0, 1.0)?, bench.uniform(&[count, channels], -1.0, 1.0)?);
+    let count = samples.count;
+    let shape = [side(bench), side(bench), side(bench), channels];
+    let grid = bench.uniform(&shape, -1.0, 1.0)?;
+    let upstream = bench.uniform(&[count, channels], -1.0, 1.0)?;
     let op = GridSample::new(GridSampleInputs { grid: grid.view(), points: samples.points.view(), bounds: BOUNDS });
     let mut d_grid = bench.fresh(shape)?;
     op.backward(upstream.view(), GridSampleGrads::default().grid(Grad::set(&mut d_grid)))?;
@@ -283,7 +311,8 @@ fn variation(bench: &Bench, workload: &str, channels: usize, sparse: bool) -> Re
     let (side, shape) = (side(bench), [side(bench), side(bench), side(bench), channels]);
     let live = |index: usize| !sparse || solid_distance(side, index / channels).abs() < 0.05;
     let mut grad = bench.generate(&shape, |rng, index| if live(index) { 2.0 * rng.f32() - 1.0 } else { 0.0 })?;
-    let (grid, min_bytes) = (bench.uniform(&shape, -1.0, 1.0)?, 4 * grad.shape().count() + 8 * touched(&grad)?);
+    let grid = bench.uniform(&shape, -1.0, 1.0)?;
+    let min_bytes = 4 * grad.shape().count() + 8 * touched(&grad)?;
     let inputs = TotalVariationAddGradInputs { grid: grid.view(), axis_weights: Vec3::splat(1e-3) };
     let op = TotalVariationAddGrad::new(inputs).skip_zero(sparse);
     bench.row(workload, "total_variation_add_grad", "fwd", min_bytes, || op.apply(grad.view_mut()))

@@ -30,7 +30,8 @@ const FACES: [[Vec3; 3]; 6] = [
 pub fn open_lat_long(path: &Path) -> Result<Picture> {
     let image = decode(path)?;
     let is_linear = matches!(image.color(), ColorType::Rgb32F | ColorType::Rgba32F);
-    let (width, height) = (image.width() as usize, image.height() as usize);
+    let width = image.width() as usize;
+    let height = image.height() as usize;
     let radiance = |color: Vec3| {
         let linear = if is_linear { color } else { linear_from_srgb(color) };
         linear.map(|value| if value > 0.0 { value.min(MAX_RADIANCE) } else { 0.0 })
@@ -127,6 +128,7 @@ impl Cube {
 
 /// The direction, of any length, through a point of a face that is given in texels.
 fn direction(size: usize, face: usize, point: Vec2) -> Vec3 {
-    let ([across, down, out], centred) = (FACES[face], 2.0 * point / size as f32 - 1.0);
+    let [across, down, out] = FACES[face];
+    let centred = 2.0 * point / size as f32 - 1.0;
     across * centred.x + down * centred.y + out
 }

@@ -22,7 +22,8 @@ pub struct Picture {
 pub fn decode(path: &Path) -> Result<DynamicImage> {
     let read = || -> Result<DynamicImage> {
         let reader = ImageReader::open(path)?.with_guessed_format()?;
-        let (format, mut decoder) = (reader.format(), reader.into_decoder()?);
+        let format = reader.format();
+        let mut decoder = reader.into_decoder()?;
         image::Limits::default().reserve(decoder.total_bytes())?;
         if format == Some(ImageFormat::Jpeg) {
             // `image` runs this same decoder leniently, and paints the missing part of a truncated file grey.
@@ -59,7 +60,8 @@ impl Picture {
     pub fn open(path: &Path) -> Result<Self> {
         let image = decode(path)?;
         let is_linear = matches!(image.color(), ColorType::Rgb32F | ColorType::Rgba32F);
-        let (width, height) = (image.width() as usize, image.height() as usize);
+        let width = image.width() as usize;
+        let height = image.height() as usize;
         let over_white = |rgba: Vec4| {
             let color = if is_linear { srgb_from_linear(rgba.truncate()) } else { rgba.truncate() };
             Vec3::ONE.lerp(color, rgba.w.clamp(0.0, 1.0))
@@ -73,7 +75,8 @@ impl Picture {
 
     /// Downloads `[.., height, width]`, with the leading axes stacked from top to bottom.
     pub fn download(view: View<'_, Vec3>) -> Result<Self> {
-        let (pixels, width) = (view.to_vec()?, *view.shape().last().context("a picture needs an axis")?);
+        let pixels = view.to_vec()?;
+        let width = *view.shape().last().context("a picture needs an axis")?;
         Ok(Self { width, height: pixels.len() / width.max(1), pixels })
     }
 
@@ -92,7 +95,7 @@ impl Picture {
         })
     }
 
-    /// Scaled, in proportion, so that the longer side is `size`. Values are held to `[0, 1]`.
+    /// Scaled, in proportion, so that the longer side is `size`. Values are clamped to `[0, 1]`.
     pub fn fitted(&self, size: usize) -> Self {
         let scaled = |side: usize| (side * size).div_ceil(self.width.max(self.height)) as u32;
         let image =

@@ -66,7 +66,8 @@ impl Settings {
 
 /// Compares colour and coverage with the target's, and gives the gradient of the image.
 fn compare(image: View<'_, Vec4>, target: View<'_, Vec4>, settings: &Settings) -> Result<Tensor<Vec4>> {
-    let (device, mut d_image) = (image.device(), image.device().zeros(image.shape())?);
+    let device = image.device();
+    let mut d_image = image.device().zeros(image.shape())?;
     let terms = [(0..3, Metric::L1, Tonemap::LogSrgb, 1.0), (3..4, Metric::Mse, Tonemap::None, settings.mask_weight)];
     for (channels, metric, tonemap, weight) in terms {
         let [image, target] = [image, target].map(|all| all.scalars()?.slice(3, channels.clone()));
@@ -79,7 +80,8 @@ fn compare(image: View<'_, Vec4>, target: View<'_, Vec4>, settings: &Settings) -
 
 /// Adds the regularisers to the gradient of the positions, and smooths it.
 fn condition(model: &Model, mut d_positions: Tensor<Vec3>, settings: &Settings) -> Result<Tensor<Vec3>> {
-    let (adjacency, smooth_normals) = (&model.adjacency, model.mesh.smooth_normals());
+    let adjacency = &model.adjacency;
+    let smooth_normals = model.mesh.smooth_normals();
     let penalize = |values: &Tensor<Vec3>, weight: f32, d_values: &mut Tensor<Vec3>| {
         let loss = LaplacianLoss::new(LaplacianLossInputs { positions: values.view(), adjacency });
         loss.backward(
@@ -172,19 +174,21 @@ pub fn fit(
     mut watch: impl FnMut(usize, &Model) -> Result<()>,
 ) -> Result<Model> {
     let mut model = Model::start(&studio.device, cells_for(FIRST_SIZE), chart_size_for(FIRST_SIZE))?;
-    let (stages, progress) = ((size / FIRST_SIZE).ilog2() as usize + 1, progress_bar(steps));
+    let stages = (size / FIRST_SIZE).ilog2() as usize + 1;
+    let progress = progress_bar(steps);
     for stage in 0..stages {
         let size = FIRST_SIZE << stage;
         if cells_for(size) > model.sphere.cells {
             model.subdivide()?;
         }
         model.resize_texture(chart_size_for(size))?;
-        let (targets, mut optimizer) = (reduced(&photos.images, size)?, Optimizer::new(&model)?);
+        let targets = reduced(&photos.images, size)?;
+        let mut optimizer = Optimizer::new(&model)?;
         for step in steps * stage / stages..steps * (stage + 1) / stages {
             watch(step, &model)?;
             let first = step * BATCH % photos.cameras.count();
-            let (shots, target) =
-                (photos.cameras.shots(first..first + BATCH, size)?, targets.view().slice(0, first..first + BATCH)?);
+            let shots = photos.cameras.shots(first..first + BATCH, size)?;
+            let target = targets.view().slice(0, first..first + BATCH)?;
             let settings = Settings::at(step as f32 / steps as f32, model.sphere.cells);
             let image = optimizer.step(studio, &mut model, shots, target, &settings)?;
             if step % 50 == 0 {

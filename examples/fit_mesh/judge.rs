@@ -27,7 +27,8 @@ pub struct Scores {
 
 pub fn score(studio: &Studio, truth: &Truth, model: &Model, cameras: &Cameras, size: usize) -> Result<Scores> {
     let shots = cameras.shots(0..cameras.count(), size)?;
-    let (wanted, got) = (truth.render(studio, shots)?, model.render(studio, shots)?);
+    let wanted = truth.render(studio, shots)?;
+    let got = model.render(studio, shots)?;
     let covered = |images: &Tensor<Vec4>| images.to_vec().map(|pixels| pixels.into_iter().map(|pixel| pixel.w >= 0.5));
     let masks: Vec<(bool, bool)> = covered(&wanted)?.zip(covered(&got)?).collect();
     let foreground = |whole: &Picture| {
@@ -36,7 +37,8 @@ pub fn score(studio: &Studio, truth: &Truth, model: &Model, cameras: &Cameras, s
         Picture { width: pixels.len(), height: 1, pixels }
     };
     let (wanted, got) = (picture(&wanted)?, picture(&got)?);
-    let (both, union) = (masks.iter().filter(|(a, b)| a & b).count(), foreground(&wanted));
+    let both = masks.iter().filter(|(a, b)| a & b).count();
+    let union = foreground(&wanted);
     Ok(Scores {
         iou: both as f64 / union.width.max(1) as f64,
         psnr: got.psnr(&wanted),

@@ -88,10 +88,12 @@ fn exposed_light(path: Option<&Path>) -> Result<(Cube, f32)> {
 }
 
 fn run(args: Args) -> Result<()> {
-    let (studio, mut rng) = (&Studio::new(&args.common.start()?)?, args.common.rng());
+    let studio = &Studio::new(&args.common.start()?)?;
+    let mut rng = args.common.rng();
     let (device, folder) = (&studio.device, &args.common.out);
     let (size, steps) = if device.is_gpu() { (512, 1200) } else { (256, 900) };
-    let (size, steps) = (args.size.unwrap_or(size), args.steps.unwrap_or(steps));
+    let size = args.size.unwrap_or(size);
+    let steps = args.steps.unwrap_or(steps);
     let subject = args.mesh.map_or_else(procedural::piglet, |path| obj::load(&path, 2 * size))?;
     let (light, exposure) = exposed_light(args.env.as_deref())?;
     println!("subject: {} triangles, in {TRAINING_VIEWS} pictures of {size} x {size}", subject.indices.len());
@@ -99,7 +101,8 @@ fn run(args: Args) -> Result<()> {
     let truth = Truth::new(studio, &subject, &light)?;
     let photos = Photos::take(studio, &truth, Cameras::spread(device, TRAINING_VIEWS, &mut rng)?, size)?;
     let shown = Cameras::along(device, &SHOWN_VIEWS)?;
-    let (shown, mut snapshots) = (shown.shots(0..shown.count(), SUPERSAMPLING * size)?, Vec::new());
+    let shown = shown.shots(0..shown.count(), SUPERSAMPLING * size)?;
+    let mut snapshots = Vec::new();
     let picture = |images: &_| judge::picture(&tensors::reduced(images, size)?);
     let model = fit::fit(studio, &photos, size, steps, |step, model| {
         if SNAPSHOTS.iter().any(|share| step == (share * steps as f32) as usize) {
@@ -113,7 +116,8 @@ fn run(args: Args) -> Result<()> {
         [light, Cube::download(model.light.view())?].map(|cube| cube.to_lat_long(4 * LIGHT_SIZE));
     fitted_light.map(|radiance| radiance / exposure).save(&folder.join("light.hdr"))?;
     Picture::side_by_side(&[true_light, fitted_light]).map(tone_mapped).save(&folder.join("light.png"))?;
-    let (target, fitted) = (picture(&truth.render(studio, shown)?)?, picture(&model.render(studio, shown)?)?);
+    let target = picture(&truth.render(studio, shown)?)?;
+    let fitted = picture(&model.render(studio, shown)?)?;
     snapshots.extend([fitted.clone(), target.clone()]);
     Picture::side_by_side(&snapshots).save(&folder.join("progress.png"))?;
     Picture::side_by_side(&[target, fitted, picture(&model.render_shape(studio, shown)?)?])
@@ -121,7 +125,8 @@ fn run(args: Args) -> Result<()> {
 
     let scores = judge::score(studio, &truth, &model, &Cameras::spread(device, TEST_VIEWS, &mut rng)?, size)?;
     println!("wrote mesh.obj, light.hdr and pictures to {}", folder.display());
-    let (triangles, roughness) = (model.sphere.indices.len(), model.material.item()?.y);
+    let triangles = model.sphere.indices.len();
+    let roughness = model.material.item()?.y;
     println!("fit: {triangles} triangles, {} folded edges, roughness {roughness:.2}", judge::folded_edges(&model)?);
     println!("on {TEST_VIEWS} unseen views; {:.2} dB without the background", scores.foreground_psnr);
     println!("iou: {:.4}", scores.iou);

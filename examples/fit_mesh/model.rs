@@ -65,7 +65,8 @@ impl Model {
 
     /// Splits every triangle into four.
     pub fn subdivide(&mut self) -> Result<()> {
-        let (device, (sphere, [first, second])) = (self.light.device(), self.sphere.subdivided()?);
+        let device = self.light.device();
+        let (sphere, [first, second]) = self.sphere.subdivided()?;
         let mut midpoints = gather(&self.mesh.positions, &upload(device, &first)?)?;
         midpoints.view_mut().add_scaled(gather(&self.mesh.positions, &upload(device, &second)?)?.view(), 1.0)?;
         midpoints.view_mut().scale(0.5)?;
@@ -90,7 +91,8 @@ impl Model {
     }
 
     pub fn pass<'a>(&'a self, studio: &'a Studio, shots: Shots<'a>) -> Result<Pass<'a>> {
-        let (visibility, normals) = (Visibility::new(&self.mesh, shots)?, self.mesh.smooth_normals().forward()?);
+        let visibility = Visibility::new(&self.mesh, shots)?;
+        let normals = self.mesh.smooth_normals().forward()?;
         let uv = visibility.interpolate(&self.mesh.uvs, &self.mesh.uv_indices)?;
         let surface = Surface {
             position: visibility.interpolate(&self.mesh.positions, &self.mesh.indices)?,
@@ -128,7 +130,8 @@ impl Pass<'_> {
     }
 
     pub fn backward(&self, rendering: &Rendering, d_image: &Tensor<Vec4>) -> Result<Gradients> {
-        let (Self { model, visibility, .. }, d) = (self, self.shading().backward(rendering, d_image)?);
+        let Self { model, visibility, .. } = self;
+        let d = self.shading().backward(rendering, d_image)?;
         let mut grads = Gradients {
             positions: model.mesh.positions.zeros_like()?,
             albedo: model.albedo.zeros_like()?,
@@ -142,8 +145,9 @@ impl Pass<'_> {
             .prefilter(&model.light)
             .backward(d_light, PrefilterChainGrads::default().radiance(Grad::add(&mut grads.light)))?;
 
-        let (mut d_uv, mut d_bary, mut d_normals) =
-            (self.uv.zeros_like()?, self.uv.zeros_like()?, self.normals.zeros_like()?);
+        let mut d_uv = self.uv.zeros_like()?;
+        let mut d_bary = self.uv.zeros_like()?;
+        let mut d_normals = self.normals.zeros_like()?;
         let wanted = TextureGrads::default().texture(Grad::add(&mut grads.albedo)).uv(Grad::set(&mut d_uv));
         sampler(&model.albedo, &self.uv).backward(d.surface.albedo.view(), wanted)?;
         let Mesh { positions, indices, uvs, uv_indices, .. } = &model.mesh;

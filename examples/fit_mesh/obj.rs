@@ -45,10 +45,13 @@ fn parse(text: &str, path: &Path, texture_size: usize) -> Result<Subject> {
     ensure!(!points.is_empty(), "it has no faces (lines that start with `f`)");
     let frame = Frame::around(&points)?;
     let positions = points.into_iter().map(|point| frame.to_unit(point)).collect();
-    let (mut subject, mut normals) = (Subject { positions, frame, ..Subject::default() }, Vec::new());
+    let mut subject = Subject { positions, frame, ..Subject::default() };
+    let mut normals = Vec::new();
     let mut wearers = BTreeMap::<&str, Vec<_>>::new();
     for tobj::Model { mesh, .. } in &models {
-        let (first, count, first_row) = (subject.uvs.len(), mesh.positions.len() / 3, subject.indices.len());
+        let first = subject.uvs.len();
+        let count = mesh.positions.len() / 3;
+        let first_row = subject.indices.len();
         let mut corners = mesh.indices.iter().map(|&index| (first + index as usize) as i32).peekable();
         // A mesh of nothing but triangles lists no sizes.
         let mut sizes = mesh.face_arities.iter();
@@ -150,7 +153,8 @@ mod tests {
 
     #[test]
     fn files_as_modellers_save_them_give_the_same_surface() -> Result<()> {
-        let (plain, whole) = (vertices(1.0, 0.0), "f 1 2 3 4 5 6\n");
+        let plain = vertices(1.0, 0.0);
+        let whole = "f 1 2 3 4 5 6\n";
         let cases = [
             ("a concave polygon", format!("{plain}{whole}")),
             ("quads in two objects", format!("{plain}o a\nf 1 2 5 6\no b\nf 2 3 4 5\nl 1 4\n")),

@@ -10,7 +10,8 @@ pub fn triangulate(mut ring: Vec<i32>, positions: &[Vec3]) -> Vec<Triangle> {
         |ring: &[i32]| (2..ring.len()).map(|end| Triangle([ring[0], ring[end - 1], ring[end]])).collect::<Vec<_>>();
     let normal = fan(&ring).iter().map(|triangle| triangle.0.map(place)).map(|[a, b, c]| turn(a, b, c)).sum::<Vec3>();
 
-    let (mut triangles, mut tip) = (Vec::new(), 1);
+    let mut triangles = Vec::new();
+    let mut tip = 1;
     while ring.len() > 3 {
         let around = |tip: usize| [ring.len() - 1, 0, 1].map(|step| ring[(tip + step) % ring.len()]);
         let is_ear = |&tip: &usize| {

@@ -50,7 +50,8 @@ pub fn piglet() -> Result<Subject> {
             points[point as usize] = piglet_shape(sphere.directions[vertex as usize]).to_array().map(f64::from);
         }
     }
-    let (frame, everywhere) = (Frame::around(&points)?, 0..sphere.indices.len());
+    let frame = Frame::around(&points)?;
+    let everywhere = 0..sphere.indices.len();
     Ok(Subject {
         positions: points.iter().map(|&point| frame.to_unit(point)).collect(),
         colors: vec![Vec3::ZERO; points.len()],

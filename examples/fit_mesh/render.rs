@@ -68,7 +68,9 @@ impl<'a> Visibility<'a> {
         values: &'s Tensor<T>,
         indices: &'s Tensor<Triangle>,
     ) -> Interpolate<'s, T> {
-        let (attributes, triangle, bary) = (values.view(), self.triangle.view(), self.bary.view());
+        let attributes = values.view();
+        let triangle = self.triangle.view();
+        let bary = self.bary.view();
         Interpolate::new(InterpolateInputs { attributes, indices: indices.view(), triangle, bary })
     }
 
@@ -160,7 +162,8 @@ impl Shading<'_> {
     }
 
     fn blend<'s>(&'s self, color: &'s Tensor<Vec3>) -> BlendBackground<'s> {
-        let (triangle, background) = (self.visibility.triangle.view(), self.studio.background.view());
+        let triangle = self.visibility.triangle.view();
+        let background = self.studio.background.view();
         BlendBackground::new(BlendBackgroundInputs { color: color.view(), triangle, background })
     }
 
@@ -185,7 +188,8 @@ impl Shading<'_> {
 
     pub fn backward(&self, rendering: &Rendering, d_image: &Tensor<Vec4>) -> Result<ShadingGrads> {
         let pixels = || rendering.color.zeros_like();
-        let (mut d_aliased, mut d_color) = (d_image.zeros_like()?, pixels()?);
+        let mut d_aliased = d_image.zeros_like()?;
+        let mut d_color = pixels()?;
         let mut d = ShadingGrads {
             surface: Surface { position: pixels()?, normal: pixels()?, albedo: pixels()? },
             material: self.material.zeros_like()?,

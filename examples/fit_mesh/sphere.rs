@@ -27,7 +27,8 @@ pub struct Sphere {
 
 /// The direction through a place on a face, from 0 to 1. Equal steps span equal angles.
 fn direction(face: usize, place: Vec2) -> Vec3 {
-    let (axis, sign) = (face / 2, [1.0, -1.0][face % 2]);
+    let axis = face / 2;
+    let sign = [1.0, -1.0][face % 2];
     let slope = (2.0 * place - 1.0).map(|x| (FRAC_PI_4 * x).tan());
     (sign * (Vec3::AXES[axis] + slope.x * Vec3::AXES[(axis + 1) % 3]) + slope.y * Vec3::AXES[(axis + 2) % 3])
         .normalize()

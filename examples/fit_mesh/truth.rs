@@ -32,7 +32,8 @@ pub struct Truth {
 
 impl Truth {
     pub fn new(studio: &Studio, subject: &Subject, light: &Cube) -> Result<Self> {
-        let (device, welded) = (&studio.device, weld(&subject.positions, &subject.indices, WELD_TOLERANCE)?);
+        let device = &studio.device;
+        let welded = weld(&subject.positions, &subject.indices, WELD_TOLERANCE)?;
         let mesh = Mesh::new(upload(device, &welded.positions)?, &welded.indices, &subject.uvs, &subject.indices)?;
         let normals = match &subject.normals {
             Some(normals) => upload(device, normals)?,
@@ -56,13 +57,12 @@ impl Truth {
 
     pub fn render(&self, studio: &Studio, shots: Shots<'_>) -> Result<Tensor<Vec4>> {
         let visibility = &Visibility::new(&self.mesh, shots)?;
-        let (position, uv) = (
-            visibility.interpolate(&self.mesh.positions, &self.mesh.indices)?,
-            visibility.interpolate(&self.mesh.uvs, &self.mesh.uv_indices)?,
-        );
+        let position = visibility.interpolate(&self.mesh.positions, &self.mesh.indices)?;
+        let uv = visibility.interpolate(&self.mesh.uvs, &self.mesh.uv_indices)?;
         let mut albedo = visibility.interpolate(&self.colors, &self.mesh.uv_indices)?;
         for (texture, worn) in &self.textures {
-            let (texel, weight) = (look_up(texture, &uv)?, gather(worn, &visibility.triangle)?);
+            let texel = look_up(texture, &uv)?;
+            let weight = gather(worn, &visibility.triangle)?;
             albedo =
                 Lerp::new(LerpInputs { from: albedo.view(), to: texel.view(), weight: weight.view() }).forward()?;
         }

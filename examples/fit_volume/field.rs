@@ -55,7 +55,9 @@ impl Field {
     }
 
     pub fn renderer<'a>(&'a self, origins: View<'a, Vec3>, directions: View<'a, Vec3>) -> RenderRays<'a> {
-        let (density, color, bounds) = (self.density.view(), self.color.view(), self.bounds);
+        let density = self.density.view();
+        let color = self.color.view();
+        let bounds = self.bounds;
         let spacing = (bounds.max - bounds.min).max_element() / self.steps();
         let op = RenderRays::new(RenderRaysInputs { origins, directions, density, color, bounds, spacing });
         op.occupancy(self.occupancy.view()).bias(BIAS).thickness(SIDE_THICKNESS / self.steps()).cull(CULL)
@@ -63,7 +65,8 @@ impl Field {
 
     /// What a camera sees, over white.
     pub fn picture(&self, camera: &Camera) -> Result<Picture> {
-        let (rays, pinhole) = (camera.rays(self.density.device())?, camera.pinhole());
+        let rays = camera.rays(self.density.device())?;
+        let pinhole = camera.pinhole();
         let rgb = self.renderer(rays.origins.view(), rays.directions.view()).background(Vec3::ONE).forward()?.color;
         Picture::download(rgb.view().reshape([pinhole.height, pinhole.width])?)
     }

@@ -62,7 +62,8 @@ impl Lens {
             );
             return Ok(Pinhole::from_fov_x(width, height, angle));
         };
-        let (w, h) = (key(|lens| lens.w).unwrap_or(width as f32), key(|lens| lens.h).unwrap_or(height as f32));
+        let w = key(|lens| lens.w).unwrap_or(width as f32);
+        let h = key(|lens| lens.h).unwrap_or(height as f32);
         let focal = Vec2::new(fl_x, key(|lens| lens.fl_y).unwrap_or(fl_x));
         let principal = Vec2::new(key(|lens| lens.cx).unwrap_or(w / 2.0), key(|lens| lens.cy).unwrap_or(h / 2.0));
         ensure!(w >= 1.0 && h >= 1.0, "`w` and `h` are {w} and {h}, expected a picture's size");

@@ -69,7 +69,8 @@ fn run(args: Args) -> Result<()> {
     let device = args.common.start()?;
     println!("views: {} to train on, {} unseen", shots.training.len(), shots.unseen.len());
 
-    let (start, bounds) = (Instant::now(), args.bounds.unwrap_or(Aabb::cube(half_width)));
+    let start = Instant::now();
+    let bounds = args.bounds.unwrap_or(Aabb::cube(half_width));
     let plan = training::Plan { bounds, grid: args.grid, steps: args.steps, batch: args.batch };
     let field = training::train(&device, &shots.training, &plan, &mut rng)?;
     device.synchronize()?;

@@ -76,7 +76,8 @@ impl Solid {
                 (middle - half_chord, middle + half_chord)
             }
             Shape::Block { half_size } => {
-                let (low, high) = ((to_centre - half_size) / direction, (to_centre + half_size) / direction);
+                let low = (to_centre - half_size) / direction;
+                let high = (to_centre + half_size) / direction;
                 (low.min(high).max_element(), low.max(high).min_element())
             }
         };

@@ -47,7 +47,8 @@ fn draw_rays(
     rays.par_chunks_mut(3 * batch).zip(backgrounds).zip(rngs).for_each(|((rays, &background), mut rng)| {
         for ray in 0..batch {
             let shot = &shots[rng.usize(..shots.len())];
-            let (column, row) = (rng.u32(..shot.image.width()), rng.u32(..shot.image.height()));
+            let column = rng.u32(..shot.image.width());
+            let row = rng.u32(..shot.image.height());
             rays[ray] = shot.camera.position();
             rays[batch + ray] = shot.camera.direction(Vec2::new(column as f32, row as f32) + 0.5);
             rays[2 * batch + ray] = shot.over(background, column, row);
@@ -92,7 +93,8 @@ struct Trainer {
 impl Trainer {
     fn new(field: &Field, batch: usize) -> Result<Self> {
         let device = field.density.device();
-        let (density, color) = (Learner::new(&field.density)?, Learner::new(&field.color)?);
+        let density = Learner::new(&field.density)?;
+        let color = Learner::new(&field.color)?;
         Ok(Self { density, color, d_rgb: device.zeros([batch])?, d_loss: device.full(batch as f32, [1])? })
     }
 
@@ -124,11 +126,13 @@ pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng) -> Res
     // In front of changing backgrounds, a haze cannot pass for empty space. Opaque pictures are taken to be on white.
     let transparent = shots.par_iter().any(Shot::has_transparency);
     let nodes = |share: f32| (share * plan.grid as f32) as usize;
-    let (mut field, bar, mut step) =
-        (Field::new(device, plan.bounds, nodes(STAGES[0].0))?, progress_bar(plan.steps), 0);
+    let mut field = Field::new(device, plan.bounds, nodes(STAGES[0].0))?;
+    let bar = progress_bar(plan.steps);
+    let mut step = 0;
     for (side, end) in STAGES {
         field.refine(nodes(side))?;
-        let (mut trainer, end) = (Trainer::new(&field, plan.batch)?, (end * plan.steps as f32) as usize);
+        let mut trainer = Trainer::new(&field, plan.batch)?;
+        let end = (end * plan.steps as f32) as usize;
         while step < end {
             let background = |_| if transparent { Vec3::new(rng.f32(), rng.f32(), rng.f32()) } else { Vec3::ONE };
             let backgrounds: Vec<Vec3> =

@@ -205,7 +205,8 @@ impl Camera {
         require(OP, "near", near, near > 0.0 && near.is_finite(), "a positive, finite depth")?;
         require(OP, "far", far, far > near, format_args!("a depth beyond `near` = {near}"))?;
         let size = self.pinhole.size();
-        let (scale, centre) = (2.0 * self.pinhole.focal / size, 2.0 * self.pinhole.principal / size - 1.0);
+        let scale = 2.0 * self.pinhole.focal / size;
+        let centre = 2.0 * self.pinhole.principal / size - 1.0;
         let stretch = 2.0 / (1.0 - near / far);
         let depth = Vec4::new(centre.x, centre.y, stretch - 1.0, 1.0);
         let projection = Mat4::from_cols(scale.x * Vec4::X, scale.y * Vec4::Y, depth, -near * stretch * Vec4::Z);

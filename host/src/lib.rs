@@ -1,13 +1,12 @@
 #![doc = include_str!("../../README.md")]
 
 #[macro_use]
-mod operator;
+pub mod operator;
 
 mod call;
+mod catalogue;
 mod device;
 mod error;
-mod grad;
-mod per_level;
 mod tensor;
 
 pub mod arithmetic;
@@ -22,9 +21,9 @@ pub mod sampling;
 pub mod shading;
 pub mod volume;
 
-pub use device::{Device, Graph};
+pub use catalogue::{find_operator, operators};
+pub use device::{Device, Graph, Recording};
 pub use error::{Error, Result};
 pub use glam;
 pub use glam::{Mat4, Vec2, Vec3, Vec4};
-pub use grad::Grad;
-pub use tensor::{Element, Float, HostElement, Scalar, Shape, Storage, Tensor, Triangle, View, ViewMut};
+pub use tensor::{Element, Float, Grad, HostElement, Scalar, Shape, Storage, Tensor, Triangle, View, ViewMut};

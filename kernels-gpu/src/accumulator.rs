@@ -102,6 +102,8 @@ impl Accumulator {
         }
     }
 
+    /// # Safety
+    /// `index` must be in bounds, and the mode one of the two deterministic ones.
     #[inline(always)]
     unsafe fn add_deterministic(&self, index: usize, value: f32) {
         // SAFETY: the three buffers have the same length, and `index` is within it.
@@ -118,6 +120,9 @@ impl Accumulator {
 }
 
 /// Out of line on the CPU, to keep the default path's loops small.
+///
+/// # Safety
+/// The addresses must be those of one element in an accumulator's three buffers.
 #[cfg_attr(target_os = "cuda", inline(always))]
 #[cfg_attr(not(target_os = "cuda"), inline(never))]
 unsafe fn add_in_fixed_point(target: *mut f32, largest: *mut u32, fixed: *mut u64, measuring: bool, value: f32) {

@@ -1,5 +1,6 @@
 //! What a kernel is: a parameter struct with a GPU schedule and a CPU schedule.
 
+use crate::gpu::form::Form;
 use crate::gpu::thread;
 
 /// A `#[repr(C)]` struct of scalars, arrays and pointers that runs on either device.
@@ -14,6 +15,13 @@ pub trait Kernel: Copy + Sync {
     const SHARED_BYTES: u32 = 0;
     /// Whether it adds to so few elements that atomics cost CPU threads less than a copy of the gradient each.
     const SCATTERS_SPARSELY: bool = false;
+    /// The number of values that [`Form::variant`] takes.
+    const VARIANTS: u32 = 1;
+
+    /// What the GPU schedule reads through [`form`](crate::gpu::form).
+    fn form(&self) -> Form {
+        Form::default()
+    }
 
     /// Blocks in the one-dimensional grid.
     fn blocks(&self) -> usize;
@@ -77,6 +85,16 @@ impl<K: ItemKernel> Kernel for K {
     }
 }
 
+/// A step that only the CPU's schedule has. `cpu_entries!` makes it a [`Kernel`], with no blocks and no PTX.
+pub trait CpuKernel: Copy + Sync {
+    /// See [`Kernel::tasks`].
+    fn tasks(&self) -> usize;
+
+    /// # Safety
+    /// As for [`Kernel::cpu`].
+    unsafe fn cpu(&self, task: usize);
+}
+
 /// The share of `0..total` that falls to `task`, when each takes `size`.
 #[inline(always)]
 pub fn task_range(task: usize, size: usize, total: usize) -> core::ops::Range<usize> {
@@ -125,6 +143,32 @@ macro_rules! entries {
             // SAFETY: the host's `launch` is unsafe and has the same contract.
             unsafe { kernel.gpu() }
         }
+    )*};
+}
+
+/// Makes each [`CpuKernel`] launchable.
+#[cfg(not(target_os = "cuda"))]
+macro_rules! cpu_entries {
+    ($($kernel:ty),* $(,)?) => {$(
+        impl $crate::kernel::Kernel for $kernel {
+            fn blocks(&self) -> usize {
+                0
+            }
+
+            unsafe fn gpu(&self) {}
+
+            fn tasks(&self) -> usize {
+                $crate::kernel::CpuKernel::tasks(self)
+            }
+
+            #[inline(always)]
+            unsafe fn cpu(&self, task: usize) {
+                // SAFETY: the caller's contract.
+                unsafe { $crate::kernel::CpuKernel::cpu(self, task) }
+            }
+        }
+
+        entries!("": cpu_only = $kernel);
     )*};
 }
 

@@ -45,7 +45,7 @@ fn wings_follow_the_definition() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_topology_follows_the_definition() -> Result<()> {
     check_wings(devices().last().unwrap(), &grid(400), 401 * 401)
@@ -106,12 +106,14 @@ fn position_gradient_is_that_of_the_lengthened_edge() -> Result<()> {
 
 #[test]
 fn coverage_and_its_gradient_are_those_of_the_area() -> Result<()> {
-    let (size, points) = ([120, 150], [[-0.8, -0.7], [0.85, -0.4], [0.1, 0.8f32]]);
+    let size = [120, 150];
+    let points = [[-0.8, -0.7], [0.85, -0.4], [0.1, 0.8f32]];
     let mut problem = lone_triangle(points.map(|[x, y]| Vec4::new(x, y, 0.0, 1.0)), size)?;
     problem.upstream = Some([("image".into(), problem.inputs["color"].map(|_| 1.0))].into());
     let pixels_per_unit = (size[0] * size[1]) as f32 / 4.0;
     let d_area = [0, 1, 2].map(|k| {
-        let ([xi, yi], [xj, yj]) = (points[(k + 1) % 3], points[(k + 2) % 3]);
+        let [xi, yi] = points[(k + 1) % 3];
+        let [xj, yj] = points[(k + 2) % 3];
         let [dx, dy] = [yi - yj, xj - xi].map(|side| side * pixels_per_unit / 2.0);
         [dx, dy, 0.0, -dx * points[k][0] - dy * points[k][1]]
     });
@@ -166,9 +168,13 @@ fn corners_that_are_not_finite_stop_a_pair_and_such_a_wing_is_none() -> Result<(
 fn state_from_other_inputs_is_refused() -> Result<()> {
     for device in devices() {
         let scene = Scene::new(device, &[Vec4::W; 4], &grid(1), [2, 3])?;
-        let (seen, color) = (scene.op().forward()?, device.full(1.0, [1, 2, 3, 1])?);
-        let (positions, indices) = (scene.position.view(), scene.indices.view());
-        let (color, triangle, depth) = (color.view(), seen.triangle.view(), seen.depth.view());
+        let seen = scene.op().forward()?;
+        let color = device.full(1.0, [1, 2, 3, 1])?;
+        let positions = scene.position.view();
+        let indices = scene.indices.view();
+        let color = color.view();
+        let triangle = seen.triangle.view();
+        let depth = seen.depth.view();
         let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices });
         assert_refused(
             op.topology(&Topology::new(indices, 5)?).forward(),
@@ -177,8 +183,10 @@ fn state_from_other_inputs_is_refused() -> Result<()> {
         assert_refused(op.topology(&Topology::new(indices.slice(0, ..1)?, 4)?).forward(), &["topology", "[1]", "[2]"]);
         assert_refused(op.position_gradient_boost(f32::NAN).forward(), &["position_gradient_boost", "NaN"]);
 
-        let (color, silhouettes) = (color.reshape([1, 3, 2, 1])?, op.forward_saving()?.1);
-        let (triangle, depth) = (triangle.reshape([1, 3, 2])?, depth.reshape([1, 3, 2])?);
+        let color = color.reshape([1, 3, 2, 1])?;
+        let silhouettes = op.forward_saving()?.1;
+        let triangle = triangle.reshape([1, 3, 2])?;
+        let depth = depth.reshape([1, 3, 2])?;
         let op = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices })
             .saved_silhouettes(&silhouettes);
         let mut d_position = device.full(Vec4::ONE, [4])?;

@@ -1,7 +1,6 @@
-//! Arithmetic and Adam, against answers worked out on the host.
+//! Arithmetic, against answers worked out on the host.
 
 use gradiance::arithmetic::*;
-use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
 use gradiance::{Result, Vec3};
 
 use crate::support::{assert_refused, devices};
@@ -28,30 +27,6 @@ fn views_change_in_place() -> Result<()> {
         second.clamp(-1.0, 8.0)?;
         assert_refused(second.clamp(1.0, f32::NAN), &["high", "NaN"]);
         assert_eq!(values.to_vec()?, [Vec3::new(-1.0, 0.5, 4.0), Vec3::new(-1.0, 1.5, 8.0)]);
-    }
-    Ok(())
-}
-
-#[test]
-fn adam_refuses_bad_parameters_and_changes_nothing() -> Result<()> {
-    for device in devices() {
-        let (mut value, grad, mut state) =
-            (device.full(1.0, [2])?, device.full(1.0, [2])?, AdamState::new(device, [2])?);
-        let step = |lr| AdamStep::new(AdamStepInputs { grad: grad.view(), lr });
-        let bad = [
-            (step(f32::NAN), "lr"),
-            (step(0.1).beta1(1.0), "beta1"),
-            (step(0.1).beta2(-0.1), "beta2"),
-            (step(0.1).eps(0.0), "eps"),
-        ];
-        for (op, name) in bad {
-            assert_refused(op.apply(value.view_mut(), &mut state), &["adam_step", name]);
-        }
-        assert_refused(
-            step(0.1).apply_to(value.view_mut(), state.mean.view_mut(), state.square.view_mut(), 0),
-            &["`step`"],
-        );
-        assert_eq!((value.to_vec()?, state.mean.to_vec()?, state.steps), (vec![1.0; 2], vec![0.0; 2], 0));
     }
     Ok(())
 }

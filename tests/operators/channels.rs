@@ -24,11 +24,16 @@ fn waves<T: Float>(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
 /// Every result that has the element type. `channels` ends each shape.
 fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>>> {
     let draw = |shape: &[usize]| waves::<T>(device, &[shape, channels].concat());
-    let (image, mut results) = (draw(&PIXELS)?, Vec::new());
+    let image = draw(&PIXELS)?;
+    let mut results = Vec::new();
     let corners = [[-0.8, -0.7, 0.0, 1.0], [0.9, -0.3, 0.0, 1.0], [0.1, 0.8, 0.0, 1.0]].map(Vec4::from);
     let scene = Scene::new(device, &corners, &[[0, 1, 2]], [PIXELS[1], PIXELS[2]])?;
-    let (seen, positions, indices) = (scene.op().forward()?, scene.position.view(), scene.indices.view());
-    let (triangle, bary, depth) = (seen.triangle.view(), seen.bary.view(), seen.depth.view());
+    let seen = scene.op().forward()?;
+    let positions = scene.position.view();
+    let indices = scene.indices.view();
+    let triangle = seen.triangle.view();
+    let bary = seen.bary.view();
+    let depth = seen.depth.view();
 
     let (attributes, mut d_attributes) = (draw(&[3])?, draw(&[3])?);
     let op = Interpolate::new(InterpolateInputs { attributes: attributes.view(), indices, triangle, bary });
@@ -36,12 +41,14 @@ fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>
     op.backward(upstream, InterpolateGrads::default().attributes(Grad::add(&mut d_attributes)))?;
     results.extend([(op.forward()?.value, true), (d_attributes, false)]);
 
-    let (op, mut d_color) =
-        (Antialias::new(AntialiasInputs { color: image.view(), triangle, depth, positions, indices }), draw(&PIXELS)?);
+    let op = Antialias::new(AntialiasInputs { color: image.view(), triangle, depth, positions, indices });
+    let mut d_color = draw(&PIXELS)?;
     op.backward(image.view(), AntialiasGrads::default().color(Grad::set(&mut d_color)))?;
     results.extend([(op.forward()?, true), (op.forward_saving()?.0, true), (d_color, true)]);
 
-    let (map, mut d_map, bias) = (draw(&[4, 8])?, draw(&[4, 8])?, device.full(1.5, PIXELS)?);
+    let map = draw(&[4, 8])?;
+    let mut d_map = draw(&[4, 8])?;
+    let bias = device.full(1.5, PIXELS)?;
     let mips = TextureMips::new(TextureMipsInputs { texture: map.view() }).forward()?;
     let op = Texture::new(TextureInputs { texture: map.view(), uv: bary });
     let op = op.filter(Filter::LinearMipmapLinear).bias(bias.view()).levels(Levels::Prebuilt(&mips));
@@ -49,8 +56,10 @@ fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>
     assert_eq!(mips.level(1)?.shape()[..], [&[2, 4], channels].concat());
     results.extend([(op.forward()?, true), (mips.level(1)?.to_tensor()?, false), (d_map, false)]);
 
-    let (cubes, mut d_last) = ([draw(&[6, 4, 4])?, draw(&[6, 2, 2])?, draw(&[6, 1, 1])?], draw(&[6, 1, 1])?);
-    let (cubes, direction) = (cubes.each_ref().map(Tensor::view), waves(device, &PIXELS)?);
+    let cubes = [draw(&[6, 4, 4])?, draw(&[6, 2, 2])?, draw(&[6, 1, 1])?];
+    let mut d_last = draw(&[6, 1, 1])?;
+    let cubes = cubes.each_ref().map(Tensor::view);
+    let direction = waves(device, &PIXELS)?;
     let op = CubeTexture::new(CubeTextureInputs { texture: cubes[0], direction: direction.view() });
     let op = op.filter(Filter::LinearMipmapLinear).bias(bias.view()).levels(Levels::Supplied(&cubes[1..]));
     for level in [0, 3] {
@@ -60,12 +69,14 @@ fn results<T: Float>(device: &Device, channels: &[usize]) -> Result<Vec<Vec<f32>
     op.backward(image.view(), CubeTextureGrads::default().level(2, Grad::set(&mut d_last)))?;
     results.extend([(op.forward()?, true), (d_last, false)]);
 
-    let (op, mut d_fine) = (CubemapMip::new(CubemapMipInputs { fine: cubes[0] }), draw(&[6, 4, 4])?);
+    let op = CubemapMip::new(CubemapMipInputs { fine: cubes[0] });
+    let mut d_fine = draw(&[6, 4, 4])?;
     op.backward(cubes[1], CubemapMipGrads::default().fine(Grad::add(&mut d_fine)))?;
     results.extend([(op.forward()?, false), (d_fine, false)]);
 
     let (features, mut d_features) = (draw(&[5])?, draw(&[5])?);
-    let (alphas, slots) = (waves(device, &[&PIXELS[..], &[1]].concat())?, triangle.reshape([1, 6, 7, 1])?);
+    let alphas = waves(device, &[&PIXELS[..], &[1]].concat())?;
+    let slots = triangle.reshape([1, 6, 7, 1])?;
     let op = AlphaComposite::new(CompositeInputs { features: features.view(), alphas: alphas.view(), indices: slots });
     op.backward(image.view(), CompositeGrads::default().features(Grad::set(&mut d_features)))?;
     results.extend([(op.forward()?, true), (d_features, false)]);

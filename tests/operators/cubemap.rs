@@ -18,7 +18,8 @@ fn widened(color: Vec3) -> [f64; 3] {
 fn directions(size: usize) -> Vec<[f64; 3]> {
     let coordinate = |i: usize| (2 * (i % size) + 1) as f64 / size as f64 - 1.0;
     let direction = |i: usize| {
-        let (u, w) = (coordinate(i), coordinate(i / size));
+        let u = coordinate(i);
+        let w = coordinate(i / size);
         [[1.0, -w, -u], [-1.0, -w, u], [u, 1.0, w], [u, -1.0, -w], [u, -w, 1.0], [-u, -w, -1.0]][i / size / size]
     };
     (0..6 * size * size).map(direction).map(|vector| vector.map(|x| x / dot(vector, vector).sqrt())).collect()
@@ -48,17 +49,24 @@ fn assert_close(got: &Tensor<Vec3>, want: &Tensor<Vec3>) {
 
 /// Compares a sample of both passes' texels with their sums over the whole cube.
 fn check_specular(device: &Device, size: usize, roughness: f32, samples: usize) -> Result<()> {
-    let (lobe, directions, areas) = (SpecularLobe::new(roughness), directions(size), separable_areas(size));
-    let (cutoff, a) = (lobe.to_cos_cutoff()?, f64::from(roughness).powi(4));
+    let lobe = SpecularLobe::new(roughness);
+    let directions = directions(size);
+    let areas = separable_areas(size);
+    let cutoff = lobe.to_cos_cutoff()?;
+    let a = f64::from(roughness).powi(4);
     let plan = SpecularPlan::new(device, size, lobe, TexelArea::Separable)?;
-    let (map, mut gradient) = (random_map(device, size, 1)?, device.zeros([6, size, size])?);
+    let map = random_map(device, size, 1)?;
+    let mut gradient = device.zeros([6, size, size])?;
     let inputs = SpecularCubemapInputs { radiance: map.view(), plan: &plan };
     let sums = SpecularCubemapSums::new(inputs).forward()?.to_vec()?;
     let op = SpecularCubemap::new(inputs);
     op.backward(map.view(), SpecularCubemapGrads::default().radiance(Grad::set(&mut gradient)))?;
-    let (filtered, gradient, map) = (op.forward()?.to_vec()?, gradient.to_vec()?, map.to_vec()?);
+    let filtered = op.forward()?.to_vec()?;
+    let gradient = gradient.to_vec()?;
+    let map = map.to_vec()?;
 
-    let (mut rng, mut compared) = (fastrand::Rng::with_seed(2), 0);
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut compared = 0;
     let corners = [0, size - 1, size * size / 2, directions.len() - 1];
     for i in corners.into_iter().chain((0..samples).map(|_| rng.usize(..directions.len()))) {
         let cosines = directions.iter().map(|&direction| dot(direction, directions[i]));
@@ -67,7 +75,9 @@ fn check_specular(device: &Device, size: usize, roughness: f32, samples: usize) 
         if cone.iter().any(|(_, c)| (c - cutoff).abs() < 1e-6 * (1.0 - cutoff).sqrt()) {
             continue;
         }
-        let (mut forward, mut total, mut backward) = ([0.0; 3], 0.0, [0.0; 3]);
+        let mut forward = [0.0; 3];
+        let mut total = 0.0;
+        let mut backward = [0.0; 3];
         for (j, c) in cone.into_iter().filter(|&(_, c)| c >= cutoff) {
             let z = (1.0 + c) / 2.0;
             let weight = c * a / (4.0 * PI * (1.0 - z + a * z).powi(2));
@@ -102,7 +112,7 @@ fn specular_filter_matches_the_sum_over_all_texels() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_specular_filters_match_the_sum_over_all_texels() -> Result<()> {
     let gpu = devices().last().unwrap();
@@ -113,9 +123,11 @@ fn huge_specular_filters_match_the_sum_over_all_texels() -> Result<()> {
 
 #[test]
 fn a_pair_on_the_cut_off_falls_on_the_same_side_in_both_passes() -> Result<()> {
-    let (size, directions) = (6, directions(6));
+    let size = 6;
+    let directions = directions(6);
     for device in devices() {
-        let (x, y) = (random_map(device, size, 1)?, random_map(device, size, 2)?);
+        let x = random_map(device, size, 1)?;
+        let y = random_map(device, size, 2)?;
         let inner = |a: &Tensor<Vec3>, b: &Tensor<Vec3>| -> Result<f64> {
             Ok(a.to_vec()?.iter().zip(b.to_vec()?).map(|(a, b)| dot(widened(*a), widened(b))).sum())
         };
@@ -123,7 +135,8 @@ fn a_pair_on_the_cut_off_falls_on_the_same_side_in_both_passes() -> Result<()> {
             directions.iter().map(|&direction| dot(direction, directions[1])).filter(|cos| (0.3..0.99).contains(cos))
         {
             let plan = SpecularPlan::new(device, size, SpecularLobe::new(1.0).cos_cutoff(cos), TexelArea::Exact)?;
-            let (op, mut transposed) = (specular(x.view(), &plan), device.zeros(x.shape())?);
+            let op = specular(x.view(), &plan);
+            let mut transposed = device.zeros(x.shape())?;
             op.backward(y.view(), SpecularCubemapGrads::default().radiance(Grad::set(&mut transposed)))?;
             approx::assert_relative_eq!(inner(&op.forward()?, &y)?, inner(&x, &transposed)?, max_relative = 1e-6);
         }
@@ -135,12 +148,15 @@ fn a_pair_on_the_cut_off_falls_on_the_same_side_in_both_passes() -> Result<()> {
 fn a_bad_texel_spoils_a_few_texels_beyond_its_cone_at_most() -> Result<()> {
     const SIZE: usize = 32;
     // The filters weigh whole patches of 4 × 4 texels against each other; a texel is at most 2 / SIZE radians wide.
-    let (cone, margin) = (0.25f64, 2.0 * 3.0 * 2f64.sqrt() * 2.0 / SIZE as f64);
-    let (lobe, directions) = (SpecularLobe::new(0.3).cos_cutoff(cone.cos()), directions(SIZE));
+    let cone = 0.25f64;
+    let margin = 2.0 * 3.0 * 2f64.sqrt() * 2.0 / SIZE as f64;
+    let lobe = SpecularLobe::new(0.3).cos_cutoff(cone.cos());
+    let directions = directions(SIZE);
     for device in devices() {
         let plan = SpecularPlan::new(device, SIZE, lobe, TexelArea::Exact)?;
         let both_passes = |texels: &[Vec3]| -> Result<_> {
-            let (map, mut gradient) = (device.upload(texels, [6, SIZE, SIZE])?, device.zeros([6, SIZE, SIZE])?);
+            let map = device.upload(texels, [6, SIZE, SIZE])?;
+            let mut gradient = device.zeros([6, SIZE, SIZE])?;
             let op = specular(map.view(), &plan);
             op.backward(map.view(), SpecularCubemapGrads::default().radiance(Grad::set(&mut gradient)))?;
             Ok([op.forward()?.to_vec()?, gradient.to_vec()?])
@@ -206,7 +222,8 @@ fn cut_offs_match_known_values() -> Result<()> {
 fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
     let area = TexelArea::Separable;
     for device in devices() {
-        let (plan, diffuse_plan) = (PrefilterPlan::new(device, 64, area)?, DiffusePlan::new(device, 16, area)?);
+        let plan = PrefilterPlan::new(device, 64, area)?;
+        let diffuse_plan = DiffusePlan::new(device, 16, area)?;
         assert_eq!(plan.roughness(), [0.08, 0.5, 1.0]);
         let mut levels = vec![random_map(device, 64, 1)?];
         for level in 0..2 {
@@ -232,7 +249,8 @@ fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
             want[0].view_mut().fill(Vec3::splat(if adds { 0.5 } else { 0.0 }))?;
             let mut upstream = PrefilterChainUpstream::default();
             for &output in given {
-                let (map, grad) = (levels[output.min(2)].view(), Grad::add(&mut want[output.min(2)]));
+                let map = levels[output.min(2)].view();
+                let grad = Grad::add(&mut want[output.min(2)]);
                 if output == 3 {
                     diffuse.backward(map, DiffuseCubemapGrads::default().radiance(grad))?;
                     upstream = upstream.diffuse(map);
@@ -242,8 +260,8 @@ fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
                 }
             }
             for level in [1, 0] {
-                let (coarse, mip) =
-                    (want.pop().unwrap(), CubemapMip::new(CubemapMipInputs { fine: levels[level].view() }));
+                let coarse = want.pop().unwrap();
+                let mip = CubemapMip::new(CubemapMipInputs { fine: levels[level].view() });
                 mip.backward(coarse.view(), CubemapMipGrads::default().fine(Grad::add(want[level].view_mut())))?;
             }
             let mut got = device.full(Vec3::splat(0.5), [6, 64, 64])?;
@@ -258,9 +276,11 @@ fn the_chain_is_the_composition_of_its_steps() -> Result<()> {
 #[test]
 fn the_chain_refuses_bad_maps_before_it_writes() -> Result<()> {
     let cpu = Device::cpu();
-    let (plan, radiance) = (PrefilterPlan::new(&cpu, 64, TexelArea::Exact)?, random_map(&cpu, 64, 1)?);
+    let plan = PrefilterPlan::new(&cpu, 64, TexelArea::Exact)?;
+    let radiance = random_map(&cpu, 64, 1)?;
     let chain = PrefilterChain::new(PrefilterChainInputs { radiance: radiance.view(), plan: &plan });
-    let (mut spared, mut wrong) = (cpu.zeros([6, 64, 64])?, cpu.zeros([6, 8, 8])?);
+    let mut spared = cpu.zeros([6, 64, 64])?;
+    let mut wrong = cpu.zeros([6, 8, 8])?;
     for (level, words) in [(1, ["targets.specular", "[6, 32, 32]"]), (3, ["level 3", "in 0..3"])] {
         let targets = PrefilterChainTargets::default().specular(0, spared.view_mut()).specular(level, wrong.view_mut());
         assert_refused(chain.forward_into(targets), &words);
@@ -279,7 +299,9 @@ fn the_chain_refuses_bad_maps_before_it_writes() -> Result<()> {
 
 #[test]
 fn parameters_out_of_range_and_endless_jobs_are_refused() -> Result<()> {
-    let (device, area, lobe) = (&Device::cpu(), TexelArea::Exact, SpecularLobe::new(0.5));
+    let device = &Device::cpu();
+    let area = TexelArea::Exact;
+    let lobe = SpecularLobe::new(0.5);
     for (size, lobe, word) in [
         (4, SpecularLobe::new(0.005), "roughness"),
         (4, SpecularLobe::new(f32::NAN), "roughness"),

@@ -1,4 +1,4 @@
-//! Sharing memory and streams with cudarc, graphs, and a full card.
+//! Sharing memory and streams with cudarc and cust, graphs, and a full card.
 
 use std::ffi::c_void;
 
@@ -14,8 +14,10 @@ const COUNT: usize = 1 << 24;
 fn operators_run_on_a_foreign_stream_and_foreign_memory() -> anyhow::Result<()> {
     let context = CudaContext::new(0)?;
     let stream = context.new_stream()?;
-    let (mut input, mut output) = (stream.alloc_zeros::<f32>(COUNT)?, stream.alloc_zeros::<f32>(COUNT)?);
-    let (source, target) = (input.device_ptr_mut(&stream).0, output.device_ptr_mut(&stream).0);
+    let mut input = stream.alloc_zeros::<f32>(COUNT)?;
+    let mut output = stream.alloc_zeros::<f32>(COUNT)?;
+    let source = input.device_ptr_mut(&stream).0;
+    let target = output.device_ptr_mut(&stream).0;
     // SAFETY: the context, the stream and both buffers outlive the device and its work, all on that one stream.
     unsafe {
         let device = Device::from_cuda_stream(context.cu_ctx().cast(), stream.cu_stream().cast())?;
@@ -44,7 +46,8 @@ fn our_memory_and_stream_serve_a_foreign_library() -> anyhow::Result<()> {
     assert_eq!(device.cuda_context(), Some(context.cu_ctx().cast()));
     // SAFETY: the tensor has this many floats, and the fill is ordered with our work on its stream.
     unsafe {
-        let (start, stream) = (tensor.view_mut().as_mut_ptr() as u64, device.cuda_stream().unwrap().cast());
+        let start = tensor.view_mut().as_mut_ptr() as u64;
+        let stream = device.cuda_stream().unwrap().cast();
         sys::cuMemsetD32Async(start, 4.0f32.to_bits(), COUNT, stream).result()?;
     }
     tensor.view_mut().scale(0.5)?;
@@ -53,9 +56,34 @@ fn our_memory_and_stream_serve_a_foreign_library() -> anyhow::Result<()> {
 }
 
 #[test]
+#[cfg(feature = "cust")]
+fn operators_run_on_a_stream_and_buffers_of_cust() -> anyhow::Result<()> {
+    use cust::prelude::*;
+
+    let context = cust::quick_init()?;
+    let stream = Stream::new(StreamFlags::NON_BLOCKING, None)?;
+    let input = DeviceBuffer::from_slice(&[[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
+    let mut output = DeviceBuffer::from_slice(&[[0.0f32; 3]; 2])?;
+    cust::context::CurrentContext::synchronize()?;
+    // SAFETY: the context, the stream and both buffers outlive the device and its work, which is waited for.
+    unsafe {
+        let device = gradiance::Device::from_cust_stream(&context, &stream)?;
+        assert_eq!(device.cuda_stream(), Some(stream.as_inner().cast()));
+        let x = View::from_cust(&device, &input, [2])?;
+        Multiply::new(MultiplyInputs { x, y: x }).forward_into(ViewMut::from_cust(&device, &mut output, [2])?)?;
+        stream.synchronize()?;
+        assert_refused(View::from_cust(&device, &input, [3]), &["from_cust", "[2]", "[3]"]);
+        assert_refused(View::from_cust(&gradiance::Device::cpu(), &input, [2]), &["a CUDA device"]);
+    }
+    assert_eq!(output.as_host_vec()?, [[1.0, 4.0, 9.0], [16.0, 25.0, 36.0]]);
+    Ok(())
+}
+
+#[test]
 fn a_captured_step_replays_to_the_same_result() -> gradiance::Result<()> {
     let device = Device::cuda(0)?;
-    let (mut direct, mut replayed) = (Training::new(&device, 5000, 1)?, Training::new(&device, 5000, 1)?);
+    let mut direct = Training::new(&device, 5000, 1)?;
+    let mut replayed = Training::new(&device, 5000, 1)?;
     let start = replayed.run(0)?;
     // SAFETY: the step drops what it creates, and `replayed` outlives the graph and is not borrowed during a replay.
     let mut graph = unsafe { device.capture(|| replayed.step())? };
@@ -73,7 +101,8 @@ fn a_captured_step_replays_to_the_same_result() -> gradiance::Result<()> {
 #[test]
 #[ignore = "fills the card, which would starve other tests: run it alone"]
 fn a_full_card_is_an_error_and_recovers() -> gradiance::Result<()> {
-    let (device, mut held) = (Device::cuda(0)?, Vec::new());
+    let device = Device::cuda(0)?;
+    let mut held = Vec::new();
     let refusal = loop {
         match device.zeros::<f32>([1 << 30]) {
             Ok(tensor) => held.push(tensor),

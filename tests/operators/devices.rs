@@ -25,7 +25,8 @@ fn eight_threads_share_a_device() -> Result<()> {
 #[test]
 fn two_devices_work_side_by_side_and_do_not_mix() -> Result<()> {
     for (first, second) in devices().iter().zip(deterministic_devices()) {
-        let (mut one, mut other) = (Training::new(first, 300, 1)?, Training::new(second, 300, 1)?);
+        let mut one = Training::new(first, 300, 1)?;
+        let mut other = Training::new(second, 300, 1)?;
         for _ in 0..5 {
             one.step()?;
             other.step()?;
@@ -67,7 +68,8 @@ fn each_queued_call_sees_the_whole_result_of_the_last() -> Result<()> {
         let (count, rounds) = if device.cuda_stream().is_some() { (1 << 20, 500) } else { (300, 4) };
         // Reversed, so that the first block of each launch reads what the last block before it wrote.
         let indices = device.upload(&(0..count as i32).rev().collect::<Vec<_>>(), [count])?;
-        let (one, mut values) = (device.full(1.0, [1])?, device.zeros::<f32>([count])?);
+        let one = device.full(1.0, [1])?;
+        let mut values = device.zeros::<f32>([count])?;
         for _ in 0..rounds {
             let inputs = ScatterAddInputs { values: values.view(), indices: indices.view(), rows: count };
             let moved = ScatterAdd::new(inputs).forward()?;
@@ -121,7 +123,8 @@ fn deterministic_sums_keep_small_rows_and_pass_on_infinities() -> Result<()> {
     ];
     let (indices, values): (Vec<i32>, Vec<f32>) = terms.into_iter().unzip();
     for device in deterministic_devices() {
-        let (indices, values) = (device.upload(&indices, [terms.len()])?, device.upload(&values, [terms.len()])?);
+        let indices = device.upload(&indices, [terms.len()])?;
+        let values = device.upload(&values, [terms.len()])?;
         let sums = ScatterAdd::new(ScatterAddInputs { values: values.view(), indices: indices.view(), rows: 7 })
             .forward()?
             .to_vec()?;
@@ -133,8 +136,12 @@ fn deterministic_sums_keep_small_rows_and_pass_on_infinities() -> Result<()> {
 
 #[test]
 fn a_missing_gpu_says_what_was_needed_and_found() {
-    let expected = if cfg!(feature = "cuda") { "GPU number 4096" } else { "`cuda` feature" };
+    let expected = match Device::cuda(0) {
+        Ok(_) => "GPU number 4096",
+        Err(_) if cfg!(feature = "cuda") => "driver",
+        Err(_) => "`cuda` feature",
+    };
     assert!(matches!(Device::cuda(4096), Err(Error::Unavailable { .. })));
     assert_refused(Device::cuda(4096), &["needed", expected, "found"]);
-    assert_eq!(Device::best().unwrap().is_gpu(), cfg!(feature = "cuda"));
+    assert_eq!(Device::best().unwrap().is_gpu(), Device::cuda(0).is_ok());
 }

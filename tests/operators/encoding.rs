@@ -23,7 +23,8 @@ fn every_degree_is_within_the_bound_under_every_schedule() -> Result<()> {
     let d_y: Vec<f32> = (0..x.len() * 33).map(|_| rng.f32() - 0.5).collect();
     for (device, width) in devices().iter().flat_map(|device| [1, 3, 101, 404].map(|width| (device, width))) {
         let shape = [x.len() / width, width];
-        let (input, mut d_x) = (device.upload(&x, shape)?, device.zeros(shape)?);
+        let input = device.upload(&x, shape)?;
+        let mut d_x = device.zeros(shape)?;
         let op = encoding(input.view(), 16).include_input(true);
         let y = op.forward()?;
         let grads = PositionalEncodingGrads::default().x(Grad::set(&mut d_x));
@@ -32,9 +33,11 @@ fn every_degree_is_within_the_bound_under_every_schedule() -> Result<()> {
         for (element, &x) in x.iter().enumerate() {
             let place = |block: usize| (element / width * 33 + block) * width + element % width;
             assert_eq!(y[place(32)].to_bits(), x.to_bits());
-            let (mut slope, mut magnitude) = (f64::from(d_y[place(32)]), f64::from(d_y[place(32)].abs()));
+            let mut slope = f64::from(d_y[place(32)]);
+            let mut magnitude = f64::from(d_y[place(32)].abs());
             for degree in 0..16 {
-                let ((sin, cos), places) = (exact(x, degree), [place(2 * degree), place(2 * degree + 1)]);
+                let (sin, cos) = exact(x, degree);
+                let places = [place(2 * degree), place(2 * degree + 1)];
                 let [got_sin, got_cos] = places.map(|place| f64::from(y[place]));
                 assert!((got_sin - sin).abs() <= 1e-6 && (got_cos - cos).abs() <= 1e-6, "{x} {degree} on {device:?}");
                 let [d_sin, d_cos] = places.map(|place| f64::from(d_y[place]) * PI * f64::from(1 << degree));
@@ -49,7 +52,8 @@ fn every_degree_is_within_the_bound_under_every_schedule() -> Result<()> {
 #[test]
 fn an_element_that_is_not_finite_spoils_only_its_own_results() -> Result<()> {
     for device in devices() {
-        let (x, mut d_x) = (device.upload(&[f32::NAN, 0.3, f32::INFINITY], [3])?, device.zeros([3])?);
+        let x = device.upload(&[f32::NAN, 0.3, f32::INFINITY], [3])?;
+        let mut d_x = device.zeros([3])?;
         let op = encoding(x.view(), 2);
         op.backward(device.full(1.0, [12])?.view(), PositionalEncodingGrads::default().x(Grad::set(&mut d_x)))?;
         for block in op.forward()?.to_vec()?.chunks(3).chain([&d_x.to_vec()?[..]]) {
@@ -70,7 +74,7 @@ fn bad_parameters_are_refused() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_encodings_are_right_at_their_last_element() -> Result<()> {
     let device = gradiance::Device::cuda(0)?;
@@ -78,7 +82,8 @@ fn huge_encodings_are_right_at_their_last_element() -> Result<()> {
     for [rows, width] in [[45_000_000, 3], [2, 67_500_000], [2, 67_500_001]] {
         let mut x = device.full(0.7, [rows, width])?;
         x.view_mut().index(0, rows - 1)?.slice(0, width - 1..)?.fill(0.3)?;
-        let (op, mut d_x) = (encoding(x.view(), 16), device.zeros([rows, width])?);
+        let op = encoding(x.view(), 16);
+        let mut d_x = device.zeros([rows, width])?;
         let mut y = op.forward()?;
         let (sin, cos) = exact(0.3, 15);
         let last = y.view().index(0, rows - 1)?.index(0, 32 * width - 1)?.item()?;

@@ -8,7 +8,9 @@ macro_rules! check_operators {
                 devices_and_layouts_agree,
                 sizes_around_every_boundary_agree,
                 broadcast_views_agree,
-                bf16_is_storage_only,
+                narrow_floats_are_storage_only,
+                limits_come_before_copies,
+                shapes_and_allocators_match_the_forward_pass,
                 empty_inputs_succeed,
                 bad_tensors_are_refused,
                 wild_values_are_survived,
@@ -37,14 +39,17 @@ mod camera;
 mod channels;
 mod contention;
 mod cubemap;
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 mod cuda;
+mod descriptions;
 mod devices;
 mod encoding;
 mod mesh;
 mod not_finite;
+mod optim;
 mod points;
 mod rasterize;
+mod recording;
 mod sampling;
 mod shading;
 mod split_sum;

@@ -30,8 +30,8 @@ fn normals_point_outwards_at_any_scale() -> Result<()> {
         OCTAHEDRON.map(|triangle| triangle.0.map(|index| AXES[index as usize]).iter().sum::<Vec3>().normalize());
     for device in devices() {
         for scale in [1e-7, 1.0, 1e7] {
-            let (positions, indices) =
-                (device.upload(&AXES.map(|axis| scale * axis), [6])?, device.upload(&OCTAHEDRON, [8])?);
+            let positions = device.upload(&AXES.map(|axis| scale * axis), [6])?;
+            let indices = device.upload(&OCTAHEDRON, [8])?;
             let (positions, indices) = (positions.view(), indices.view());
             assert_close(
                 &FaceNormals::new(FaceNormalsInputs { positions, indices }).forward()?.to_vec()?,
@@ -65,7 +65,9 @@ fn degenerate_triangles_give_zero_normals_and_gradients() -> Result<()> {
     for device in devices() {
         let positions = device.upload(&[Vec3::new(0.1, 0.7, 0.3), Vec3::new(1.3, -0.9, 2.1), Vec3::ONE], [3])?;
         let indices = device.upload(&[[0, 1, 1], [0, 0, 1], [0, 1, 3]], [3])?;
-        let (positions, indices, upstream) = (positions.view(), indices.view(), device.full(Vec3::ONE, [3])?);
+        let positions = positions.view();
+        let indices = indices.view();
+        let upstream = device.full(Vec3::ONE, [3])?;
         let mut grad = device.zeros([3])?;
         let faces = FaceNormals::new(FaceNormalsInputs { positions, indices });
         let vertices = VertexNormals::new(VertexNormalsInputs { positions, indices });
@@ -88,11 +90,15 @@ fn tangents_follow_u_across_the_normal() -> Result<()> {
         ("no area in the texture", [Vec2::ZERO, Vec2::ONE, Vec2::ONE], Vec3::Z, Vec3::ZERO),
     ];
     for device in devices() {
-        let (positions, indices) =
-            (device.upload(&[Vec3::ZERO, Vec3::X, Vec3::Y], [3])?, device.upload(&[[0, 1, 2]], [1])?);
+        let positions = device.upload(&[Vec3::ZERO, Vec3::X, Vec3::Y], [3])?;
+        let indices = device.upload(&[[0, 1, 2]], [1])?;
         for (case, uvs, normal, want) in cases {
-            let (uvs, normals) = (device.upload(&uvs, [3])?, device.full(normal, [3])?);
-            let (positions, normals, indices, uvs) = (positions.view(), normals.view(), indices.view(), uvs.view());
+            let uvs = device.upload(&uvs, [3])?;
+            let normals = device.full(normal, [3])?;
+            let positions = positions.view();
+            let normals = normals.view();
+            let indices = indices.view();
+            let uvs = uvs.view();
             let op =
                 VertexTangents::new(VertexTangentsInputs { positions, normals, indices, uvs, uv_indices: indices });
             let got = op.forward()?.to_vec()?;
@@ -131,7 +137,8 @@ fn weld_agrees_with_comparing_all_pairs() -> Result<()> {
     for (scale, tolerance) in [(1.0, 0.0), (1.0, 1.5), (0.37, 0.5), (1e-30, 1.1e-30), (1e30, 1e-40)] {
         let mut coordinate = || scale * rng.i32(-4..4) as f32 * if rng.bool() { 1.0 } else { -1.0 };
         let positions: Vec<Vec3> = (0..600).map(|_| Vec3::new(coordinate(), coordinate(), coordinate())).collect();
-        let (mut kept, mut remap) = (Vec::<Vec3>::new(), Vec::new());
+        let mut kept = Vec::<Vec3>::new();
+        let mut remap = Vec::new();
         for &position in &positions {
             let near = kept.iter().position(|other| ((*other - position) / scale).length() <= tolerance / scale);
             remap.push(near.unwrap_or(kept.len()) as i32);
@@ -149,5 +156,18 @@ fn weld_keeps_wild_vertices_and_refuses_bad_arguments() -> Result<()> {
     assert_eq!(weld(&[Vec3::NAN, Vec3::NAN, Vec3::INFINITY, Vec3::INFINITY], &[], 1.0)?.remap, [0, 1, 2, 3]);
     assert_refused(weld(&AXES, &[Triangle([0, 1, 2]), Triangle([0, 1, 6])], 0.0), &["weld", "row 1", "0..6"]);
     assert_refused(weld(&AXES, &[], -1.0), &["weld", "tolerance"]);
+    Ok(())
+}
+
+#[test]
+fn weld_merges_equal_points_at_every_tolerance() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let scattered = (0..500).map(|_| Vec3::new(rng.f32(), rng.f32(), rng.f32()) * 1e4);
+    let points: Vec<_> =
+        scattered.chain([Vec3::new(0.000_934_958_46, -0.421_920_18, -0.057_619_214), Vec3::ZERO]).collect();
+    for tolerance in (-45..0).map(|exponent| 10f64.powi(exponent) as f32) {
+        let remap = weld(&points.repeat(2), &[], tolerance)?.remap;
+        assert!(remap.iter().copied().eq((0..points.len() as i32).cycle().take(remap.len())), "at {tolerance:e}");
+    }
     Ok(())
 }

@@ -22,10 +22,14 @@ impl Scene {
     }
 
     fn with<R>(&self, device: &Device, pass: impl FnOnce(RasterizePoints<'_>) -> Result<R>) -> Result<R> {
-        let ([height, width, slots], count) = (self.size, [self.points.len()]);
-        let (points, radius) = (device.upload(&self.points, count)?, device.upload(&self.radius, count)?);
+        let [height, width, slots] = self.size;
+        let count = [self.points.len()];
+        let points = device.upload(&self.points, count)?;
+        let radius = device.upload(&self.radius, count)?;
         let offsets = device.upload(&self.offsets, [self.offsets.len()])?;
-        let (points, radius, offsets) = (points.view(), radius.view(), offsets.view());
+        let points = points.view();
+        let radius = radius.view();
+        let offsets = offsets.view();
         pass(
             RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height, width })
                 .points_per_pixel(slots),
@@ -42,9 +46,12 @@ impl Scene {
         let centre = |pixel: usize, size: usize| (size as f32 - 1.0 - 2.0 * pixel as f32) / height.min(width) as f32;
         let pixel = |cloud: &[i32], pixel: usize| {
             let cover = |row: i32| {
-                let (point, radius) = (self.points[row as usize], self.radius[row as usize]);
-                let (dx, dy) = (point.x - centre(pixel % width, width), point.y - centre(pixel / width, height));
-                let (dist, drawn) = (dx.mul_add(dx, dy * dy), point.extend(radius).is_finite() && point.z >= 0.0);
+                let point = self.points[row as usize];
+                let radius = self.radius[row as usize];
+                let dx = point.x - centre(pixel % width, width);
+                let dy = point.y - centre(pixel / width, height);
+                let dist = dx.mul_add(dx, dy * dy);
+                let drawn = point.extend(radius).is_finite() && point.z >= 0.0;
                 (drawn && radius > 0.0 && dist < radius * radius).then_some((row, point.z, dist))
             };
             let mut found: Vec<_> = (cloud[0]..cloud[1]).filter_map(cover).collect();
@@ -57,7 +64,9 @@ impl Scene {
 
     fn assert_matches_search(&self, device: &Device) -> Result<()> {
         let slots = self.rasterize(device)?;
-        let (indices, depth, dist_sq) = (slots.indices.to_vec()?, slots.depth.to_vec()?, slots.dist_sq.to_vec()?);
+        let indices = slots.indices.to_vec()?;
+        let depth = slots.depth.to_vec()?;
+        let dist_sq = slots.dist_sq.to_vec()?;
         for (slot, (row, z, dist)) in self.search().into_iter().enumerate() {
             let got = (indices[slot], depth[slot].to_bits(), dist_sq[slot]);
             assert_eq!(got, (row, z.to_bits(), dist), "slot {slot} of {:?} on {device:?}", self.size);
@@ -75,7 +84,8 @@ fn slots_match_an_exhaustive_search() -> Result<()> {
         let mut number = |draw: fn(f32) -> f32| if rng.f32() < 0.03 { ODD[rng.usize(..8)] } else { draw(rng.f32()) };
         let (mut points, mut radius) = (Vec::new(), Vec::new());
         for _ in 0..900 {
-            let (x, y) = (number(|u| 2.0 * u - 1.0), number(|u| 2.0 * u - 1.0));
+            let x = number(|u| 2.0 * u - 1.0);
+            let y = number(|u| 2.0 * u - 1.0);
             // Few depths, so that many are equal.
             points.push(Vec3::new(x * extent.x, y * extent.y, number(|u| (20.0 * u).floor())));
             radius.push(number(|u| 0.01 * 400f32.powf(u * u)));
@@ -91,7 +101,8 @@ fn slots_match_an_exhaustive_search() -> Result<()> {
 fn crowds_and_vast_discs_finish_promptly() -> Result<()> {
     for device in devices() {
         let (count, side) = if device.name() == "emulated GPU" { (20_000, 64) } else { (1_000_000, 1024) };
-        let (start, pixel) = (Instant::now(), 2.0 / side as f32);
+        let start = Instant::now();
+        let pixel = 2.0 / side as f32;
         // Each is nearer than the one before, so that every one displaces another.
         let crowd = (0..count).map(|row| Vec3::new(0.5 * pixel, 0.5 * pixel, (count - row) as f32)).collect();
         let indices = Scene::single(crowd, 0.5 * pixel, [side, side, 8]).rasterize(device)?.indices.to_vec()?;
@@ -134,7 +145,8 @@ fn malformed_offsets_are_refused_or_harmless() -> Result<()> {
 #[test]
 fn empty_slots_pass_no_gradient_to_the_points() -> Result<()> {
     for device in devices() {
-        let (indices, mut d_points) = (device.upload(&[-1, 1, 2, i32::MIN], [1, 1, 1, 4])?, device.zeros([2])?);
+        let indices = device.upload(&[-1, 1, 2, i32::MIN], [1, 1, 1, 4])?;
+        let mut d_points = device.zeros([2])?;
         let d_slots = device.upload(&[f32::NAN, 3.0, f32::NAN, f32::INFINITY], [1, 1, 1, 4])?;
         Scene::single(vec![Vec3::NAN, Vec3::new(0.5, -0.25, 1.0)], 1.0, [1, 1, 4]).with(device, |op| {
             let upstream = RasterizePointsUpstream::default().depth(d_slots.view()).dist_sq(d_slots.view());
@@ -175,7 +187,9 @@ const COMPOSITORS: [(Passes, Formula); 3] = [
 #[test]
 fn compositors_match_their_formulas() -> Result<()> {
     const STEP: f64 = 1e-6;
-    let (mut rng, pixels, points) = (Rng::with_seed(2), 2 * 3 * 7, 11);
+    let mut rng = Rng::with_seed(2);
+    let pixels = 2 * 3 * 7;
+    let points = 11;
     for (slots, channels) in [(8, 3), (4, 4), (12, 8), (36, 20), (19, 1)] {
         let indices: Vec<i32> = (0..pixels * slots).map(|_| rng.i32(-6..=points as i32)).collect();
         let is_filled = |slot: usize| (0..points as i32).contains(&indices[slot]);
@@ -203,9 +217,13 @@ fn compositors_match_their_formulas() -> Result<()> {
                 }
             }
             for device in devices().iter().chain(deterministic_devices()) {
-                let (table, lists, picture) = ([points, channels], [2, 3, 7, slots], [2, 3, 7, channels]);
-                let (features, alphas) = (device.upload(&features, table)?, device.upload(&alphas, lists)?);
-                let (indices, upstream) = (device.upload(&indices, lists)?, device.upload(&upstream, picture)?);
+                let table = [points, channels];
+                let lists = [2, 3, 7, slots];
+                let picture = [2, 3, 7, channels];
+                let features = device.upload(&features, table)?;
+                let alphas = device.upload(&alphas, lists)?;
+                let indices = device.upload(&indices, lists)?;
+                let upstream = device.upload(&upstream, picture)?;
                 let mut got: [Tensor<f32>; 3] =
                     [device.full(f32::NAN, picture)?, device.full(f32::NAN, table)?, device.full(f32::NAN, lists)?];
                 let [got_image, got_features, got_alphas] = got.each_mut().map(Tensor::view_mut);
@@ -226,13 +244,37 @@ fn compositors_match_their_formulas() -> Result<()> {
 #[test]
 fn an_opaque_slot_knows_what_it_hides() -> Result<()> {
     for device in devices() {
-        let (features, alphas) = (device.upload(&[1.0, 4.0], [2, 1])?, device.upload(&[1.0, 0.5], [1, 1, 1, 2])?);
-        let (indices, upstream) = (device.upload(&[0, 1], [1, 1, 1, 2])?, device.full(1.0, [1; 4])?);
-        let (mut d_features, mut d_alphas) = (device.zeros([2, 1])?, device.zeros([1, 1, 1, 2])?);
+        let features = device.upload(&[1.0, 4.0], [2, 1])?;
+        let alphas = device.upload(&[1.0, 0.5], [1, 1, 1, 2])?;
+        let indices = device.upload(&[0, 1], [1, 1, 1, 2])?;
+        let upstream = device.full(1.0, [1; 4])?;
+        let mut d_features = device.zeros([2, 1])?;
+        let mut d_alphas = device.zeros([1, 1, 1, 2])?;
         let inputs = CompositeInputs { features: features.view(), alphas: alphas.view(), indices: indices.view() };
         let grads = CompositeGrads::default().features(Grad::set(&mut d_features)).alphas(Grad::set(&mut d_alphas));
         AlphaComposite::new(inputs).backward(upstream.view(), grads)?;
         assert_eq!((d_alphas.to_vec()?, d_features.to_vec()?), (vec![-1.0, 0.0], vec![1.0, 0.0]));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_vast_image_of_no_channels_has_no_gradient_to_work_out() -> Result<()> {
+    const SLOTS: [usize; 4] = [1, 1 << 20, 1 << 20, 3];
+    for device in devices() {
+        let alpha = device.full(0.5, [1])?;
+        let index = device.zeros::<i32>([1])?;
+        let features = device.zeros::<f32>([2, 0])?;
+        let upstream = device.zeros::<f32>([1, 1 << 20, 1 << 20, 0])?;
+        let inputs = CompositeInputs {
+            features: features.view(),
+            alphas: alpha.view().broadcast(SLOTS)?,
+            indices: index.view().broadcast(SLOTS)?,
+        };
+        let mut d_features = features.zeros_like()?;
+        AlphaComposite::new(inputs)
+            .backward(upstream.view(), CompositeGrads::default().features(Grad::set(&mut d_features)))?;
+        assert_eq!(WeightedSum::new(inputs).backward(upstream.view(), CompositeGrads::default()), Ok(()));
     }
     Ok(())
 }

@@ -15,8 +15,8 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(device: &Device, position: &[Vec4], indices: &[[i32; 3]], size: [usize; 2]) -> Result<Self> {
-        let (position, indices) =
-            (device.upload(position, [position.len()])?, device.upload(indices, [indices.len()])?);
+        let position = device.upload(position, [position.len()])?;
+        let indices = device.upload(indices, [indices.len()])?;
         Ok(Self { position, indices, size })
     }
 
@@ -31,15 +31,19 @@ impl Scene {
         let count = self.indices.shape().count();
         let ranges: Vec<_> = (0..count as i32).flat_map(|row| [row, 1]).collect();
         let ranges = self.position.device().upload(&ranges, [count, 2])?;
-        let (seen, pixels) = (ids(self.op().ranges(ranges.view()))?, self.size[0] * self.size[1]);
+        let seen = ids(self.op().ranges(ranges.view()))?;
+        let pixels = self.size[0] * self.size[1];
         Ok((0..pixels).map(|pixel| seen[pixel..].iter().step_by(pixels).filter(|&&id| id >= 0).count()).collect())
     }
 
     /// The gradient of the sum of all outputs.
     fn gradient(&self) -> Result<Tensor<Vec4>> {
-        let (device, shape) = (self.position.device(), [1, self.size[0], self.size[1]]);
-        let (bary, depth) = (device.full(gradiance::Vec2::ONE, shape)?, device.full(1.0, shape)?);
-        let (bary_da, mut d_position) = (device.full(Vec4::ONE, shape)?, device.zeros(self.position.shape())?);
+        let device = self.position.device();
+        let shape = [1, self.size[0], self.size[1]];
+        let bary = device.full(gradiance::Vec2::ONE, shape)?;
+        let depth = device.full(1.0, shape)?;
+        let bary_da = device.full(Vec4::ONE, shape)?;
+        let mut d_position = device.zeros(self.position.shape())?;
         let upstream = RasterizeUpstream::default().bary(bary.view()).depth(depth.view()).bary_da(bary_da.view());
         self.op().backward(upstream, RasterizeGrads::default().positions(Grad::set(&mut d_position)))?;
         Ok(d_position)
@@ -63,7 +67,8 @@ fn separate(triangles: usize) -> Vec<[i32; 3]> {
 /// The winner and its depth at a pixel's centre plus `nudge`, by the definition.
 fn reference(position: &[Vec4], indices: &[[i32; 3]], size: [usize; 2], pixel: usize, nudge: [f64; 2]) -> (i32, f64) {
     let centre = |index: usize, nudge: f64, extent: usize| (2.0 * (index as f64 + nudge) + 1.0) / extent as f64 - 1.0;
-    let (x, y) = (centre(pixel % size[1], nudge[0], size[1]), centre(pixel / size[1], nudge[1], size[0]));
+    let x = centre(pixel % size[1], nudge[0], size[1]);
+    let y = centre(pixel / size[1], nudge[1], size[0]);
     let mut winner = (-1, 1.0);
     for (row, triangle) in indices.iter().enumerate() {
         let corners = triangle.map(|vertex| position[vertex as usize].to_array().map(f64::from));
@@ -81,12 +86,16 @@ fn reference(position: &[Vec4], indices: &[[i32; 3]], size: [usize; 2], pixel: u
 #[test]
 fn random_meshes_follow_the_definition_with_the_same_ids_on_every_device() -> Result<()> {
     const NUDGES: [[f64; 2]; 4] = [[0.02, 0.02], [0.02, -0.02], [-0.02, 0.02], [-0.02, -0.02]];
-    let (mut compared, mut covered, size) = (0, 0, [75, 131]);
+    let mut compared = 0;
+    let mut covered = 0;
+    let size = [75, 131];
     for seed in 0..12 {
-        let (mut random, mut position) = (Gen::new(seed, Scale::Varied), Vec::new());
+        let mut random = Gen::new(seed, Scale::Varied);
+        let mut position = Vec::new();
         let indices = separate([3, 10, 40][seed as usize % 3]);
         for _ in &indices {
-            let (centre, spread) = ([(); 2].map(|()| random.number(-1.0, 1.0)), random.pick(&[0.03, 0.2, 1.0, 3.0]));
+            let centre = [(); 2].map(|()| random.number(-1.0, 1.0));
+            let spread = random.pick(&[0.03, 0.2, 1.0, 3.0]);
             position.extend([(); 3].map(|()| vertex(&mut random, centre, spread, true)));
             let corner = position.last_mut().unwrap();
             corner.w *= random.pick(&[1.0, 1.0, 1.0, 1e-3, 1e-7, 0.0]);
@@ -146,7 +155,9 @@ fn clipped_edges_are_covered_once() -> Result<()> {
     // An octahedron around the eye. Unturned, its edges run through rows, columns and diagonals of centres.
     let corners = [Vec3::X, Vec3::NEG_X, Vec3::Y, Vec3::NEG_Y, Vec3::Z, Vec3::NEG_Z];
     let indices: Vec<_> = (0..8).map(|face| [face & 1, 2 + (face >> 1 & 1), 4 + (face >> 2)]).collect();
-    let (mut random, size, mut cut) = (Gen::new(5, Scale::Varied), [21, 21], 0);
+    let mut random = Gen::new(5, Scale::Varied);
+    let size = [21, 21];
+    let mut cut = 0;
     for case in 0..24 {
         let turn = match case % 4 {
             0 => Quat::IDENTITY,
@@ -154,7 +165,8 @@ fn clipped_edges_are_covered_once() -> Result<()> {
             2 => Quat::from_rotation_y(random.number(0.0, 6.0)),
             _ => Quat::from_scaled_axis(random.near(Vec3::ZERO, 3.0)),
         };
-        let (zoom, near) = ([0.4, 3.0, 1e4][case / 4 % 3], [0.01, 0.45][case / 12]);
+        let zoom = [0.4, 3.0, 1e4][case / 4 % 3];
+        let near = [0.01, 0.45][case / 12];
         let project = |eye: Vec3| Vec4::new(zoom * eye.x, zoom * eye.y, eye.z - 2.0 * near, eye.z);
         let position = corners.map(|corner| project(turn * corner));
         let unclipped = position.map(|corner| Vec4::new(corner.x, corner.y, corner.z / 100.0, corner.w));
@@ -174,7 +186,8 @@ fn clipped_edges_are_covered_once() -> Result<()> {
 fn degenerate_triangles_cover_nothing_and_gradients_stay_finite() -> Result<()> {
     let good = [Vec4::new(-0.9, -0.8, 0.5, 1.0), Vec4::new(0.9, -0.7, 0.5, 1.0), Vec4::new(0.1, 0.9, 0.5, 1.0)];
     let [a, b, c] = good.map(|corner| corner.with_z(0.0));
-    let (left, right) = (Vec4::new(-0.5, -0.5, 0.0, 1.0), Vec4::new(0.5, 0.5, 0.0, 1.0));
+    let left = Vec4::new(-0.5, -0.5, 0.0, 1.0);
+    let right = Vec4::new(0.5, 0.5, 0.0, 1.0);
     let cases = [
         ("zero area", [left, right, Vec4::W]),
         ("a point", [Vec4::W; 3]),
@@ -206,7 +219,8 @@ fn slivers_opened_by_snapping_stay_finite() -> Result<()> {
     let mut random = Gen::new(3, Scale::Varied);
     // Three points on a line that passes a hair's breadth from the centres of the middle row.
     let mut sliver = |_| {
-        let (height, slope) = (random.number(-3e-4, 3e-4), random.number(-1e-3, 1e-3));
+        let height = random.number(-3e-4, 3e-4);
+        let slope = random.number(-1e-3, 1e-3);
         [-0.9, random.number(-0.5, 0.5), 0.9].map(|x| Vec4::new(x, height + slope * x, 0.0, 1.0))
     };
     let position: Vec<_> = (0..200).flat_map(&mut sliver).collect();
@@ -277,7 +291,8 @@ fn check_tiling(device: &Device, side: usize, cell: usize) -> Result<()> {
     let (position, size): (Vec<_>, _) = ((0..(side + 1).pow(2)).map(point).collect(), side * cell);
     let seen = Scene::new(device, &position, &grid(side as i32), [size; 2])?.op().forward()?;
     for (pixel, (id, bary)) in seen.triangle.to_vec()?.into_iter().zip(seen.bary.to_vec()?).enumerate() {
-        let (row, column) = (pixel / size, pixel % size);
+        let row = pixel / size;
+        let column = pixel % size;
         let want = 2 * (row / cell * side + column / cell) + usize::from(row % cell > column % cell);
         let first_weight = 1.0 - ((row % cell).max(column % cell) as f32 + 0.5) / cell as f32;
         assert!(id as usize == want && (bary.x - first_weight).abs() < 1e-4, "({row}, {column}): {id}, {bary}");
@@ -293,14 +308,14 @@ fn small_medium_and_large_triangles_tile_the_image() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_image_of_half_a_million_triangles_or_of_two() -> Result<()> {
     let gpu = devices().last().unwrap();
     [(512, 8), (128, 32), (1, 4096)].into_iter().try_for_each(|(side, cell)| check_tiling(gpu, side, cell))
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_mesh_shows_its_last_triangle() -> Result<()> {
     let corners = |z| [Vec4::new(-1.0, -1.0, z, 1.0), Vec4::new(3.5, -1.0, z, 1.0), Vec4::new(-1.0, 3.5, z, 1.0)];
@@ -320,15 +335,16 @@ fn derivatives_are_left_out_unless_asked_for() -> Result<()> {
     for device in deterministic_devices() {
         let scene = Scene::new(device, &position, &separate(10), [20, 30])?;
         let plain = scene.op().derivatives(false);
-        let (mut all, mut some) = (scene.op().forward()?, plain.forward()?);
+        let mut all = scene.op().forward()?;
+        let mut some = plain.forward()?;
         assert_eq!(some.bary_da.shape(), [0, 20, 30]);
         some.bary.view_mut().fill(gradiance::Vec2::NAN)?;
         plain.forward_into(some.targets())?;
         assert!(some.bary.to_vec()? == all.bary.to_vec()?);
 
         let gradient = |op: Rasterize<'_>, d_bary_da: Option<gradiance::View<'_, Vec4>>| {
-            let (upstream, mut d_positions) =
-                (RasterizeUpstream::default().bary(some.bary.view()), scene.position.zeros_like()?);
+            let upstream = RasterizeUpstream::default().bary(some.bary.view());
+            let mut d_positions = scene.position.zeros_like()?;
             op.backward(upstream.bary_da(d_bary_da), RasterizeGrads::default().positions(Grad::set(&mut d_positions)))?;
             d_positions.to_vec()
         };
@@ -336,5 +352,24 @@ fn derivatives_are_left_out_unless_asked_for() -> Result<()> {
         assert_refused(gradient(plain, Some(all.bary_da.view())), &["`upstream.bary_da`", "`derivatives`"]);
         assert_refused(plain.forward_into(all.targets()), &["`targets.bary_da`", "`derivatives`"]);
     }
+    Ok(())
+}
+
+#[test]
+fn any_number_of_threads_draws_the_same_picture() -> Result<()> {
+    let mut random = Gen::new(3, Scale::Varied);
+    let mut corner = |index: usize| {
+        vertex(
+            &mut random,
+            [(index / 3) as f32 / 3000.0 - 0.5; 2],
+            [0.02, 0.3, 0.1][index / 3 % 3],
+            index.is_multiple_of(50),
+        )
+    };
+    let scene = Scene::new(&devices()[0], &Vec::from_iter((0..9000).map(&mut corner)), &separate(3000), [1100, 40])?;
+    let [one, two, many] = [1, 2, 64].map(|threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| ids(scene.op().layer(1)))
+    });
+    assert!(one == two && one == many && one?.iter().any(|&triangle| triangle > 2048));
     Ok(())
 }

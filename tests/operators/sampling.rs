@@ -114,7 +114,8 @@ fn halved(fine: &Array) -> Array {
         (from as usize..to.ceil() as usize).map(move |texel| (texel, share(texel)))
     };
     Array::from_fn(&[faces, rows, columns, channels], |index| {
-        let (texel, channel) = (index / channels, index % channels);
+        let texel = index / channels;
+        let channel = index % channels;
         let terms = overlaps(texel / columns % rows, rows, height).flat_map(|(y, down)| {
             let start = (texel / columns / rows * height + y) * width;
             overlaps(texel % columns, columns, width)
@@ -155,7 +156,8 @@ fn levels_are_area_weighted_means() -> Result<()> {
 #[test]
 fn folding_gradients_is_the_adjoint_of_building_levels() {
     for (device, shape) in devices().iter().flat_map(|device| CHAINS.map(|shape| (device, shape))) {
-        let (map, image) = (random(5).uniform(&shape, -1.0, 1.0), [shape[0], 3, 40]);
+        let map = random(5).uniform(&shape, -1.0, 1.0);
+        let image = [shape[0], 3, 40];
         let uv = random(6).uniform(&[shape[0], 3, 40, 2], 0.0, 1.0);
         let problem = lookup(map, uv, TRILINEAR, "wrap").input("bias", random(7).uniform(&image, 0.0, 9.0));
         let results = texture.evaluate(device, &problem);
@@ -170,18 +172,22 @@ fn a_prebuilt_chain_stands_for_the_one_that_a_pass_builds() -> Result<()> {
     for device in deterministic_devices() {
         let texels: Vec<_> = (0..6 * 10 * 10 * 3).map(|index| (index as f32).sin()).collect();
         let directions: Vec<_> = (0..50).map(|step| Vec2::from_angle(step as f32).extend(0.04 * step as f32)).collect();
-        let (map, direction) = (device.upload(&texels, [6, 10, 10, 3])?, device.upload(&directions, [1, 5, 10])?);
-        let (bias, d_value) = (device.full(1.25, [1, 5, 10])?, device.full(1.0, [1, 5, 10, 3])?);
+        let map = device.upload(&texels, [6, 10, 10, 3])?;
+        let direction = device.upload(&directions, [1, 5, 10])?;
+        let bias = device.full(1.25, [1, 5, 10])?;
+        let d_value = device.full(1.0, [1, 5, 10, 3])?;
         let op = CubeTexture::new(CubeTextureInputs { texture: map.view(), direction: direction.view() });
         let results = |levels| -> Result<_> {
             let op = op.filter(Filter::LinearMipmapLinear).bias(bias.view()).levels(levels);
-            let (mut d_map, mut d_bias) = (device.zeros(map.shape())?, device.zeros(bias.shape())?);
+            let mut d_map = device.zeros(map.shape())?;
+            let mut d_bias = device.zeros(bias.shape())?;
             let grads = CubeTextureGrads::default().texture(Grad::set(&mut d_map)).bias(Grad::set(&mut d_bias));
             op.backward(d_value.view(), grads)?;
             Ok([op.forward()?.to_vec()?, d_map.to_vec()?, d_bias.to_vec()?])
         };
         let mips = TextureMips::new(TextureMipsInputs { texture: map.view() });
-        let (full, short) = (mips.forward()?, mips.max_level(1).forward()?);
+        let full = mips.forward()?;
+        let short = mips.max_level(1).forward()?;
         assert_eq!(results(Levels::Prebuilt(&full))?, results(Levels::Full)?);
         assert_eq!(results(Levels::Prebuilt(&short))?, results(Levels::UpTo(1))?);
         assert_ne!(results(Levels::Prebuilt(&short))?, results(Levels::Full)?);
@@ -216,7 +222,8 @@ fn disc(image @ [_, height, width]: [usize; 3], channels: usize, boundary: &str)
         if boundary == "cube" { (vec![6, 8, 8, channels], 3) } else { (vec![12, 16, channels], 2) };
     let ramp = |count: usize, scale: f32| {
         Array::from_fn(&[&image[..], &[count]].concat(), |index| {
-            let (pixel, lane) = (index / count, index % count);
+            let pixel = index / count;
+            let lane = index % count;
             let point =
                 Vec2::new((pixel % width) as f32 / width as f32, (pixel / width % height) as f32 / height as f32);
             let offset = point - 0.5;
@@ -245,17 +252,22 @@ fn large_images_agree_across_devices() {
     assert_devices_agree(&texture, &problem, &devices()[1..]);
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "gpu-tests")]
 #[test]
 fn huge_outputs_are_indexed_in_64_bits() -> Result<()> {
     const IMAGE: [usize; 3] = [1, 8192, 8192];
     let device = devices().last().unwrap();
     let ramp: Vec<f32> = (0..68).map(|channel| channel as f32).collect();
     let last = |value: gradiance::Tensor<f32>| value.view().index(1, 8191)?.index(1, 8191)?.to_vec();
-    let (table, uv) = (device.upload(&ramp, [1, 1, 68])?, device.full(Vec2::splat(0.5), IMAGE)?);
+    let table = device.upload(&ramp, [1, 1, 68])?;
+    let uv = device.full(Vec2::splat(0.5), IMAGE)?;
     assert_eq!(last(Texture::new(TextureInputs { texture: table.view(), uv: uv.view() }).forward()?)?, ramp);
-    let (indices, triangle) = (device.upload(&[[0; 3]], [1])?, device.zeros(IMAGE)?);
-    let (attributes, indices, triangle, bary) = (table.view(), indices.view(), triangle.view(), uv.view());
+    let indices = device.upload(&[[0; 3]], [1])?;
+    let triangle = device.zeros(IMAGE)?;
+    let attributes = table.view();
+    let indices = indices.view();
+    let triangle = triangle.view();
+    let bary = uv.view();
     assert_eq!(
         last(Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary }).forward()?.value)?,
         ramp
@@ -266,8 +278,12 @@ fn huge_outputs_are_indexed_in_64_bits() -> Result<()> {
 #[test]
 fn bad_arguments_are_named() -> Result<()> {
     let cpu = Device::cpu();
-    let (map, other, uv) = (cpu.zeros::<f32>([4, 4, 2])?, cpu.zeros::<f32>([2, 3, 2])?, cpu.zeros([1, 1, 1])?);
-    let (bias, d_value, mut d_bias) = (cpu.zeros([1, 1, 1])?, cpu.zeros([1, 1, 1, 2])?, cpu.zeros([1, 1, 1])?);
+    let map = cpu.zeros::<f32>([4, 4, 2])?;
+    let other = cpu.zeros::<f32>([2, 3, 2])?;
+    let uv = cpu.zeros([1, 1, 1])?;
+    let bias = cpu.zeros([1, 1, 1])?;
+    let d_value = cpu.zeros([1, 1, 1, 2])?;
+    let mut d_bias = cpu.zeros([1, 1, 1])?;
     let plain = |map| Texture::new(TextureInputs { texture: map, uv: uv.view() });
     let op = plain(map.view()).filter(Filter::LinearMipmapLinear);
     assert_refused(op.forward(), &["texture", "`filter`", "`uv_da`", "`bias`"]);
@@ -292,8 +308,11 @@ fn bad_arguments_are_named() -> Result<()> {
     let cube = CubeTexture::new(CubeTextureInputs { texture: map.view(), direction: direction.view() });
     assert_refused(cube.forward(), &["cube_texture", "[4, 4, 2]", "[6, N, N, C]"]);
 
-    let (indices, triangle) = (cpu.zeros([1])?, cpu.zeros([1, 1, 1])?);
-    let (attributes, indices, triangle) = (map.view().index(0, 0)?, indices.view(), triangle.view());
+    let indices = cpu.zeros([1])?;
+    let triangle = cpu.zeros([1, 1, 1])?;
+    let attributes = map.view().index(0, 0)?;
+    let indices = indices.view();
+    let triangle = triangle.view();
     let op = Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary: uv.view() });
     assert_refused(op.derivatives(&[0, 2]).forward(), &["`derivatives`", "[0, 2]", "C = 2"]);
     assert_refused(op.derivatives(&[0]).forward(), &["`derivatives`", "`bary_da`"]);

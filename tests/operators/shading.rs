@@ -8,7 +8,9 @@ use crate::support::{assert_refused, devices};
 #[test]
 fn errors_name_the_operator_the_argument_and_both_sizes() -> Result<()> {
     let cpu = &devices()[0];
-    let (long, short, alpha) = (cpu.zeros::<Vec3>([4, 1024])?, cpu.zeros::<Vec3>([4, 512])?, cpu.zeros([1, 1])?);
+    let long = cpu.zeros::<Vec3>([4, 1024])?;
+    let short = cpu.zeros::<Vec3>([4, 512])?;
+    let alpha = cpu.zeros([1, 1])?;
     let refused = Lambert::new(LambertInputs { normal: long.view(), to_light: short.view() }).forward().unwrap_err();
     let expected = "lambert: `to_light` has shape [4, 512], expected size 1 or 1024 (taken from `normal`) along axis 1";
     assert_eq!(refused.to_string(), expected);
@@ -26,7 +28,8 @@ fn ggx_projects_to_unit_area() -> Result<()> {
     const STEPS: usize = 4000;
     let cosines: Vec<f32> = (0..STEPS).map(|step| (step as f32 + 0.5) / STEPS as f32).collect();
     for device in devices() {
-        let (cosine, alpha_sq) = (device.upload(&cosines, [1, STEPS])?, device.upload(&[0.05, 0.3, 1.0], [3, 1])?);
+        let cosine = device.upload(&cosines, [1, STEPS])?;
+        let alpha_sq = device.upload(&[0.05, 0.3, 1.0], [3, 1])?;
         let density =
             NdfGgx::new(NdfGgxInputs { alpha_sq: alpha_sq.view(), cosine: cosine.view() }).forward()?.to_vec()?;
         for lobe in density.chunks(STEPS) {

@@ -23,7 +23,8 @@ fn eye_at(cosine: f32) -> Vec3 {
 /// The midpoint rule over the hemisphere, on the CPU.
 fn integrate(sky: Sky, material: Vec3, cosine: f32) -> Result<Vec3> {
     const STEPS: usize = 400;
-    let (cpu, (across, along)) = (Device::cpu(), NORMAL.any_orthonormal_pair());
+    let cpu = Device::cpu();
+    let (across, along) = NORMAL.any_orthonormal_pair();
     let cell = |index: usize| {
         let (sine, cosine) = (((index / STEPS) as f32 + 0.5) / STEPS as f32 * TAU / 4.0).sin_cos();
         let around = Vec2::from_angle((index % STEPS) as f32 / STEPS as f32 * TAU) * sine;
@@ -55,8 +56,8 @@ fn prefiltered(device: &Device, sky: Sky) -> Result<PrefilterChainOutputs> {
 fn shade(light: &PrefilterChainOutputs, table: &Tensor<Vec2>, material: Vec3, normal: Vec3, eye: Vec3) -> Result<Vec3> {
     let values =
         [ALBEDO, material, Vec3::ZERO, normal, eye].map(|value| table.device().full(value, [1, 1, 1]).unwrap());
-    let ([albedo, material, position, normal, eye], diffuse) =
-        (values.each_ref().map(Tensor::view), light.diffuse.view());
+    let [albedo, material, position, normal, eye] = values.each_ref().map(Tensor::view);
+    let diffuse = light.diffuse.view();
     let specular = &light.specular.iter().map(Tensor::view).collect::<Vec<_>>();
     SplitSum::new(SplitSumInputs {
         albedo,
@@ -75,14 +76,13 @@ fn shade(light: &PrefilterChainOutputs, table: &Tensor<Vec2>, material: Vec3, no
 /// Each case is a roughness, `n·v`, and the error allowed relative to the brightest channel.
 fn assert_matches_the_integral(sky: Sky, cases: &[(f32, f32, f32)]) -> Result<()> {
     for device in devices() {
-        let (light, table) = (prefiltered(device, sky)?, brdf_table(device, 64)?);
+        let light = prefiltered(device, sky)?;
+        let table = brdf_table(device, 64)?;
         for &(roughness, cosine, tolerance) in cases {
             for (attenuation, metalness) in [(0.0, 0.0), (0.0, 1.0), (0.5, 0.5)] {
                 let material = Vec3::new(attenuation, roughness, metalness);
-                let (got, want) = (
-                    shade(&light, &table, material, 3.0 * NORMAL, 2.0 * eye_at(cosine))?,
-                    integrate(sky, material, cosine)?,
-                );
+                let got = shade(&light, &table, material, 3.0 * NORMAL, 2.0 * eye_at(cosine))?;
+                let want = integrate(sky, material, cosine)?;
                 let error = (got - want).abs().max_element() / want.max_element();
                 assert!(error <= tolerance, "{material} at n·v = {cosine} on {device:?}: got {got}, want {want}");
             }
@@ -108,7 +108,8 @@ fn approximates_the_integral_under_a_varying_sky() -> Result<()> {
 fn reads_each_level_at_its_own_roughness() -> Result<()> {
     for device in devices() {
         let cpu = &devices()[0];
-        let (mut light, plan) = (prefiltered(cpu, |_| Vec3::ZERO)?, PrefilterPlan::new(cpu, 128, TexelArea::Exact)?);
+        let mut light = prefiltered(cpu, |_| Vec3::ZERO)?;
+        let plan = PrefilterPlan::new(cpu, 128, TexelArea::Exact)?;
         light.diffuse = device.zeros([6, 1, 1])?;
         light.specular = (0..4)
             .map(|level| device.full(Vec3::splat(level as f32), [6, 8 >> level, 8 >> level]))
@@ -131,13 +132,15 @@ fn a_roughness_on_a_level_gets_the_slope_below_it() -> Result<()> {
         // With only a bias, the colour is that of the level, which rises by 1, 2 and 4.
         let levels = [(0.0, 8), (1.0, 4), (3.0, 2), (7.0, 1)]
             .map(|(value, side)| device.full(Vec3::splat(value), [6, side, side]).unwrap());
-        let (specular, only_bias) = (&levels.each_ref().map(Tensor::view), device.full(Vec2::Y, [2, 2])?);
+        let specular = &levels.each_ref().map(Tensor::view);
+        let only_bias = device.full(Vec2::Y, [2, 2])?;
         for (roughness, slope) in [(0.5, 2.0 / 0.21), (1.0, 4.0 / 0.5)] {
             let values =
                 [roughness * Vec3::Y, Vec3::ZERO, NORMAL, Vec3::X].map(|value| device.full(value, [1; 3]).unwrap());
-            let ([material, zero, normal, d_red], mut d_material) =
-                (values.each_ref().map(Tensor::view), device.zeros([1; 3])?);
-            let (diffuse, brdf_table) = (specular[0], only_bias.view());
+            let [material, zero, normal, d_red] = values.each_ref().map(Tensor::view);
+            let mut d_material = device.zeros([1; 3])?;
+            let diffuse = specular[0];
+            let brdf_table = only_bias.view();
             let inputs = SplitSumInputs {
                 albedo: zero,
                 material,
@@ -172,15 +175,16 @@ fn the_table_conserves_energy_and_a_mirror_follows_schlick() -> Result<()> {
 #[test]
 fn an_input_with_one_element_may_have_any_rank() -> Result<()> {
     for device in deterministic_devices() {
-        let (light, table) =
-            (device.upload(&[Vec3::X, Vec3::Y, Vec3::ONE].repeat(32), [6, 4, 4])?, brdf_table(device, 16)?);
+        let light = device.upload(&[Vec3::X, Vec3::Y, Vec3::ONE].repeat(32), [6, 4, 4])?;
+        let table = brdf_table(device, 16)?;
         let specular =
             [light.view(), light.view().slice(1, ..2)?.slice(2, ..2)?, light.view().slice(1, ..1)?.slice(2, ..1)?];
         let albedo = device.upload(&[ALBEDO, Vec3::X], [1, 1, 2])?;
         let results = |shape: &[usize]| -> Result<_> {
             let [material, position, normal, eye] =
                 [Vec3::splat(0.3), Vec3::ZERO, NORMAL, NORMAL + 0.3].map(|value| device.full(value, shape).unwrap());
-            let (mut d_material, mut d_normal) = (material.zeros_like()?, normal.zeros_like()?);
+            let mut d_material = material.zeros_like()?;
+            let mut d_normal = normal.zeros_like()?;
             let op = SplitSum::new(SplitSumInputs {
                 albedo: albedo.view(),
                 material: material.view(),

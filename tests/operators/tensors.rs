@@ -98,7 +98,9 @@ fn bf16_rounds_to_nearest_even_and_holds_no_gradient() -> gradiance::Result<()> 
 
 #[test]
 fn host_slices_are_borrowed_without_a_copy() -> gradiance::Result<()> {
-    let (cpu, source, mut target) = (Device::cpu(), [[1.0, 2.0, 3.0]; 2], [Vec3::ZERO; 2]);
+    let cpu = Device::cpu();
+    let source = [[1.0, 2.0, 3.0]; 2];
+    let mut target = [Vec3::ZERO; 2];
     let x = View::from_slice(&cpu, &source, [2])?;
     assert_eq!(x.as_ptr(), source.as_ptr().cast());
     Multiply::new(MultiplyInputs { x, y: x }).forward_into(ViewMut::from_slice(&cpu, &mut target, [2])?)?;
@@ -134,8 +136,10 @@ fn oversized_requests_are_refused_and_the_device_survives() -> gradiance::Result
         assert_refused(device.zeros::<f32>([1; 9]), &["number of axes", "limit is 8"]);
         assert!(matches!(device.zeros::<Mat4>([1 << 47]), Err(Error::OutOfMemory { bytes, .. }) if bytes == 1 << 53));
 
-        let (column, mut kept) = (device.full(1.0, [1 << 20, 1, 1])?, device.full(7.0, [1 << 20, 1, 1])?);
-        let (x, y) = (column.view(), column.view().reshape([1, 1, 1 << 20])?.broadcast([1, 1 << 8, 1 << 20])?);
+        let column = device.full(1.0, [1 << 20, 1, 1])?;
+        let mut kept = device.full(7.0, [1 << 20, 1, 1])?;
+        let x = column.view();
+        let y = column.view().reshape([1, 1, 1 << 20])?.broadcast([1, 1 << 8, 1 << 20])?;
         let op = Multiply::new(MultiplyInputs { x, y });
         assert_refused(op.forward(), &["out of memory"]);
         let upstream = x.broadcast([1 << 20, 1 << 8, 1 << 20])?;
@@ -165,7 +169,8 @@ fn one_element_broadcasts_at_any_rank() -> gradiance::Result<()> {
     for device in devices() {
         let y = device.upload(&[Vec3::X, Vec3::Y, Vec3::Z, Vec3::X], [2, 2])?;
         for shape in [&[][..], &[1], &[1; 2], &[1; 5]] {
-            let (x, mut d_x) = (device.full(Vec3::new(1.0, 2.0, 3.0), shape)?, device.full(Vec3::ONE, shape)?);
+            let x = device.full(Vec3::new(1.0, 2.0, 3.0), shape)?;
+            let mut d_x = device.full(Vec3::ONE, shape)?;
             let op = Multiply::new(MultiplyInputs { x: x.view(), y: y.view() });
             let mut product = op.forward()?;
             assert_eq!(product.shape(), [2, 2]);

@@ -18,7 +18,8 @@ fn slopes<const N: usize>(at: [f32; N], function: impl Fn([f64; N]) -> f64) -> [
 /// Rodrigues' formula, column after column.
 fn rodrigues([x, y, z]: [f64; 3]) -> [f64; 9] {
     let angle = x.hypot(y).hypot(z).max(1e-100);
-    let (first, second) = (angle.sin() / angle, 2.0 * ((0.5 * angle).sin() / angle).powi(2));
+    let first = angle.sin() / angle;
+    let second = 2.0 * ((0.5 * angle).sin() / angle).powi(2);
     let cross = [0.0, z, -y, -z, 0.0, x, y, -x, 0.0];
     from_fn(|at| {
         first * cross[at] + second * [x, y, z][at / 3] * [x, y, z][at % 3] + if at % 4 == 0 { angle.cos() } else { 0.0 }
@@ -32,20 +33,23 @@ fn poses_match_glam_at_every_angle() -> Result<()> {
     let quarter_turns = (0..=40).map(|quarter| quarter as f32 * std::f32::consts::FRAC_PI_2);
     let angles = tiny.chain(quarter_turns).chain((0..400).map(|step| 0.033 * step as f32)).chain([1e3, 1e4]);
     let rotations: Vec<_> = angles.map(|angle| angle * random.near(Vec3::ZERO, 1.0).normalize()).collect();
-    let (shift, weights) = (Vec3::new(1.0, -2.0, 3.0), [(); 9].map(|()| random.number(-1.0, 1.0)));
+    let shift = Vec3::new(1.0, -2.0, 3.0);
+    let weights = [(); 9].map(|()| random.number(-1.0, 1.0));
     let loss =
         |rotation| rodrigues(rotation).iter().zip(weights).map(|(entry, weight)| entry * f64::from(weight)).sum();
     for device in devices() {
-        let (rotation, translation) = (device.upload(&rotations, [rotations.len()])?, device.full(shift, [1])?);
-        let (d_matrix, mut d_rotation) =
-            (device.full(Mat4::from_mat3(Mat3::from_cols_array(&weights)), rotation.shape())?, rotation.zeros_like()?);
+        let rotation = device.upload(&rotations, [rotations.len()])?;
+        let translation = device.full(shift, [1])?;
+        let d_matrix = device.full(Mat4::from_mat3(Mat3::from_cols_array(&weights)), rotation.shape())?;
+        let mut d_rotation = rotation.zeros_like()?;
         let op = PoseMatrix::new(PoseMatrixInputs { rotation: rotation.view(), translation: translation.view() });
         op.backward(d_matrix.view(), PoseMatrixGrads::default().rotation(Grad::set(&mut d_rotation)))?;
         for ((&rotation, matrix), gradient) in rotations.iter().zip(op.forward()?.to_vec()?).zip(d_rotation.to_vec()?) {
-            let (angle, context) = (rotation.length(), format!("{matrix} and {gradient} for {rotation} on {device:?}"));
+            let angle = rotation.length();
+            let context = format!("{matrix} and {gradient} for {rotation} on {device:?}");
             let exact = Mat3::from_cols_array(&rodrigues(rotation.to_array().map(f64::from)).map(|entry| entry as f32));
-            let (glams, bound) =
-                (Mat4::from_rotation_translation(Quat::from_scaled_axis(rotation), shift), 1e-6 * angle.max(1.0));
+            let glams = Mat4::from_rotation_translation(Quat::from_scaled_axis(rotation), shift);
+            let bound = 1e-6 * angle.max(1.0);
             assert!(
                 Mat3::from_mat4(matrix).abs_diff_eq(exact, bound) && matrix.abs_diff_eq(glams, 2.0 * bound),
                 "{context}"
@@ -66,15 +70,19 @@ fn the_divide_matches_glam_ahead_of_the_eye_and_hides_the_rest() -> Result<()> {
     let mut random = Gen::new(2, Scale::Small);
     let ahead: Vec<_> = (0..100).map(|_| random.near(Vec3::ZERO, 3.0).extend(random.number(0.2, 9.0))).collect();
     let behind = [0.0, -0.0, 1e-30, -1.0, f32::NEG_INFINITY].map(|w| Vec3::ONE.extend(w));
-    let (weights, loss) = (Vec3::new(0.5, -2.0, 1.5), |[x, y, _, w]: [f64; 4]| (0.5 * x - 2.0 * y) / w + 1.5 * w);
+    let weights = Vec3::new(0.5, -2.0, 1.5);
+    let loss = |[x, y, _, w]: [f64; 4]| (0.5 * x - 2.0 * y) / w + 1.5 * w;
     for device in devices() {
         let positions = device.upload(&[&ahead[..], &behind].concat(), [ahead.len() + behind.len()])?;
-        let (d_points, mut d_positions) = (device.full(weights, positions.shape())?, positions.zeros_like()?);
+        let d_points = device.full(weights, positions.shape())?;
+        let mut d_positions = positions.zeros_like()?;
         let op = PerspectiveDivide::new(PerspectiveDivideInputs { positions: positions.view() });
         op.backward(d_points.view(), PerspectiveDivideGrads::default().positions(Grad::set(&mut d_positions)))?;
-        let (points, gradients) = (op.forward()?.to_vec()?, d_positions.to_vec()?);
+        let points = op.forward()?.to_vec()?;
+        let gradients = d_positions.to_vec()?;
         for ((position, point), gradient) in ahead.iter().zip(&points).zip(&gradients) {
-            let (want, slope) = (position.project().with_z(position.w), Vec4::from(slopes(position.to_array(), loss)));
+            let want = position.project().with_z(position.w);
+            let slope = Vec4::from(slopes(position.to_array(), loss));
             assert!(point.abs_diff_eq(want, 1e-6 * want.length()), "{point} on {device:?}");
             assert!(gradient.abs_diff_eq(slope, 1e-5 * slope.length()), "{gradient} on {device:?}");
         }
@@ -91,7 +99,8 @@ fn sources_without_a_batch_axis_are_shared() -> Result<()> {
         let results = |shape: &[usize]| -> Result<_> {
             let points = device.upload(&Vec3::AXES, shape)?;
             let op = TransformPoints::new(TransformPointsInputs { points: points.view(), matrix: matrix.view() });
-            let (transformed, mut d_points) = (op.forward()?, points.zeros_like()?);
+            let transformed = op.forward()?;
+            let mut d_points = points.zeros_like()?;
             op.backward(transformed.view(), TransformPointsGrads::default().points(Grad::set(&mut d_points)))?;
             Ok((transformed.shape(), transformed.to_vec()?, d_points.to_vec()?))
         };

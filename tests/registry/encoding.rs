@@ -1,16 +1,6 @@
-use gradiance::Result;
 use gradiance::encoding::*;
 
-use crate::support::{Gen, Operator, Problem, Run, Scale};
-
-fn run(run: &Run) -> Result<()> {
-    let op =
-        PositionalEncoding::new(PositionalEncodingInputs { x: run.input("x")?, frequencies: run.param("degrees") })
-            .axis(run.param("axis"))
-            .include_input(run.param("include_input"));
-    run.forward("y", op.forward(), |y| op.forward_into(y))?;
-    op.backward(run.upstream("y")?, crate::wanted!(run, PositionalEncodingGrads: x))
-}
+use crate::support::{Gen, Operator, Problem, Scale};
 
 fn generate(random: &mut Gen) -> Problem {
     let shape = random.pick(&[[3, 400, 4], [5, 9, 40], [2, 3, 300]]).map(|max| random.length(max));
@@ -24,5 +14,9 @@ fn generate(random: &mut Gen) -> Problem {
 }
 
 operators! {
-    positional_encoding = Operator { max_error: Some(1e-6), ..Operator::new("positional_encoding", run, generate) };
+    positional_encoding = Operator {
+        names: &[("frequencies", "degrees")],
+        max_error: Some(1e-6),
+        ..Operator::of::<PositionalEncoding>(generate)
+    };
 }

@@ -1,4 +1,4 @@
-//! Every operator, described once for the recorded cases and for the checks that all operators get.
+//! How to draw inputs for every operator, and how its recorded cases differ from its description.
 
 /// Lists a family's operators, and gives each the standard tests.
 macro_rules! operators {
@@ -17,23 +17,6 @@ macro_rules! families {
         #[allow(dead_code, reason = "only the recorded cases look operators up by name")]
         pub fn all() -> impl Iterator<Item = &'static crate::support::Operator> {
             [$($family::ALL),*].into_iter().flatten().copied()
-        }
-    };
-}
-
-/// The `run` of an operator with one output: `both_passes!(Op, OpInputs { inputs }, OpGrads { grads } -> "output")`,
-/// then optionally a closure that applies the options.
-macro_rules! both_passes {
-    (
-        $operator:ty, $inputs:ident { $($input:ident $(as $input_name:ident)?),* },
-        $grads:ty { $($grad:ident $(as $grad_name:ident)?),* } -> $output:literal
-        $(, |$run:ident, $op:ident| $options:expr)?
-    ) => {
-        |run| {
-            let op = <$operator>::new($inputs { $($input: run.input($crate::recorded!($input $(as $input_name)?))?),* });
-            $(let op = { let ($run, $op) = (run, op); $options };)?
-            run.forward($output, op.forward(), |output| op.forward_into(output))?;
-            op.backward(run.upstream($output)?, $crate::wanted!(run, $grads: $($grad $(as $grad_name)?),*))
         }
     };
 }

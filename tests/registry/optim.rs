@@ -1,18 +1,10 @@
-use gradiance::Result;
 use gradiance::optim::*;
 
-use crate::support::{Gen, Operator, Problem, Run};
-
-fn run(run: &Run) -> Result<()> {
-    let op = AdamStep::<f32>::new(AdamStepInputs { grad: run.input("grad")?, lr: run.param("lr") });
-    let op =
-        op.beta1(run.param("beta1")).beta2(run.param("beta2")).eps(run.param("eps")).skip_zero(run.param("skip_zero"));
-    let op = if run.has_input("rate") { op.rate(run.input("rate")?) } else { op };
-    op.apply_to(run.in_place("value")?, run.in_place("mean")?, run.in_place("square")?, run.param("step"))
-}
+use crate::support::{Array, Gen, Operator, Problem};
 
 fn generate(random: &mut Gen) -> Problem {
-    let (shape, share_zero) = ([random.size(3), random.size(20_000)], random.pick(&[0.0, 0.5, 0.97]));
+    let shape = [random.size(3), random.size(20_000)];
+    let share_zero = random.pick(&[0.0, 0.5, 0.97]);
     let problem = Problem::default()
         .input(
             "grad",
@@ -25,19 +17,16 @@ fn generate(random: &mut Gen) -> Problem {
         .param("lr", 0.1)
         .param("beta1", 0.9)
         .param("beta2", 0.99)
-        .param("eps", 1e-8)
-        .param("skip_zero", random.rng.bool());
-    if random.rng.bool() { problem.input("rate", random.uniform(&shape, 0.0, 1.0)) } else { problem }
-}
-
-fn run_uniform(run: &Run) -> Result<()> {
-    let op = UniformAdamStep::<f32>::new(UniformAdamStepInputs { grad: run.input("grad")?, lr: run.param("lr") });
-    let op = op.beta1(run.param("beta1")).beta2(run.param("beta2")).eps(run.param("eps"));
-    op.apply_to(run.in_place("value")?, run.in_place("mean")?, run.in_place("square")?, run.param("step"))
+        .param("eps", 1e-8);
+    let clock = Array::new(&[1, 2], [random.rng.u32(1..100) as f32, random.number(0.0, 2.0)]);
+    if random.rng.bool() { problem.input("clock", clock) } else { problem }
 }
 
 operators! {
-    uniform_adam_step =
-        Operator::new("uniform_adam_step", run_uniform, |random| generate(random).input("square", random.uniform(&[1], 0.0, 1.0)));
-    adam_step = Operator::new("adam_step", run, generate);
+    uniform_adam_step = Operator::of::<UniformAdamStep<f32>>(|random| generate(random).input("square", random.uniform(&[1], 0.0, 1.0)));
+    adam_step = Operator::of::<AdamStep<f32>>(|random| {
+        let problem = generate(random).param("skip_zero", random.rng.bool());
+        let rate = random.uniform(&problem.inputs["grad"].shape, 0.0, 1.0);
+        if random.rng.bool() { problem.input("rate", rate) } else { problem }
+    });
 }

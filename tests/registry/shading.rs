@@ -1,7 +1,8 @@
+use gradiance::Vec3;
+use gradiance::operator::Described;
 use gradiance::shading::*;
-use gradiance::{Result, Vec3};
 
-use crate::support::{Array, Gen, Operator, Problem, Run};
+use crate::support::{Array, Gen, Operator, Problem};
 
 /// What an input of a per-pixel operator holds.
 #[derive(Clone, Copy)]
@@ -35,20 +36,20 @@ fn pixels(random: &mut Gen, inputs: &[(&str, Draw)]) -> Problem {
 }
 
 /// The recorded cases give scalars a last axis of size 1.
-const fn per_pixel(name: &'static str, run: fn(&Run) -> Result<()>, generate: fn(&mut Gen) -> Problem) -> Operator {
+const fn per_pixel<O: Described>(generate: fn(&mut Gen) -> Problem) -> Operator {
     let adapt = |_: &str, array: &mut Array| _ = array.shape.pop_if(|size| *size == 1);
-    Operator { adapt, ..Operator::new(name, run, generate) }
+    Operator { adapt, ..Operator::of::<O>(generate) }
 }
 
 /// The recorded matrices list rows; ours list columns.
-const fn transform(name: &'static str, run: fn(&Run) -> Result<()>, generate: fn(&mut Gen) -> Problem) -> Operator {
+const fn transform<O: Described>(generate: fn(&mut Gen) -> Problem) -> Operator {
     let adapt = |name: &str, array: &mut Array| {
         if name == "matrix" {
             array.values =
                 (0..array.values.len()).map(|at| array.values[at / 16 * 16 + at % 4 * 4 + at / 4 % 4]).collect();
         }
     };
-    Operator { adapt, ..Operator::new(name, run, generate) }
+    Operator { adapt, ..Operator::of::<O>(generate) }
 }
 
 fn transform_problem(random: &mut Gen, sources: &str) -> Problem {
@@ -59,78 +60,25 @@ fn transform_problem(random: &mut Gen, sources: &str) -> Problem {
         .input("matrix", random.uniform(&[matrices, 4, 4], -1.0, 1.0))
 }
 
-const DIFFUSE: &[(&str, Diffuse)] = &[("lambert", Diffuse::Lambert), ("frostbite", Diffuse::Frostbite)];
-const CONVENTIONS: &[(&str, NormalMapConvention)] =
-    &[("opengl", NormalMapConvention::OpenGl), ("directx", NormalMapConvention::DirectX)];
-const METRICS: &[(&str, Metric)] =
-    &[("l1", Metric::L1), ("mse", Metric::Mse), ("smape", Metric::Smape), ("relmse", Metric::RelMse)];
-const TONEMAPS: &[(&str, Tonemap)] = &[("none", Tonemap::None), ("log_srgb", Tonemap::LogSrgb)];
-
 operators! {
-    lambert = per_pixel(
-        "lambert",
-        both_passes!(Lambert, LambertInputs { normal, to_light }, LambertGrads { normal, to_light } -> "value"),
-        |random| pixels(random, &[("normal", Direction), ("to_light", Direction)]),
-    );
-    frostbite = per_pixel(
-        "frostbite",
-        both_passes!(Frostbite, FrostbiteInputs { normal, to_light, to_eye, roughness },
-            FrostbiteGrads { normal, to_light, to_eye, roughness } -> "value"),
-        |random| pixels(random, &[("normal", Direction), ("to_light", Direction), ("to_eye", Direction), ("roughness", ROUGH)]),
-    );
-    fresnel_schlick = per_pixel(
-        "fresnel_schlick",
-        both_passes!(FresnelSchlick, FresnelSchlickInputs { f0, f90, cosine }, FresnelSchlickGrads { f0, f90, cosine } -> "value"),
-        |random| pixels(random, &[("f0", Color), ("f90", Color), ("cosine", COSINE)]),
-    );
-    ndf_ggx = per_pixel(
-        "ndf_ggx",
-        both_passes!(NdfGgx, NdfGgxInputs { alpha_sq, cosine }, NdfGgxGrads { alpha_sq, cosine } -> "value"),
-        |random| pixels(random, &[("alpha_sq", ROUGH), ("cosine", COSINE)]),
-    );
-    lambda_ggx = per_pixel(
-        "lambda_ggx",
-        both_passes!(LambdaGgx, LambdaGgxInputs { alpha_sq, cosine }, LambdaGgxGrads { alpha_sq, cosine } -> "value"),
-        |random| pixels(random, &[("alpha_sq", ROUGH), ("cosine", Number(0.05, 1.05))]),
-    );
-    masking_smith = per_pixel(
-        "masking_smith",
-        both_passes!(MaskingSmith, MaskingSmithInputs { alpha_sq, cos_light, cos_eye },
-            MaskingSmithGrads { alpha_sq, cos_light, cos_eye } -> "value"),
-        |random| pixels(random, &[("alpha_sq", ROUGH), ("cos_light", COSINE), ("cos_eye", COSINE)]),
-    );
-    pbr_specular = per_pixel(
-        "pbr_specular",
-        both_passes!(PbrSpecular, PbrSpecularInputs { f0, normal, to_eye, to_light, alpha },
-            PbrSpecularGrads { f0, normal, to_eye, to_light, alpha } -> "color",
-            |run, op| op.roughness_floor(run.param("roughness_floor"))),
-        |random| {
+    lambert = per_pixel::<Lambert>(|random| pixels(random, &[("normal", Direction), ("to_light", Direction)]));
+    frostbite = per_pixel::<Frostbite>(|random| pixels(random, &[("normal", Direction), ("to_light", Direction), ("to_eye", Direction), ("roughness", ROUGH)]));
+    fresnel_schlick = per_pixel::<FresnelSchlick>(|random| pixels(random, &[("f0", Color), ("f90", Color), ("cosine", COSINE)]));
+    ndf_ggx = per_pixel::<NdfGgx>(|random| pixels(random, &[("alpha_sq", ROUGH), ("cosine", COSINE)]));
+    lambda_ggx = per_pixel::<LambdaGgx>(|random| pixels(random, &[("alpha_sq", ROUGH), ("cosine", Number(0.05, 1.05))]));
+    masking_smith = per_pixel::<MaskingSmith>(|random| pixels(random, &[("alpha_sq", ROUGH), ("cos_light", COSINE), ("cos_eye", COSINE)]));
+    pbr_specular = per_pixel::<PbrSpecular>(|random| {
             let directions = [("normal", Direction), ("to_eye", Direction), ("to_light", Direction)];
             pixels(random, &[&directions[..], &[("f0", Color), ("alpha", Number(0.3, 1.1))]].concat())
                 .param("roughness_floor", random.pick(&[0.08, 0.6]))
-        },
-    );
-    pbr_bsdf = per_pixel(
-        "pbr_bsdf",
-        both_passes!(PbrBsdf, PbrBsdfInputs { albedo, material, position, normal, eye, light },
-            PbrBsdfGrads { albedo, material, position, normal, eye, light } -> "color",
-            |run, op| op.roughness_floor(run.param("roughness_floor")).diffuse(run.choice("diffuse", DIFFUSE))),
-        |random| {
+        });
+    pbr_bsdf = per_pixel::<PbrBsdf>(|random| {
             let surface = [("albedo", Color), ("material", Near(Vec3::new(0.3, 0.8, 0.5), 0.25)), ("normal", Direction)];
             pixels(random, &[surface, [("position", POSITION), ("eye", ABOVE), ("light", ABOVE)]].concat())
                 .param("roughness_floor", 0.08)
-                .param("diffuse", random.pick(DIFFUSE).0)
-        },
-    );
-    prepare_shading_normal = per_pixel(
-        "prepare_shading_normal",
-        both_passes!(PrepareShadingNormal, PrepareShadingNormalInputs { position, eye, normal, tangent, face_normal },
-            PrepareShadingNormalGrads { position, eye, normal, tangent, face_normal, mapped_normal } -> "shading_normal",
-            |run, op| {
-                let op = op.two_sided(run.param("two_sided")).convention(run.choice("convention", CONVENTIONS));
-                if run.has_input("mapped_normal") { op.mapped_normal(run.input("mapped_normal")?) } else { op }
-            }),
-        |random| {
+                .param("diffuse", random.pick(&["lambert", "frostbite"]))
+        });
+    prepare_shading_normal = per_pixel::<PrepareShadingNormal>(|random| {
             // A low eye puts many pixels in the blend, and some behind their face.
             let inputs = [
                 ("position", Near(Vec3::ZERO, 0.3)),
@@ -141,55 +89,30 @@ operators! {
                 ("mapped_normal", Near(Vec3::Z, 0.1)),
             ];
             let count = random.pick(&[5, 6, 6]);
-            pixels(random, &inputs[..count]).param("two_sided", random.rng.bool()).param("convention", random.pick(CONVENTIONS).0)
-        },
-    );
+            pixels(random, &inputs[..count]).param("two_sided", random.rng.bool()).param("convention", random.pick(&["opengl", "directx"]))
+        });
     image_loss = Operator {
         // The loss is one f32, so a small step drowns in its rounding.
         step: 1e-2,
-        ..Operator::new(
-            "image_loss",
-            both_passes!(ImageLoss<Vec3>, ImageLossInputs { image, target }, ImageLossGrads<Vec3> { image, target } -> "loss",
-                |run, op| op.metric(run.choice("metric", METRICS)).tonemap(run.choice("tonemap", TONEMAPS))),
-            |random| {
+        ..Operator::of::<ImageLoss<Vec3>>(|random| {
                 pixels(random, &[("image", Near(Vec3::ONE, 1.1)), ("target", Near(Vec3::ONE, 1.1))])
-                    .param("metric", random.pick(METRICS).0)
-                    .param("tonemap", random.pick(TONEMAPS).0)
-            },
-        )
+                    .param("metric", random.pick(&["l1", "mse", "smape", "relmse"]))
+                    .param("tonemap", random.pick(&["none", "log_srgb"]))
+            })
     };
     pose_matrix = Operator {
         // The entries are sums of terms near 1 that may cancel, so a small step drowns in their rounding.
         step: 1e-2,
-        ..Operator::new(
-            "pose_matrix",
-            both_passes!(PoseMatrix, PoseMatrixInputs { rotation, translation },
-                PoseMatrixGrads { rotation, translation } -> "matrix"),
-            |random| {
+        ..Operator::of::<PoseMatrix>(|random| {
                 let reach = random.pick(&[0.01, 1.0, random.unless_sweeping(5.0, 2.0)]);
                 pixels(random, &[("rotation", Near(Vec3::ZERO, reach)), ("translation", POSITION)])
-            },
-        )
+            })
     };
-    perspective_divide = Operator::new(
-        "perspective_divide",
-        both_passes!(PerspectiveDivide, PerspectiveDivideInputs { positions },
-            PerspectiveDivideGrads { positions } -> "points"),
-        |random| {
+    perspective_divide = Operator::of::<PerspectiveDivide>(|random| {
             let shape = [random.pixels(), vec![4]].concat();
             let lane = |_| random.number(0.3, 2.0) * random.pick(&[1.0, 1.0, 1.0, -1.0]);
             Problem::default().input("positions", Array::from_fn(&shape, lane))
-        },
-    );
-    transform_points = transform(
-        "transform_points",
-        both_passes!(TransformPoints, TransformPointsInputs { points, matrix }, TransformPointsGrads { points, matrix } -> "transformed"),
-        |random| transform_problem(random, "points"),
-    );
-    transform_vectors = transform(
-        "transform_vectors",
-        both_passes!(TransformVectors, TransformVectorsInputs { vectors, matrix },
-            TransformVectorsGrads { vectors, matrix } -> "transformed"),
-        |random| transform_problem(random, "vectors"),
-    );
+        });
+    transform_points = transform::<TransformPoints>(|random| transform_problem(random, "points"));
+    transform_vectors = transform::<TransformVectors>(|random| transform_problem(random, "vectors"));
 }

@@ -1,3 +1,4 @@
+use gradiance::operator::{AnyView, ScalarType};
 use gradiance::{Element, Result, View};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +49,15 @@ impl Array {
         Ok(Self::new(&scalars.shape(), scalars.to_vec()?))
     }
 
+    /// The scalars of a view, with its axes in this order.
+    pub fn download_any(view: AnyView<'_>, axes: &[usize]) -> Result<Self> {
+        match view.scalar_type() {
+            ScalarType::I32 => Self::download(view.typed::<i32>()?.permute(axes)?),
+            ScalarType::U8 => Self::download(view.typed::<u8>()?.permute(axes)?),
+            _ => Self::download(view.typed::<f32>()?.permute(axes)?),
+        }
+    }
+
     pub fn is_float(&self) -> bool {
         self.kind == Kind::Float
     }
@@ -62,7 +72,8 @@ impl Array {
 
     /// The first slice along `axis`, `count` times over.
     pub fn first_repeated(&self, axis: usize, count: usize) -> Self {
-        let (inner, mut shape) = (self.shape[axis + 1..].iter().product::<usize>(), self.shape.clone());
+        let inner = self.shape[axis + 1..].iter().product::<usize>();
+        let mut shape = self.shape.clone();
         let size = std::mem::replace(&mut shape[axis], count);
         let values = self.values.chunks(size * inner).flat_map(|block| block[..inner].repeat(count)).collect();
         Self { values, shape, kind: self.kind }
@@ -73,7 +84,9 @@ impl Array {
         if (self.kind, &self.shape) != (want.kind, &want.shape) {
             return Err(format!("got {:?} {:?}, want {:?} {:?}", self.kind, self.shape, want.kind, want.shape));
         }
-        let (mut error, mut norm, mut worst) = (0.0, 0.0, (0.0, 0));
+        let mut error = 0.0;
+        let mut norm = 0.0;
+        let mut worst = (0.0, 0);
         for (index, (&got, &want)) in self.values.iter().zip(&want.values).enumerate() {
             if self.kind == Kind::Float && got.is_finite() && want.is_finite() {
                 let square = (got - want).powi(2);
@@ -86,8 +99,10 @@ impl Array {
         if error.sqrt() <= rel_l2 * norm.sqrt() + 1e-7 * (self.values.len() as f64).sqrt() {
             return Ok(());
         }
-        let (relative, index) = ((error / norm).sqrt(), worst.1);
-        let (got, want) = (self.values[index] as f32, want.values[index] as f32);
+        let relative = (error / norm).sqrt();
+        let index = worst.1;
+        let got = self.values[index] as f32;
+        let want = want.values[index] as f32;
         Err(format!(
             "relative error {relative:.2e} > {rel_l2:e}; element {index} of {:?} is {got:e}, want {want:e}",
             self.shape

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use fastrand::Rng;
+use gradiance::operator::{AnyView, ScalarType};
 use gradiance::{Device, Result, Storage, Tensor};
 
 use super::array::{Array, Kind};
@@ -40,7 +41,8 @@ impl Slot {
                 rng.shuffle(&mut order);
             }
         }
-        let (mut strides, mut span) = (vec![0; array.shape.len()], 1);
+        let mut strides = vec![0; array.shape.len()];
+        let mut span = 1;
         for axis in order.into_iter().chain(rank..array.shape.len()).rev() {
             strides[axis] = span;
             span *= array.shape[axis] + padding.get(axis).unwrap_or(&0);
@@ -64,6 +66,14 @@ impl Slot {
             Kind::Mask => Memory::Mask(upload!(u8)),
         };
         Ok(Self { memory, storage, initial: array, places, offset, strides })
+    }
+
+    pub fn scalar_type(&self) -> ScalarType {
+        match &self.memory {
+            Memory::Float(tensor) => AnyView::from(tensor.view()).scalar_type(),
+            Memory::Index(_) => ScalarType::I32,
+            Memory::Mask(_) => ScalarType::U8,
+        }
     }
 
     pub fn start(&mut self) -> Result<*mut c_void> {

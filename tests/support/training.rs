@@ -18,9 +18,11 @@ impl Training {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut upwards =
             |count| (0..count).map(|_| Vec3::new(rng.f32() - 0.5, rng.f32() - 0.5, 1.0)).collect::<Vec<_>>();
-        let (truth, lights) = (device.upload(&upwards(pixels), [1, pixels])?, device.upload(&upwards(4), [4, 1])?);
+        let truth = device.upload(&upwards(pixels), [1, pixels])?;
+        let lights = device.upload(&upwards(4), [4, 1])?;
         let target = Lambert::new(LambertInputs { normal: truth.view(), to_light: lights.view() }).forward()?;
-        let (normals, state) = (device.full(Vec3::Z, [1, pixels])?, AdamState::new(device, [1, pixels])?);
+        let normals = device.full(Vec3::Z, [1, pixels])?;
+        let state = AdamState::new(device, [1, pixels])?;
         Ok(Self { normals, loss: device.zeros([1])?, state, lights, target })
     }
 
@@ -32,7 +34,8 @@ impl Training {
         let loss =
             ImageLoss::new(ImageLossInputs { image: image.view(), target: self.target.view() }).metric(Metric::Mse);
         loss.forward_into(self.loss.view_mut())?;
-        let (mut d_image, mut d_normals) = (device.zeros(image.shape())?, device.zeros(self.normals.shape())?);
+        let mut d_image = device.zeros(image.shape())?;
+        let mut d_normals = device.zeros(self.normals.shape())?;
         loss.backward(device.full(1.0, [1])?.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
         shade.backward(d_image.view(), LambertGrads::default().normal(Grad::add(&mut d_normals)))?;
         let adam = AdamStep::new(AdamStepInputs { grad: d_normals.view(), lr: 0.005 });

@@ -27,7 +27,9 @@ struct Target {
 
 pub fn build(targets: &[String]) -> Result<()> {
     let mut cargo = Command::new("cargo");
-    cargo.args("build --release -p gradiance --features cuda --message-format json-render-diagnostics".split(' '));
+    cargo.args(
+        "build --release -p gradiance --features gpu-tests,cust --message-format json-render-diagnostics".split(' '),
+    );
     if targets.is_empty() {
         cargo.args(["--test", "*", "--bench", "*", "--examples"]);
     }

@@ -2,9 +2,11 @@
 
 mod api;
 mod bundle;
+mod layers;
 mod licenses;
 mod ptx;
 mod report;
+mod vet;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -22,12 +24,17 @@ enum Task {
         /// The families to build; all by default.
         families: Vec<String>,
     },
-    /// Lists the public API in docs/api.txt.
+    /// Lists the public API, its defaults and the examples' flags, under docs/.
     Api {
         /// Writes nothing, and fails if the API differs from the listing.
         #[arg(long)]
         check: bool,
+        /// Also lists the adapters, which takes building them.
+        #[arg(long)]
+        adapters: bool,
     },
+    /// Fails if files import each other, or a layer uses one above it.
+    Layers,
     /// Fails unless every dependency has a permissive licence.
     Licenses,
     /// Rewrites the table in docs/performance.md and its chart from a benchmark's CSV file.
@@ -49,7 +56,8 @@ fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(&manifest_dir).join(".."))?;
     match Task::parse() {
         Task::Ptx { check, families } => ptx::generate(check, families),
-        Task::Api { check } => api::list(check),
+        Task::Api { check, adapters } => api::list(check, adapters),
+        Task::Layers => layers::check(),
         Task::Licenses => licenses::check(),
         Task::Report { csv } => report::write(&started_in.join(csv)),
         Task::ClippyGpu => ptx::clippy(),

@@ -76,7 +76,8 @@ fn mean_speed_up(pairs: &[Pair<'_>]) -> f64 {
 }
 
 pub fn write(csv: &Path) -> Result<()> {
-    let (measured, peers) = (read::<Measured>(csv)?, read::<Peer>(Path::new("benches/peers.csv"))?);
+    let measured = read::<Measured>(csv)?;
+    let peers = read::<Peer>(Path::new("benches/peers.csv"))?;
     let find = |peer: &Peer| {
         measured
             .iter()
@@ -90,14 +91,25 @@ pub fn write(csv: &Path) -> Result<()> {
     let mut page = format!("{}{MARKER}", page.split_once(MARKER).context("the page has lost its marker")?.0);
     let Measured { card, copy_gbps, .. } = pairs[0].1;
     writeln!(page, "\n## Results\n\nMeasured on an {card}, on which a copy moved {copy_gbps} GB/s.\n")?;
-    writeln!(page, "| Family | Rows | Targets met | Speed-up, geometric mean | Least |\n|---|--:|--:|--:|--:|")?;
+    writeln!(page, "| Family | Rows | Targets met | Speed-up, geometric mean | Median | Least | Rows lost |")?;
+    writeln!(page, "|---|--:|--:|--:|--:|--:|--:|")?;
     for (family, rows) in families.iter().chain([&("**all**", pairs.clone())]) {
         let met = rows.iter().filter(|(peer, ours)| ours.us <= peer.target_us).count();
-        let least = rows.iter().map(speed_up).fold(f64::INFINITY, f64::min);
-        writeln!(page, "| {family} | {} | {met} | {:.2}× | {least:.2}× |", rows.len(), mean_speed_up(rows))?;
+        let mut ratios: Vec<_> = rows.iter().map(speed_up).collect();
+        ratios.sort_by(f64::total_cmp);
+        let median = (ratios[(ratios.len() - 1) / 2] + ratios[ratios.len() / 2]) / 2.0;
+        let lost = ratios.partition_point(|&ratio| ratio < 1.0);
+        let mean = mean_speed_up(rows);
+        writeln!(
+            page,
+            "| {family} | {} | {met} | {mean:.2}× | {median:.2}× | {:.2}× | {lost} |",
+            rows.len(),
+            ratios[0]
+        )?;
     }
     const COLUMNS: &str = "| Workload | Operator | Pass | µs | Share of copy |";
-    for (family, rows) in &families {
+    let losses = ("Rows that we lose", pairs.iter().copied().filter(|pair| speed_up(pair) < 1.0).collect());
+    for (family, rows) in [&losses].into_iter().chain(&families) {
         writeln!(page, "\n### {family}\n\n{COLUMNS} Target µs | Fastest peer | Its µs | Speed-up |")?;
         writeln!(page, "|---|---|---|--:|--:|--:|---|--:|--:|")?;
         for pair @ (peer, ours) in rows {
@@ -127,19 +139,23 @@ fn chart(pairs: &[Pair<'_>], card: &str) -> Result<String> {
     let mut bars: Vec<_> =
         grouped(pairs, |peer| &peer.op).into_iter().map(|(op, rows)| (op, mean_speed_up(&rows))).collect();
     bars.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let (lines, scale) = (bars.len().div_ceil(2), (COLUMN_WIDTH - LABEL_WIDTH - 50) as f64 / bars[0].1.ln().max(1.0));
-    let (width, height) = (2 * COLUMN_WIDTH, 50 + lines * LINE_HEIGHT);
+    let lines = bars.len().div_ceil(2);
+    let scale = (COLUMN_WIDTH - LABEL_WIDTH - 50) as f64 / bars[0].1.ln().max(1.0);
+    let width = 2 * COLUMN_WIDTH;
+    let height = 50 + lines * LINE_HEIGHT;
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#
     );
     writeln!(svg, "\n<rect width=\"{width}\" height=\"{height}\" fill=\"white\"/>")?;
     let title = format!(
-        "Speed-up over the fastest peer on an {card}: geometric mean of each operator's rows, logarithmic from 1×"
+        "Speed-up over the fastest peer we timed, on an {card}: geometric mean of each operator's rows; logarithmic, losses in red"
     );
     writeln!(svg, r#"<text x="12" y="22" font-size="14">{title}</text>"#)?;
     for (index, (op, ratio)) in bars.into_iter().enumerate() {
-        let (x, y) = (index / lines * COLUMN_WIDTH + LABEL_WIDTH, 50 + index % lines * LINE_HEIGHT);
-        let (length, color) = ((ratio.ln().abs() * scale).max(1.0), if ratio < 1.0 { "#c0392b" } else { "#2c6fbb" });
+        let x = index / lines * COLUMN_WIDTH + LABEL_WIDTH;
+        let y = 50 + index % lines * LINE_HEIGHT;
+        let length = (ratio.ln().abs() * scale).max(1.0);
+        let color = if ratio < 1.0 { "#c0392b" } else { "#2c6fbb" };
         writeln!(svg, r#"<text x="{}" y="{y}" text-anchor="end">{op}</text>"#, x - 6)?;
         writeln!(svg, r#"<rect x="{x}" y="{}" width="{length:.1}" height="12" fill="{color}"/>"#, y - 10)?;
         writeln!(svg, r#"<text x="{:.1}" y="{y}">{ratio:.2}×</text>"#, x as f64 + length + 4.0)?;

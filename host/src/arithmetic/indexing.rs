@@ -29,7 +29,8 @@ impl Shapes {
         table: (&'static str, View<'a, T>),
         values: Sink,
     ) -> Result<()> {
-        let (rows, table) = (self.rows::<T>(&mut call, indices)?, call.read(table.0, table.1, &self.table)?);
+        let rows = self.rows::<T>(&mut call, indices)?;
+        let table = call.read(table.0, table.1, &self.table)?;
         // SAFETY: the buffers have the shapes that `rows` was made from.
         unsafe { call.launch(&kernels::Gather { rows, table, values })? };
         call.finish()
@@ -43,21 +44,13 @@ impl Shapes {
         values: (&'static str, View<'a, T>),
         table: Sink,
     ) -> Result<()> {
-        let (rows, values) = (self.rows::<T>(&mut call, indices)?, call.read(values.0, values.1, &self.values)?);
+        let rows = self.rows::<T>(&mut call, indices)?;
+        let values = call.read(values.0, values.1, &self.values)?;
         let table = call.scattered_into(table)?;
         // SAFETY: the buffers have the shapes that `rows` was made from.
         unsafe { call.scatter([table], |[table], _| kernels::ScatterAdd { rows, values, table })? };
         call.finish()
     }
-}
-
-/// What [`Gather`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct GatherInputs<'a, T: Float> {
-    /// `[N, ..row]`. Gets a gradient, summed over repeated indices.
-    pub table: View<'a, T>,
-    /// Rows of the table, in any shape `[..list]`.
-    pub indices: View<'a, i32>,
 }
 
 operator! {
@@ -76,7 +69,15 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [6.0, 0.0, 6.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Gather<T>(GatherInputs<'a, T>) as "gather";
+    pub struct Gather<T> as "gather";
+    inputs GatherInputs {
+        /// `[N, ..row]`. Gets a gradient, summed over repeated indices.
+        table: View<'a, T>,
+        /// Rows of the table, in any shape `[..list]`.
+        indices: View<'a, i32>,
+    }
+    output values: T;
+    backward GatherGrads<'a, T>, from [values];
 }
 
 grads!(GatherGrads<T> for Gather { table: T });
@@ -95,28 +96,19 @@ impl<T: Float> Gather<'_, T> {
 
     /// Gathers into an existing view.
     pub fn forward_into(&self, values: ViewMut<'_, T>) -> Result<()> {
-        let (shapes, mut call) = (self.shapes()?, Call::new(Self::OP, self.inputs.table.device()));
+        let shapes = self.shapes()?;
+        let mut call = Call::new(Self::OP, self.inputs.table.device());
         let values = Sink::set(call.write("values", values, &shapes.values)?);
         shapes.gather(call, self.inputs.indices, ("table", self.inputs.table), values)
     }
 
     /// Turns `upstream`, the gradient of the values, into that of the table.
     pub fn backward(&self, upstream: View<'_, T>, grads: GatherGrads<'_, T>) -> Result<()> {
-        let (shapes, mut call) = (self.shapes()?, Call::new(Self::OP, self.inputs.table.device()));
+        let shapes = self.shapes()?;
+        let mut call = Call::new(Self::OP, self.inputs.table.device());
         let d_table = call.sink("grads.table", grads.table, &shapes.table)?;
         shapes.scatter(call, self.inputs.indices, ("upstream", upstream), d_table)
     }
-}
-
-/// What [`ScatterAdd`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct ScatterAddInputs<'a, T: Float> {
-    /// `[..list, ..row]`. Gets a gradient.
-    pub values: View<'a, T>,
-    /// `[..list]`: the row that each value goes to.
-    pub indices: View<'a, i32>,
-    /// The number of rows `N`.
-    pub rows: usize,
 }
 
 operator! {
@@ -136,14 +128,25 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [0.0, 5.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct ScatterAdd<T>(ScatterAddInputs<'a, T>) as "scatter_add";
+    pub struct ScatterAdd<T> as "scatter_add";
+    inputs ScatterAddInputs {
+        /// `[..list, ..row]`. Gets a gradient.
+        values: View<'a, T>,
+        /// `[..list]`: the row that each value goes to.
+        indices: View<'a, i32>,
+        /// The number of rows `N`.
+        rows: usize,
+    }
+    output table: T;
+    backward ScatterAddGrads<'a, T>, from [table];
 }
 
 grads!(ScatterAddGrads<T> for ScatterAdd { values: T });
 
 impl<T: Float> ScatterAdd<'_, T> {
     fn shapes(&self) -> Result<Shapes> {
-        let (values, list) = (self.inputs.values.shape(), self.inputs.indices.shape());
+        let values = self.inputs.values.shape();
+        let list = self.inputs.indices.shape();
         require_shape(
             Self::OP,
             "values",
@@ -161,14 +164,16 @@ impl<T: Float> ScatterAdd<'_, T> {
 
     /// Overwrites an existing view with the sums.
     pub fn forward_into(&self, table: ViewMut<'_, T>) -> Result<()> {
-        let (shapes, mut call) = (self.shapes()?, Call::new(Self::OP, self.inputs.values.device()));
+        let shapes = self.shapes()?;
+        let mut call = Call::new(Self::OP, self.inputs.values.device());
         let table = Sink::set(call.write("table", table, &shapes.table)?);
         shapes.scatter(call, self.inputs.indices, ("values", self.inputs.values), table)
     }
 
     /// Turns `upstream`, the gradient of the table, into that of the values.
     pub fn backward(&self, upstream: View<'_, T>, grads: ScatterAddGrads<'_, T>) -> Result<()> {
-        let (shapes, mut call) = (self.shapes()?, Call::new(Self::OP, self.inputs.values.device()));
+        let shapes = self.shapes()?;
+        let mut call = Call::new(Self::OP, self.inputs.values.device());
         let d_values = call.sink("grads.values", grads.values, &shapes.values)?;
         shapes.gather(call, self.inputs.indices, ("upstream", upstream), d_values)
     }

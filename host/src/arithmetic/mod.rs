@@ -12,3 +12,18 @@ pub use indexing::*;
 pub use scalar::*;
 pub use sum::*;
 pub use vector::*;
+
+operators![
+    Gather<f32>,
+    ScatterAdd<f32>,
+    LinearCombination<f32>,
+    Multiply<f32>,
+    Scale<f32>,
+    Lerp<f32>,
+    Clamp<f32>,
+    Select<f32>,
+    Sigmoid<f32>,
+    Sum<f32>,
+    Dot,
+    Normalize,
+];

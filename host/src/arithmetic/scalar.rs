@@ -132,7 +132,7 @@ impl<T: Float> Lerp<'_, T> {
 }
 
 per_element! {
-    /// `x` held to `[low, high]`; NaN stays NaN. `x` gets a gradient strictly inside the range only.
+    /// `x` clamped to `[low, high]`; NaN stays NaN. `x` gets a gradient strictly inside the range only.
     ///
     /// [`ViewMut::clamp`] works in place.
     ///
@@ -252,7 +252,7 @@ impl<T: Float> ViewMut<'_, T> {
         map::onto("scale", kernels::LinearCombination { a: factor, b: 0.0 }, &[own, Arg::ABSENT], &output)
     }
 
-    /// Holds every lane to `[low, high]`.
+    /// Clamps every lane to `[low, high]`.
     pub fn clamp(&mut self, low: f32, high: f32) -> Result<()> {
         let (own, output) = self.in_place();
         map::onto("clamp", clamp_map(low, high)?, &[own], &output)

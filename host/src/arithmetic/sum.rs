@@ -4,13 +4,6 @@ use crate::call::{Arg, map, require_shape};
 use crate::error::require;
 use crate::{Float, Result, Shape, Tensor, View, ViewMut};
 
-/// What [`Sum`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SumInputs<'a, T: Float> {
-    /// The terms.
-    pub x: View<'a, T>,
-}
-
 operator! {
     /// Sums along some axes, which stay in the shape with size 1. The order is a fixed tree, so results are accurate
     /// and repeatable. `x` gets the upstream gradient, repeated.
@@ -27,11 +20,17 @@ operator! {
     /// assert_eq!(Sum::new(SumInputs { x: x.view() }).axes(&[0]).forward()?.to_vec()?, [4.0, 6.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Sum<T>(SumInputs<'a, T>) as "sum";
+    pub struct Sum<T> as "sum";
+    inputs SumInputs {
+        /// The terms.
+        x: View<'a, T>,
+    }
     references {
         /// The axes to sum along; all of them otherwise.
         axes: &'a [usize],
     }
+    output sums: T;
+    backward SumGrads<'a, T>, from [sums];
 }
 
 grads!(SumGrads<T> for Sum { x: T });
@@ -76,8 +75,8 @@ impl<T: Float> Sum<'_, T> {
     /// Turns `upstream`, the gradient of the sums, into that of `x`.
     pub fn backward(&self, upstream: View<'_, T>, grads: SumGrads<'_, T>) -> Result<()> {
         self.check("upstream", upstream.shape())?;
-        let (inputs, grad) =
-            ([Arg::input("x", self.inputs.x), Arg::input("upstream", upstream)], [Arg::grad("grads.x", grads.x)]);
+        let inputs = [Arg::input("x", self.inputs.x), Arg::input("upstream", upstream)];
+        let grad = [Arg::grad("grads.x", grads.x)];
         map::check_grads(Self::OP, &inputs, &grad)?;
         let repeated = Arg::input("upstream", upstream.broadcast(self.inputs.x.shape())?);
         map::forward(Self::OP, Identity::<f32>::default(), &[repeated], &grad)

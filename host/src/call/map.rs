@@ -2,51 +2,17 @@
 
 use std::borrow::Cow;
 
-use gradiance_kernels::buffer::Write;
+use gradiance_kernels::buffer::Sink;
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::map::{Adjoint, Backward, MAX_INPUTS, MAX_OUTPUTS, Map, MapKernel, Value, Values, Visitor};
-use gradiance_kernels::runtime::Identity;
 
+use super::arg::Arg;
+use super::buffers::{Call, output_of};
+use super::checks::require_shape;
 use super::plan::{Plan, Signature};
-use super::{Call, require_shape};
-use crate::tensor::{Kind, MAX_RANK, RawView};
-use crate::{Device, Element, Error, Float, Grad, Result, Shape, View, ViewMut};
-
-/// One named input or output of a map, which may be absent.
-#[derive(Clone, Copy)]
-pub(crate) struct Arg<'a> {
-    pub(super) name: &'static str,
-    pub(super) view: Option<RawView<'a>>,
-    /// `Skip` for an input. Anything else means that the view came from an exclusive borrow.
-    pub(super) write: Write,
-}
-
-impl<'a> Arg<'a> {
-    pub const ABSENT: Self = Self { name: "", view: None, write: Write::Skip };
-
-    pub fn input<T: Element>(name: &'static str, view: View<'a, T>) -> Self {
-        Self::optional(name, Some(view))
-    }
-
-    /// An input that reads as zeros if it is missing.
-    pub fn optional<T: Element>(name: &'static str, view: Option<View<'a, T>>) -> Self {
-        Self { name, view: view.map(|view| view.raw), write: Write::Skip }
-    }
-
-    pub fn output<T: Element>(name: &'static str, view: Option<ViewMut<'a, T>>) -> Self {
-        Self { name, view: view.map(|view| view.raw), write: Write::Set }
-    }
-
-    /// `name` is `grads.` and the name of its input.
-    pub fn grad<T: Float>(name: &'static str, grad: Option<Grad<'a, T>>) -> Self {
-        grad.map_or(Self::ABSENT, |grad| Self::raw(name, grad.target.raw, grad.write()))
-    }
-
-    /// Unless `write` is `Skip`, the view must come from an exclusive borrow.
-    pub fn raw(name: &'static str, view: RawView<'a>, write: Write) -> Self {
-        Self { name, view: Some(view), write }
-    }
-}
+use crate::device::ScalarType;
+use crate::tensor::{MAX_RANK, RawView};
+use crate::{Device, Error, Result, Shape};
 
 fn present<'s, 'a>(args: &'s [Arg<'a>]) -> impl Iterator<Item = (&'static str, &'s RawView<'a>)> {
     args.iter().filter_map(|arg| Some((arg.name, arg.view.as_ref()?)))
@@ -58,7 +24,8 @@ pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a
     let (lead_name, lead) = (present(inputs).find(|(_, view)| view.shape().count() != 1))
         .or_else(|| present(inputs).max_by_key(|(_, view)| view.shape().len()))
         .unwrap_or(first);
-    let (call, rank) = (Call::new(op, first.1.device), lead.shape().len());
+    let call = Call::new(op, first.1.device);
+    let rank = lead.shape().len();
     let mut common = [(1, lead_name); MAX_RANK];
     for (name, view) in present(inputs) {
         let shape = view.shape();
@@ -163,20 +130,6 @@ fn match_grads<'a>(call: &Call<'_>, inputs: &[Arg<'_>], grads: &[Arg<'a>], outpu
     Ok(())
 }
 
-/// Copies or adds between views of one shape and element, converting storage.
-///
-/// # Safety
-/// `target` must be writable, and not overlap `source`.
-pub(crate) unsafe fn copy(source: RawView<'_>, target: RawView<'_>, write: Write) -> Result<()> {
-    let (call, shape) = (Call::new("copy", target.device), target.shape());
-    let (inputs, outputs) = ([Arg::raw("source", source, Write::Skip)], [Arg::raw("target", target, write)]);
-    if source.kind == Kind::U8 {
-        run(call, Identity::<u8>::default(), shape, &inputs, &outputs)
-    } else {
-        run(call, Identity::<f32>::default(), shape, &inputs, &outputs)
-    }
-}
-
 /// Gives `rank` axes to the arguments that have another number, which are those with one element.
 fn at_rank<'s, 'a>(args: &'s [Arg<'a>], rank: usize) -> Result<Cow<'s, [Arg<'a>]>> {
     let mut ranked = Cow::Borrowed(args);
@@ -197,12 +150,20 @@ where
     debug_assert_eq!((inputs.len(), outputs.len()), (M::In::OPERANDS, M::Out::OPERANDS));
     let on_scalars = M::In::LANES == M::In::OPERANDS && M::Out::LANES == M::Out::OPERANDS;
     if cfg!(debug_assertions) {
-        M::In::visit(&mut CheckTypes { args: inputs, on_scalars }, 0, 0);
-        M::Out::visit(&mut CheckTypes { args: outputs, on_scalars }, 0, 0);
+        // SAFETY: this visitor touches no operand's memory.
+        unsafe {
+            M::In::visit(&mut CheckTypes { args: inputs, on_scalars }, 0, 0);
+            M::Out::visit(&mut CheckTypes { args: outputs, on_scalars }, 0, 0);
+        }
     }
-    let (inputs, outputs) = (&at_rank(inputs, shape.len())?, &at_rank(outputs, shape.len())?);
-    let plan =
-        Plan::new(&mut call, Signature { inputs: inputs.len(), items: M::ITEMS, on_scalars }, shape, inputs, outputs)?;
+    let inputs = &at_rank(inputs, shape.len())?;
+    let outputs = &at_rank(outputs, shape.len())?;
+    let signature =
+        Signature { op: call.op, on_gpu: call.device.is_gpu(), inputs: inputs.len(), items: M::ITEMS, on_scalars };
+    let plan = Plan::new(signature, shape, inputs, outputs, &mut |view, write, copies| {
+        let (dense, write) = call.sink_raw(view, write)?;
+        Ok(call.partial_sums(copies, Sink { target: output_of(dense), write })?.address(0, 0).cast())
+    })?;
     // SAFETY: the plan's operands cover their views and no more; outputs come from exclusive borrows.
     plan.launches(&mut |tiling, inputs, outputs| unsafe { call.launch(&MapKernel { tiling, inputs, outputs, map }) })?;
     call.finish()
@@ -215,9 +176,12 @@ struct CheckTypes<'a> {
 }
 
 impl Visitor for CheckTypes<'_> {
-    fn visit<V: Value>(&mut self, operand: usize, _: usize) {
+    unsafe fn visit<V: Value>(&mut self, operand: usize, _: usize) {
         let Arg { name, view: Some(view), .. } = self.args[operand] else { return };
         let same_width = self.on_scalars || view.layout.width == V::WIDTH;
-        assert!(same_width && (view.kind == Kind::U8) == (V::SCALAR_BYTES == 1), "`{name}` is not what its map takes");
+        assert!(
+            same_width && (view.kind == ScalarType::U8) == (V::SCALAR_BYTES == 1),
+            "`{name}` is not what its map takes"
+        );
     }
 }

@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use gradiance_kernels::buffer::{Sink, Write};
+use gradiance_kernels::buffer::Write;
 use gradiance_kernels::gpu::warp;
 use gradiance_kernels::map::{Access, CPU_CHUNK, MAX_INPUTS, MAX_OUTPUTS, OUTER_AXES, Operand, THREADS, Tiling};
 use gradiance_kernels::math::Divisor;
 
-use super::{Arg, Call};
+use super::arg::Arg;
+use crate::device::ScalarType;
 use crate::error::limit;
-use crate::tensor::{Kind, RawView};
+use crate::tensor::RawView;
 use crate::{Result, Shape};
 
 /// Inputs first, then outputs.
@@ -17,8 +18,10 @@ const OPERANDS: usize = MAX_INPUTS + MAX_OUTPUTS;
 /// A shorter axis wastes most of a warp or a tile as the row.
 const MIN_ROW_LEN: usize = 16;
 
-/// What the plan must know of the map.
+/// What the plan must know of the map and its device.
 pub(super) struct Signature {
+    pub op: &'static str,
+    pub on_gpu: bool,
     pub inputs: usize,
     pub items: usize,
     /// It works on single scalars, so the lanes of wider elements are one more axis.
@@ -67,13 +70,16 @@ pub(super) struct Plan {
     looped: Vec<Axis>,
 }
 
+/// Gives room for this many partial sums of an output, which are then to be added up and written so.
+type PartialSums<'s, 'a> = &'s mut dyn FnMut(RawView<'a>, Write, usize) -> Result<*mut u8>;
+
 impl Plan {
     pub fn new<'a>(
-        call: &mut Call<'a>,
         signature: Signature,
         shape: Shape,
         inputs: &[Arg<'a>],
         outputs: &[Arg<'a>],
+        partial_sums: PartialSums<'_, 'a>,
     ) -> Result<Self> {
         let args = (0..)
             .zip(inputs)
@@ -100,12 +106,12 @@ impl Plan {
             outer.sort_by_key(|axis| Reverse(axis.len));
         }
         outer.resize(outer.len().max(OUTER_AXES), UNIT_AXIS);
-        let tiling = tiling(call, &signature, &members, &row, &outer[..OUTER_AXES])?;
+        let tiling = tiling(&signature, &members, &row, &outer[..OUTER_AXES])?;
 
         let mut operands = [Operand::ABSENT; OPERANDS];
         for member in &members {
-            let (slot, bf16) = (member.slot, member.view.kind == Kind::Bf16 && !member.summed);
-            let mut operand = Operand { start: member.view.start, access: Access::Plain, ..Operand::ABSENT };
+            let slot = member.slot;
+            let mut operand = Operand { start: member.view.start(), access: Access::Plain, ..Operand::ABSENT };
             if member.summed {
                 // Each summed axis gets a stride of whole copies of the target, so the partials are a dense matrix.
                 let mut copies = usize::from(row.len > 0);
@@ -117,9 +123,7 @@ impl Plan {
                     axis.strides[slot] = copies.saturating_mul(member.partial_bytes());
                     copies *= axis.len;
                 }
-                let (dense, write) = call.sink_raw(member.view, member.write)?;
-                let partials = call.partial_sums(copies, Sink { target: super::output_of(dense), write })?;
-                operand.start = partials.address(0, 0).cast();
+                operand.start = partial_sums(member.view, member.write, copies)?;
             }
             let aligned = |bytes: usize| bytes.is_multiple_of(member.value_bytes());
             let wide = match member.lanes {
@@ -129,12 +133,17 @@ impl Plan {
                 3 => row.strides[slot] == member.value_bytes() && 1 << tiling.group_shift >= warp::SIZE,
                 _ => false,
             };
-            if bf16 {
-                (operand.access, operand.widen) = (Access::Bf16, 16);
-            } else if member.write == Write::Add && !member.summed {
-                operand.access = if wide { Access::WideAdd } else { Access::Add };
-            } else if wide && operand.access == Access::Plain {
-                operand.access = Access::Wide;
+            // Partial sums are f32, whatever their total is.
+            match if member.summed { ScalarType::F32 } else { member.view.kind } {
+                ScalarType::Bf16 => (operand.access, operand.widen) = (Access::Half, 16),
+                ScalarType::F16 => (operand.access, operand.is_f16) = (Access::Half, true),
+                ScalarType::F32 | ScalarType::I32 | ScalarType::U8 => {
+                    if member.write == Write::Add && !member.summed {
+                        operand.access = if wide { Access::WideAdd } else { Access::Add };
+                    } else if wide && operand.access == Access::Plain {
+                        operand.access = Access::Wide;
+                    }
+                }
             }
             operand.step = row.strides[slot] as u32;
             operand.outer_strides = std::array::from_fn(|axis| outer[axis].strides[slot]);
@@ -170,7 +179,8 @@ impl Plan {
 fn merged_axes(members: &[Member<'_>], shape: Shape, lane_axis: usize) -> Vec<Axis> {
     let mut axes: Vec<_> = shape.iter().chain([&lane_axis]).map(|&len| Axis { len, ..UNIT_AXIS }).collect();
     for member in members {
-        let (own, width) = (member.view.shape(), member.view.layout.width);
+        let own = member.view.shape();
+        let width = member.view.layout.width;
         let strides = if member.summed { own.dense_strides(width) } else { member.view.layout.strides };
         let own_axes = own.iter().zip(strides.iter()).chain([(&width, &1)]);
         for (axis, (&size, &stride)) in axes.iter_mut().zip(own_axes) {
@@ -201,13 +211,7 @@ fn take_row(axes: &mut Vec<Axis>, members: &[Member<'_>]) -> Axis {
     best.map_or(UNIT_AXIS, |axis| axes.remove(axis))
 }
 
-fn tiling(
-    call: &Call<'_>,
-    signature: &Signature,
-    members: &[Member<'_>],
-    row: &Axis,
-    outer: &[Axis],
-) -> Result<Tiling> {
+fn tiling(signature: &Signature, members: &[Member<'_>], row: &Axis, outer: &[Axis]) -> Result<Tiling> {
     let rows: usize = outer.iter().map(|axis| axis.len).product();
     let gaps = members.iter().any(|member| row.strides[member.slot] > member.value_bytes());
     let repeats = members
@@ -219,20 +223,19 @@ fn tiling(
     } else {
         row.len.div_ceil(signature.items).max(row.len.min(8)).next_power_of_two().min(warp::SIZE as usize)
     };
-    let chunk_len = if call.device.is_gpu() { group * signature.items } else { CPU_CHUNK };
+    let chunk_len = if signature.on_gpu { group * signature.items } else { CPU_CHUNK };
     let row_chunks = row.len.div_ceil(chunk_len);
-    let chunks = limit(call.op, "the number of chunks of work", rows as u128 * row_chunks as u128, i32::MAX as usize)?;
+    let chunks =
+        limit(signature.op, "the number of chunks of work", rows as u128 * row_chunks as u128, i32::MAX as usize)?;
     let rows_first = gaps || (repeats && rows <= 64);
-    let (whole_blocks, deep) = (group == THREADS as usize, outer[1].len > 1);
-    // The lean path indexes the words of a row, and strides between rows, in 32 bits.
+    let whole_blocks = group == THREADS as usize;
+    let deep = outer[1].len > 1;
+    // The path for whole chunks indexes the words of a row, and strides between rows, in 32 bits.
     let fits = |member: &Member<'_>| u32::try_from(member.stride(&outer[0])).is_ok();
     let narrow = row.len <= 1 << 30 && members.iter().all(fits);
     Ok(Tiling {
-        lean_chunks: if whole_blocks && !deep && narrow { (row.len / chunk_len) as u32 } else { 0 },
-        plain_inputs: members
-            .iter()
-            .filter(|member| member.slot < MAX_INPUTS && member.view.kind != Kind::Bf16)
-            .count()
+        whole_chunks: if whole_blocks && !deep && narrow { (row.len / chunk_len) as u32 } else { 0 },
+        plain_inputs: members.iter().filter(|member| member.slot < MAX_INPUTS && !member.view.kind.is_narrow()).count()
             == signature.inputs,
         block_sums: whole_blocks && members.iter().any(|member| member.summed && row.strides[member.slot] == 0),
         row_len: row.len,

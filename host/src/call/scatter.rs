@@ -5,7 +5,7 @@ use gradiance_kernels::buffer::{Output, Sink, Write};
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::runtime::SumRows;
 
-use super::Call;
+use super::buffers::Call;
 use crate::device::cpu;
 use crate::{Float, Grad, Result};
 
@@ -85,7 +85,8 @@ impl<'a> Call<'a> {
         targets: [Scattered; N],
         build: impl Fn([Accumulator; N], Pass) -> K,
     ) -> Result<()> {
-        let (last, in_mode) = (Pass { measuring: false }, |mode| targets.map(|target| target.accumulator(mode)));
+        let last = Pass { measuring: false };
+        let in_mode = |mode| targets.map(|target| target.accumulator(mode));
         // SAFETY: the caller's contract; the accumulators' other buffers are this call's, and as long as their targets.
         unsafe {
             self.clear_once(&targets)?;
@@ -104,7 +105,8 @@ impl<'a> Call<'a> {
                 return self.launch(&kernel);
             }
 
-            let (mut workers, mut merges) = (vec![in_mode(Mode::Atomic); cpu::workers_for(kernel.tasks())], Vec::new());
+            let mut workers = vec![in_mode(Mode::Atomic); cpu::workers_for(kernel.tasks())];
+            let mut merges = Vec::new();
             for (slot, target) in targets.into_iter().enumerate().filter(|(_, target)| target.is_wanted()) {
                 // Without room for copies, the threads share the target.
                 let Some((copies, merge)) = self.private_copies(target.buffer(), workers.len() - 1) else { continue };

@@ -1,9 +1,9 @@
-//! Buffers for kernels that follow a view's strides themselves. Only bf16 is copied.
+//! Buffers for kernels that follow a view's strides themselves. Only 16-bit floats are copied.
 
 use gradiance_kernels::buffer::{Input, Output, Sink, Write};
 
-use super::Call;
-use crate::tensor::{Kind, RawView};
+use super::buffers::Call;
+use crate::tensor::RawView;
 use crate::{Element, Float, Grad, Result, View, ViewMut};
 
 /// A buffer that runs from a view's first scalar to its last, at any alignment. The gaps are not the kernel's.
@@ -16,10 +16,11 @@ pub(crate) struct Strided<B, const RANK: usize> {
 }
 
 fn strided<S: Copy, B, const RANK: usize>(view: RawView<'_>, wrap: impl FnOnce(Output<S>) -> B) -> Strided<B, RANK> {
-    let (shape, strides) = (view.shape(), std::array::from_fn(|axis| view.layout.strides[axis]));
+    let shape = view.shape();
+    let strides = std::array::from_fn(|axis| view.layout.strides[axis]);
     let last = || shape.iter().zip(strides).map(|(size, stride)| (size - 1) * stride).sum::<usize>();
     let len = if shape.count() == 0 { 0 } else { last() + view.layout.width };
-    Strided { buffer: wrap(Output::new(view.start.cast(), len)), start: view.start, strides }
+    Strided { buffer: wrap(Output::new(view.start().cast(), len)), start: view.start(), strides }
 }
 
 impl<'a> Call<'a> {
@@ -31,7 +32,7 @@ impl<'a> Call<'a> {
         shape: [usize; RANK],
     ) -> Result<Strided<Input<T::Scalar>, RANK>> {
         self.check(argument, &raw, &shape)?;
-        Ok(strided(if raw.kind == Kind::Bf16 { self.read_raw(raw)? } else { raw }, Output::as_input))
+        Ok(strided(if raw.kind.is_narrow() { self.read_raw(raw)? } else { raw }, Output::as_input))
     }
 
     /// Like [`Call::write`].
@@ -42,7 +43,7 @@ impl<'a> Call<'a> {
         shape: [usize; RANK],
     ) -> Result<Strided<Output<T::Scalar>, RANK>> {
         self.check(argument, &raw, &shape)?;
-        Ok(strided(if raw.kind == Kind::Bf16 { self.sink_raw(raw, Write::Set)?.0 } else { raw }, |output| output))
+        Ok(strided(if raw.kind.is_narrow() { self.sink_raw(raw, Write::Set)?.0 } else { raw }, |output| output))
     }
 
     /// Like [`Call::sink`].

@@ -10,6 +10,8 @@ pub enum TexelArea {
     Separable,
 }
 
+choices!(TexelArea { Exact = "exact", Separable = "separable" });
+
 impl TexelArea {
     /// The weights of one face, row by row.
     pub(super) fn table(self, size: usize) -> Vec<f32> {

@@ -10,17 +10,6 @@ use crate::{Device, Result, Tensor, ViewMut};
 /// About half a minute's search for two CPU cores.
 const MAX_SEARCH: usize = 1 << 27;
 
-/// What [`SpecularBounds`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SpecularBoundsInputs<'a> {
-    /// Where the boxes are made.
-    pub device: &'a Device,
-    /// The side `N` of the cube map.
-    pub size: usize,
-    /// In `[−1, 1]`, such as [`SpecularLobe::to_cos_cutoff`](super::SpecularLobe::to_cos_cutoff) gives.
-    pub cos_cutoff: f64,
-}
-
 operator! {
     /// For each texel `i` and each face, the smallest box that holds that face's texels with `cᵢⱼ ≥ cos_cutoff`.
     ///
@@ -41,7 +30,16 @@ operator! {
     /// assert_eq!(boxes.to_vec()?[..8], [0, 0, 0, 0, 0, -1, 0, -1]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct SpecularBounds(SpecularBoundsInputs<'a>) as "specular_bounds";
+    pub struct SpecularBounds as "specular_bounds";
+    inputs SpecularBoundsInputs {
+        /// Where the boxes are made.
+        device: &'a Device,
+        /// The side `N` of the cube map.
+        size: usize,
+        /// In `[−1, 1]`, such as [`SpecularLobe::to_cos_cutoff`](super::SpecularLobe::to_cos_cutoff) gives.
+        cos_cutoff: f64,
+    }
+    output boxes: i32;
 }
 
 impl SpecularBounds<'_> {

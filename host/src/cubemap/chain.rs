@@ -5,7 +5,7 @@ use super::TexelArea;
 use super::plan::{BoundFilter, DiffusePlan, MAX_CUBE_SIZE, Plan, SpecularLobe, SpecularPlan, Workspace};
 use crate::call::Call;
 use crate::error::{limit, require};
-use crate::per_level::PerLevel;
+use crate::operator::PerLevel;
 use crate::{Device, Result, Tensor, Vec3, View, ViewMut};
 
 /// The side of the last level.
@@ -31,7 +31,8 @@ impl PrefilterPlan {
         let valid = size.is_power_of_two() && size >= 4 * COARSEST;
         require(PrefilterChain::OP, "size", size, valid, "a power of two, at least 64")?;
         limit(PrefilterChain::OP, "the side of the cube map", size as u128, MAX_CUBE_SIZE)?;
-        let (last, (low, high)) = ((size / COARSEST).ilog2(), ROUGHNESS_RANGE);
+        let last = (size / COARSEST).ilog2();
+        let (low, high) = ROUGHNESS_RANGE;
         let ramp = (0..last).map(|level| (low + (high - low) * f64::from(level) / f64::from(last - 1)) as f32);
         let roughness: Vec<f32> = ramp.chain([1.0]).collect();
         let mut filters = Vec::new();
@@ -82,13 +83,17 @@ impl PrefilterPlan {
     }
 }
 
-/// What [`PrefilterChain`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct PrefilterChainInputs<'a> {
-    /// `[6, N, N]`. Gets a gradient.
-    pub radiance: View<'a, Vec3>,
-    /// The tables for this `N` and device.
-    pub plan: &'a PrefilterPlan,
+builder! {
+    /// The tables of a `prefilter_chain`.
+    BuildPrefilterPlan(BuildPrefilterPlanInputs {
+        /// Where the tables are kept.
+        device: &'a Device,
+        /// The side `N` of the cube maps.
+        size: usize,
+        /// The weight of each texel.
+        area: TexelArea,
+    }) as "prefilter_plan"
+    -> PrefilterPlan = PrefilterPlan::new(device, size, area);
 }
 
 operator! {
@@ -120,20 +125,25 @@ operator! {
     /// chain.backward(upstream, PrefilterChainGrads::default().radiance(Grad::add(&mut d_sky)))?;
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct PrefilterChain(PrefilterChainInputs<'a>) as "prefilter_chain";
+    pub struct PrefilterChain as "prefilter_chain";
+    inputs PrefilterChainInputs {
+        /// `[6, N, N]`. Gets a gradient.
+        radiance: View<'a, Vec3>,
+        /// The tables for this `N` and device.
+        plan: &'a PrefilterPlan,
+    }
+    outputs PrefilterChainOutputs;
+    backward PrefilterChainGrads<'a>, upstream PrefilterChainUpstream<'a>;
 }
 
 grads!(PrefilterChainGrads for PrefilterChain { radiance: Vec3 });
 
-/// What [`PrefilterChain::forward`] returns.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct PrefilterChainOutputs {
+results!(PrefilterChainOutputs for PrefilterChain {
     /// A map for each of [`PrefilterPlan::roughness`], from `[6, N, N]` down to `[6, 16, 16]`.
-    pub specular: Vec<Tensor<Vec3>>,
+    specular: Vec<Tensor<Vec3>>,
     /// `[6, 16, 16]`.
-    pub diffuse: Tensor<Vec3>,
-}
+    diffuse: Tensor<Vec3>,
+});
 
 impl PrefilterChainOutputs {
     /// All of these tensors as targets, to fill them again.
@@ -145,21 +155,22 @@ impl PrefilterChainOutputs {
 
 optional_fields!(
     "Where [`PrefilterChain::forward_into`] writes. Outputs left out are not computed.",
-    PrefilterChainTargets { "Asks for the diffuse map.", diffuse: ViewMut<'a, Vec3>, }
+    PrefilterChainTargets of AnyViewMut { "Asks for the diffuse map.", diffuse: ViewMut<'a, Vec3>, }
     per_level { "Asks for the specular map of one level.", specular(map): ViewMut<'a, Vec3>, }
 );
 
 optional_fields!(
     "The upstream gradients for [`PrefilterChain::backward`]. Those left out are zero, and cost nothing.",
     #[derive(Clone)]
-    PrefilterChainUpstream { "Gives the gradient of the diffuse map.", diffuse: View<'a, Vec3>, }
+    PrefilterChainUpstream of AnyView { "Gives the gradient of the diffuse map.", diffuse: View<'a, Vec3>, }
     per_level { "Gives the gradient of the specular map of one level.", specular(map): View<'a, Vec3>, }
 );
 
 impl PrefilterChain<'_> {
     /// Filters into new tensors.
     pub fn forward(&self) -> Result<PrefilterChainOutputs> {
-        let (plan, device) = (self.inputs.plan, self.inputs.radiance.device());
+        let plan = self.inputs.plan;
+        let device = self.inputs.radiance.device();
         let specular = plan.filters[..plan.levels()].iter().map(|level| device.unwritten(level.shape()));
         let mut maps = PrefilterChainOutputs {
             specular: specular.collect::<Result<_>>()?,
@@ -171,7 +182,8 @@ impl PrefilterChain<'_> {
 
     /// Filters into existing views.
     pub fn forward_into(&self, targets: PrefilterChainTargets<'_>) -> Result<()> {
-        let (plan, mut call) = (self.inputs.plan, Call::new(Self::OP, self.inputs.radiance.device()));
+        let plan = self.inputs.plan;
+        let mut call = Call::new(Self::OP, self.inputs.radiance.device());
         let mut levels = vec![call.read("radiance", self.inputs.radiance, &plan.filters[0].shape())?];
         let views = plan.by_filter(["targets.specular", "targets.diffuse"], targets.specular, targets.diffuse)?;
         let targets =
@@ -198,7 +210,8 @@ impl PrefilterChain<'_> {
 
     /// Turns the gradients of the filtered maps into that of the radiance.
     pub fn backward(&self, upstream: PrefilterChainUpstream<'_>, grads: PrefilterChainGrads<'_>) -> Result<()> {
-        let (plan, mut call) = (self.inputs.plan, Call::new(Self::OP, self.inputs.radiance.device()));
+        let plan = self.inputs.plan;
+        let mut call = Call::new(Self::OP, self.inputs.radiance.device());
         plan.filters[0].check_shape(Self::OP, self.inputs.radiance)?;
         let views = plan.by_filter(["upstream.specular", "upstream.diffuse"], upstream.specular, upstream.diffuse)?;
         let upstream =

@@ -4,22 +4,24 @@ use super::plan::{DiffusePlan, SpecularPlan, Workspace};
 use crate::call::Call;
 use crate::{Result, Tensor, Vec3, Vec4, View, ViewMut};
 
-/// What [`DiffuseCubemap`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct DiffuseCubemapInputs<'a> {
-    /// `[6, N, N]`. Gets a gradient.
-    pub radiance: View<'a, Vec3>,
-    /// The tables for this `N` and device.
-    pub plan: &'a DiffusePlan,
+inputs! {
+    /// What [`DiffuseCubemap`] reads.
+    pub struct DiffuseCubemapInputs [] {
+        /// `[6, N, N]`. Gets a gradient.
+        radiance: View<'a, Vec3>,
+        /// The tables for this `N` and device.
+        plan: &'a DiffusePlan,
+    }
 }
 
-/// What [`SpecularCubemap`] and [`SpecularCubemapSums`] read.
-#[derive(Clone, Copy, Debug)]
-pub struct SpecularCubemapInputs<'a> {
-    /// `[6, N, N]`. Gets a gradient.
-    pub radiance: View<'a, Vec3>,
-    /// The lobe, and its tables for this `N` and device.
-    pub plan: &'a SpecularPlan,
+inputs! {
+    /// What [`SpecularCubemap`] and [`SpecularCubemapSums`] read.
+    pub struct SpecularCubemapInputs [] {
+        /// `[6, N, N]`. Gets a gradient.
+        radiance: View<'a, Vec3>,
+        /// The lobe, and its tables for this `N` and device.
+        plan: &'a SpecularPlan,
+    }
 }
 
 grads!(DiffuseCubemapGrads for DiffuseCubemap { radiance: Vec3 });
@@ -27,14 +29,17 @@ grads!(SpecularCubemapGrads for SpecularCubemap { radiance: Vec3 });
 
 /// Declares an operator that applies its plan's filter.
 macro_rules! filter {
-    ($(#[$doc:meta])* $name:ident($inputs:ident, $grads:ident) as $op:literal -> $texel:ty, normalize: $normalize:literal) => {
+    ($(#[doc = $doc:expr])* $name:ident($inputs:ident, $grads:ident) as $op:literal -> $texel:ty, normalize: $normalize:literal) => {
         operator! {
-            $(#[$doc])*
+            $(#[doc = $doc])*
             ///
             /// # Errors
             /// [`Error::Shape`](crate::Error::Shape) unless every map is `[6, N, N]` for the plan's `N`, and
             /// [`Error::Device`](crate::Error::Device) unless all are on the plan's device.
-            pub struct $name($inputs<'a>) as $op;
+            pub struct $name as $op;
+            inputs $inputs;
+            output filtered: $texel;
+            backward $grads<'a>, from [filtered];
         }
 
         impl $name<'_> {
@@ -47,7 +52,8 @@ macro_rules! filter {
 
             /// Filters into an existing view.
             pub fn forward_into(&self, filtered: ViewMut<'_, $texel>) -> Result<()> {
-                let (plan, mut call) = (&self.inputs.plan.0, Call::new(Self::OP, self.inputs.radiance.device()));
+                let plan = &self.inputs.plan.0;
+                let mut call = Call::new(Self::OP, self.inputs.radiance.device());
                 let radiance = call.read("radiance", self.inputs.radiance, &plan.shape())?;
                 let filtered = Sink::set(call.write("filtered", filtered, &plan.shape())?);
                 let workspace = Workspace::new(&mut call, [plan])?;
@@ -59,7 +65,8 @@ macro_rules! filter {
 
             /// Turns `upstream`, the gradient of the filtered map, into that of the radiance.
             pub fn backward(&self, upstream: View<'_, $texel>, grads: $grads<'_>) -> Result<()> {
-                let (plan, mut call) = (&self.inputs.plan.0, Call::new(Self::OP, self.inputs.radiance.device()));
+                let plan = &self.inputs.plan.0;
+                let mut call = Call::new(Self::OP, self.inputs.radiance.device());
                 plan.check_shape(Self::OP, self.inputs.radiance)?;
                 let upstream = call.read("upstream", upstream, &plan.shape())?;
                 let d_radiance = call.sink("grads.radiance", grads.radiance, &plan.shape())?;

@@ -54,7 +54,8 @@ pub(super) fn direction(size: usize, face: usize, x: usize, y: usize) -> [f64; 3
 pub(super) fn texel_maps(size: usize) -> Vec<TexelMap> {
     let apply = |symmetry: usize, vector: [f64; 3]| {
         let [u, w, n] = to_face(0, vector);
-        let (u, w) = (if symmetry & 1 != 0 { -u } else { u }, if symmetry & 2 != 0 { -w } else { w });
+        let u = if symmetry & 1 != 0 { -u } else { u };
+        let w = if symmetry & 2 != 0 { -w } else { w };
         let (u, w) = if symmetry & 4 != 0 { (w, u) } else { (u, w) };
         from_face(symmetry / 8, [u, w, n])
     };
@@ -74,7 +75,8 @@ pub(super) fn texel_maps(size: usize) -> Vec<TexelMap> {
 pub(super) fn row_interval(axis: [f64; 3], w: f64, cos: f64) -> Option<(f64, f64)> {
     // The row is half of a great circle. The cone cuts an arc out of it, centred on the axis's projection.
     let distance = (1.0 + w * w).sqrt();
-    let (ahead, aside) = ((axis[1] * w + axis[2]) / distance, axis[0]);
+    let ahead = (axis[1] * w + axis[2]) / distance;
+    let aside = axis[0];
     let sin_sq = ahead * ahead + aside * aside - cos * cos;
     if sin_sq < 0.0 {
         return None;

@@ -61,7 +61,9 @@ impl Layout {
         let mut directions = Vec::with_capacity(patches.len() * PATCH * PATCH);
         for row in 0..PATCH {
             for patch in &patches {
-                let (face, x, y) = (patch.face as usize, patch.x as usize, patch.y as usize + row);
+                let face = patch.face as usize;
+                let x = patch.x as usize;
+                let y = patch.y as usize + row;
                 directions.extend(
                     (x..x + PATCH)
                         .map(|x| direction(size, face, x, y))
@@ -76,7 +78,8 @@ impl Layout {
         let mut jobs_by_part = vec![Vec::new(); parts];
         for (number, (tile, runs)) in tiles.iter_mut().zip(&runs).enumerate() {
             tile.source = source(0, tile.x as usize, tile.y as usize);
-            let (first_span, mut len) = (spans.len(), 0u32);
+            let first_span = spans.len();
+            let mut len = 0u32;
             for run in runs {
                 let offset = source(run.face, run.first, run.y).wrapping_sub(len);
                 len += (run.last - run.first + 1) as u32;
@@ -108,7 +111,9 @@ fn runs_in_reach(size: usize, cos_cutoff: f64, tile: &Patch) -> Vec<Run> {
     let search = cone(cos_cutoff);
     // `row_interval` needs a cone narrower than a half space; the texels that this drops weigh nothing.
     let cos = (cos_cutoff.acos() + SEARCH_MARGIN).cos().max(1e-9);
-    let (left, top, n) = (tile.x as usize, tile.y as usize, size as f64);
+    let left = tile.x as usize;
+    let top = tile.y as usize;
+    let n = size as f64;
     let axes: Vec<[f64; 3]> = (top..size.div_ceil(2).min(top + PATCH))
         .flat_map(|y| (left..(y + 1).min(left + PATCH)).map(move |x| direction(size, 0, x, y)))
         .collect();

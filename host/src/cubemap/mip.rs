@@ -4,14 +4,6 @@ use crate::call::{Call, axes, require_shape};
 use crate::error::limit;
 use crate::{Float, Result, Tensor, View, ViewMut};
 
-/// What [`CubemapMip`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct CubemapMipInputs<'a, T: Float> {
-    /// `[6, N, N, C]` with `N` even, or `[6, N, N]` of vectors, which are their own
-    /// [channels](crate::sampling#channels). Gets a gradient.
-    pub fine: View<'a, T>,
-}
-
 operator! {
     /// The mean of each 2 × 2 block of a cube map: `coarse [6, N/2, N/2, C]`.
     ///
@@ -27,7 +19,14 @@ operator! {
     /// assert_eq!(CubemapMip::new(CubemapMipInputs { fine: fine.view() }).forward()?.to_vec()?, [3.0; 6]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct CubemapMip<T>(CubemapMipInputs<'a, T>) as "cubemap_mip";
+    pub struct CubemapMip<T> as "cubemap_mip";
+    inputs CubemapMipInputs {
+        /// `[6, N, N, C]` with `N` even, or `[6, N, N]` of vectors, which are their own
+        /// [channels](crate::sampling#channels). Gets a gradient.
+        fine: View<'a, T>,
+    }
+    output coarse: T;
+    backward CubemapMipGrads<'a, T>, from [coarse];
 }
 
 grads!(CubemapMipGrads<T> for CubemapMip { fine: T });
@@ -55,7 +54,8 @@ impl<T: Float> CubemapMip<'_, T> {
 
     /// Averages into an existing view.
     pub fn forward_into(&self, coarse: ViewMut<'_, T>) -> Result<()> {
-        let (shape, mut call) = (self.coarse_shape()?, Call::new(Self::OP, self.inputs.fine.device()));
+        let shape = self.coarse_shape()?;
+        let mut call = Call::new(Self::OP, self.inputs.fine.device());
         let fine = call.read("fine", self.inputs.fine, &self.inputs.fine.shape())?;
         let coarse = call.write("coarse", coarse.open_channels()?, &shape)?;
         // SAFETY: the buffers have the shapes that the kernel is told, within its limit.
@@ -65,7 +65,8 @@ impl<T: Float> CubemapMip<'_, T> {
 
     /// Gives each fine texel a quarter of `upstream`, the gradient of the coarse map.
     pub fn backward(&self, upstream: View<'_, T>, grads: CubemapMipGrads<'_, T>) -> Result<()> {
-        let (shape, mut call) = (self.coarse_shape()?, Call::new(Self::OP, self.inputs.fine.device()));
+        let shape = self.coarse_shape()?;
+        let mut call = Call::new(Self::OP, self.inputs.fine.device());
         let d_coarse = call.read("upstream", upstream.open_channels()?, &shape)?;
         let d_fine = call.sink("grads.fine", grads.fine, &self.inputs.fine.shape())?;
         // SAFETY: the buffers have the shapes that the kernel is told, within its limit.

@@ -36,3 +36,15 @@ pub use chain::*;
 pub use filters::*;
 pub use mip::*;
 pub use plan::{DiffusePlan, SpecularLobe, SpecularPlan};
+
+operators![
+    SpecularBounds,
+    PrefilterChain,
+    CubemapMip<f32>,
+    DiffuseCubemap,
+    SpecularCubemap,
+    SpecularCubemapSums,
+    BuildPrefilterPlan,
+    plan::BuildDiffusePlan,
+    plan::BuildSpecularPlan,
+];

@@ -65,6 +65,11 @@ impl SpecularLobe {
         Self { cutoff: Cutoff::Cosine(cos_cutoff), ..self }
     }
 
+    /// The roughness that it was made with.
+    pub fn roughness(self) -> f32 {
+        self.roughness
+    }
+
     /// The cosine at which it is cut off.
     ///
     /// # Errors
@@ -115,10 +120,12 @@ impl SpecularPlan {
         let weights = Lobe::specular(lobe.roughness.into(), cos_cutoff);
         let mut plan = Plan::new(SpecularLobe::OP, device, size, weights, cos_cutoff, area)?;
 
-        let (shape, ones) = (plan.shape(), device.full(Vec3::ONE, plan.shape())?);
+        let shape = plan.shape();
+        let ones = device.full(Vec3::ONE, plan.shape())?;
         plan.weight_sums = Some(device.produce(shape, |sums| {
             let mut call = Call::new(SpecularLobe::OP, device);
-            let (ones, sums) = (call.read("ones", ones.view(), &shape)?, call.write("sums", sums, &shape)?);
+            let ones = call.read("ones", ones.view(), &shape)?;
+            let sums = call.write("sums", sums, &shape)?;
             let workspace = Workspace::new(&mut call, [&plan])?;
             let filter = plan.bind(&mut call, workspace, false)?;
             // SAFETY: both maps have the plan's size, with three channels and one.
@@ -127,6 +134,44 @@ impl SpecularPlan {
         })?);
         Ok(Self(plan))
     }
+}
+
+builder! {
+    /// The tables of a `diffuse_cubemap`.
+    BuildDiffusePlan(BuildDiffusePlanInputs {
+        /// Where the tables are kept.
+        device: &'a Device,
+        /// The side `N` of the cube maps.
+        size: usize,
+        /// The weight of each texel.
+        area: TexelArea,
+    }) as "diffuse_plan"
+    -> DiffusePlan = DiffusePlan::new(device, size, area);
+}
+
+builder! {
+    /// The tables of a `specular_cubemap`.
+    BuildSpecularPlan(BuildSpecularPlanInputs {
+        /// Where the tables are kept.
+        device: &'a Device,
+        /// The side `N` of the cube maps.
+        size: usize,
+        /// In `[0.01, 1]`.
+        roughness: f32,
+        /// The weight of each texel.
+        area: TexelArea,
+    }) as "specular_plan"
+    references {
+        /// The share of the lobe at which it is cut off; 0.99 otherwise.
+        energy_fraction: f64,
+        /// The cosine at which it is cut off, in place of that share.
+        cos_cutoff: f64,
+    }
+    -> SpecularPlan = {
+        let lobe = SpecularLobe::new(roughness);
+        let lobe = energy_fraction.map_or(lobe, |fraction| lobe.energy_fraction(fraction));
+        SpecularPlan::new(device, size, cos_cutoff.map_or(lobe, |cosine| lobe.cos_cutoff(cosine)), area)
+    };
 }
 
 /// The tables of either filter.
@@ -209,7 +254,9 @@ impl Plan {
 
     /// Readies the filter for one call. `workspace` must have been made for this plan, among others.
     pub fn bind<'a>(&'a self, call: &mut Call<'a>, workspace: Workspace, normalize: bool) -> Result<BoundFilter> {
-        let (size, maps, tiles) = (self.size as u32, self.maps.bind(call)?, self.tiles.bind(call)?);
+        let size = self.size as u32;
+        let maps = self.maps.bind(call)?;
+        let tiles = self.tiles.bind(call)?;
         let weight_sums = call.read("plan", self.weight_sums.as_ref().map(Tensor::view), &self.shape())?;
         Ok(BoundFilter {
             fold: Fold {
@@ -310,6 +357,8 @@ impl BoundFilter {
         unsafe { self.run(call, fold, Unfold { cube: d_radiance, scale: self.fold.scale, ..self.unfold }) }
     }
 
+    /// # Safety
+    /// As for [`BoundFilter::forward`] or [`BoundFilter::backward`], whose maps `fold` and `unfold` hold.
     unsafe fn run(&self, call: &Call<'_>, fold: Fold, unfold: Unfold) -> Result<()> {
         if !unfold.cube.is_wanted() {
             return Ok(());

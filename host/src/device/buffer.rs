@@ -1,22 +1,24 @@
 //! Device memory, and the copies to and from it.
 
+use std::any::Any;
+
 use gradiance_kernels::buffer::Output;
 use gradiance_kernels::runtime::Clear;
 
-use super::{Backend, Device, cpu};
-use crate::{Error, Result};
+use super::allocator::ScalarType;
+use super::cpu;
+use super::handle::{Backend, Device};
+use super::ledger::Memory;
+use crate::error::{Error, Result};
 
-/// An allocation, aligned to 16 bytes. On CUDA it is freed in stream order, after the work already queued.
+/// An allocation. On CUDA it is aligned to 16 bytes, and freed in stream order, after the work already queued.
 pub(crate) struct Buffer {
     device: Device,
-    start: *mut u8,
-    bytes: usize,
+    memory: Memory,
 }
 
-// SAFETY: it owns plain bytes, and both pools are thread-safe.
-unsafe impl Send for Buffer {}
-// SAFETY: a shared buffer only hands out its address.
-unsafe impl Sync for Buffer {}
+/// What holds no byte, or belongs to the meta device.
+const NO_MEMORY: Memory = Memory { start: std::ptr::dangling_mut::<u128>().cast(), bytes: 0, owner: None };
 
 impl Buffer {
     pub fn device(&self) -> &Device {
@@ -24,33 +26,75 @@ impl Buffer {
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.start
+        self.memory.start
+    }
+
+    /// Its memory, unless a recording owns that.
+    fn let_go(&mut self) -> Option<Memory> {
+        let memory = Some(std::mem::replace(&mut self.memory, NO_MEMORY)).filter(|memory| memory.bytes > 0)?;
+        if self.device.has_recorded() { self.device.ledgers().release(memory) } else { Some(memory) }
+    }
+
+    /// The owner that an allocator gave with it.
+    pub fn into_owner(mut self) -> Option<Box<dyn Any + Send + Sync>> {
+        self.memory.owner.as_ref()?;
+        self.let_go()?.owner
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: the memory came from this pool with this size, and nothing borrows it any more.
-        unsafe {
-            match &self.device.0.backend {
-                _ if self.bytes == 0 => {}
-                Backend::Cpu { pool, .. } => pool.free(self.start, self.bytes),
-                Backend::Cuda(stream) => stream.free(self.start),
-            }
+        if let Some(memory) = self.let_go() {
+            // SAFETY: it came from this device, nothing borrows it any more, and no recording that uses it can replay.
+            unsafe { self.device.free(memory) }
         }
     }
 }
 
 impl Device {
-    /// Memory with unspecified contents.
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        let start = match &self.0.backend {
-            _ if bytes == 0 => Some(std::ptr::dangling_mut::<u128>().cast()),
+    /// Memory with unspecified contents, for a tensor of `scalars` or else for scratch.
+    pub(crate) fn allocate(&self, bytes: usize, scalars: Option<ScalarType>) -> Result<Buffer> {
+        let buffer = |memory| Buffer { device: self.clone(), memory };
+        if bytes == 0 || self.is_meta() {
+            return Ok(buffer(NO_MEMORY));
+        }
+        if let Some(Some(idle)) = self.with_ledger(|ledger| ledger.reuse(bytes)) {
+            return Ok(buffer(idle));
+        }
+        let memory = self.new_memory(bytes, scalars)?;
+        let new = buffer(memory.ok_or_else(|| Error::OutOfMemory { device: self.name().into(), bytes })?);
+        if let (Some(()), Some(stream)) = (self.with_ledger(|ledger| ledger.adopt(&new.memory)), self.stream()) {
+            // SAFETY: the memory is new. If the recording fails, the work that would have filled it never runs.
+            unsafe { stream.zero_now(new.start(), bytes)? };
+        }
+        Ok(new)
+    }
+
+    fn new_memory(&self, bytes: usize, scalars: Option<ScalarType>) -> Result<Option<Memory>> {
+        if let Some(allocator) = &self.allocator {
+            let given = allocator.allocate(bytes, scalars);
+            return Ok(given.map(|given| Memory { start: given.start.cast(), bytes, owner: Some(given.owner) }));
+        }
+        let start = match self.backend() {
             Backend::Cpu { pool, .. } => pool.allocate(bytes),
             Backend::Cuda(stream) => stream.allocate(bytes)?,
+            Backend::Meta => None,
         };
-        let start = start.ok_or_else(|| Error::OutOfMemory { device: self.name().into(), bytes })?;
-        Ok(Buffer { device: self.clone(), start, bytes })
+        Ok(start.map(|start| Memory { start, bytes, owner: None }))
+    }
+
+    /// # Safety
+    /// The memory must come from this device, and be used by no later work.
+    pub(super) unsafe fn free(&self, memory: Memory) {
+        // SAFETY: the caller's contract. An allocator's memory goes with its owner.
+        unsafe {
+            match self.backend() {
+                _ if memory.owner.is_some() => {}
+                Backend::Cpu { pool, .. } => pool.free(memory.start, memory.bytes),
+                Backend::Cuda(stream) => stream.free(memory.start),
+                Backend::Meta => {}
+            }
+        }
     }
 
     /// Zeroes memory.
@@ -67,12 +111,13 @@ impl Device {
     pub(crate) unsafe fn copy(&self, source: *const u8, target: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe {
-            match self.stream() {
+            match self.backend() {
                 _ if bytes == 0 => {}
-                Some(stream) => stream.copy(source, target, bytes)?,
-                None => {
+                Backend::Cuda(stream) => stream.copy(source, target, bytes, self.queue(stream))?,
+                Backend::Cpu { .. } => {
                     cpu::copy(std::slice::from_raw_parts(source, bytes), std::slice::from_raw_parts_mut(target, bytes))
                 }
+                Backend::Meta => {}
             }
         }
         Ok(())
@@ -81,12 +126,14 @@ impl Device {
     /// # Safety
     /// `target` must be on this device, as long as `host`, and borrowed exclusively.
     pub(crate) unsafe fn copy_from_host(&self, host: &[u8], target: *mut u8) -> Result<()> {
+        self.refuse_if_recording("upload")?;
         // SAFETY: the caller's contract.
         unsafe {
-            match self.stream() {
+            match self.backend() {
                 _ if host.is_empty() => {}
-                Some(stream) => stream.copy_from_host(host, target)?,
-                None => target.copy_from_nonoverlapping(host.as_ptr(), host.len()),
+                Backend::Cuda(stream) => stream.copy_from_host(host, target)?,
+                Backend::Cpu { .. } => target.copy_from_nonoverlapping(host.as_ptr(), host.len()),
+                Backend::Meta => {}
             }
         }
         Ok(())
@@ -95,12 +142,14 @@ impl Device {
     /// # Safety
     /// `source` must be on this device and as long as `host`.
     pub(crate) unsafe fn copy_to_host(&self, source: *const u8, host: &mut [u8]) -> Result<()> {
+        self.refuse_if_recording("download")?;
         // SAFETY: the caller's contract.
         unsafe {
-            match self.stream() {
+            match self.backend() {
+                Backend::Meta => return Err(Error::argument("download", "device", self, "one that holds data")),
                 _ if host.is_empty() => {}
-                Some(stream) => stream.copy_to_host(source, host)?,
-                None => source.copy_to_nonoverlapping(host.as_mut_ptr(), host.len()),
+                Backend::Cuda(stream) => stream.copy_to_host(source, host)?,
+                Backend::Cpu { .. } => source.copy_to_nonoverlapping(host.as_mut_ptr(), host.len()),
             }
         }
         Ok(())

@@ -53,7 +53,8 @@ fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) 
         }
         work(0);
         // The scope would put a thread from outside the pool to sleep, and the pool would doze off while it wakes.
-        let (start, is_outside) = (Instant::now(), rayon::current_thread_index().is_none());
+        let start = Instant::now();
+        let is_outside = rayon::current_thread_index().is_none();
         while is_outside && busy.load(Ordering::Relaxed) > 0 && start.elapsed() < MAX_SPIN {
             std::thread::yield_now();
         }

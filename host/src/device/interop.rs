@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 use std::fmt;
 
-use super::{Backend, Device, cuda};
-use crate::{Error, Result};
+use super::cuda;
+use super::handle::{Backend, Device};
+use crate::error::{Error, Result};
 
 impl Device {
     /// A device on the caller's `CUcontext` and `CUstream`, so that both sides' work is ordered without waiting.
@@ -24,12 +25,12 @@ impl Device {
         self.stream().map(|stream| stream.handles().0)
     }
 
-    /// The `CUstream` on which a CUDA device queues all its work.
+    /// The `CUstream` on which a CUDA device queues all its work, or that on which this thread's is being recorded.
     pub fn cuda_stream(&self) -> Option<*mut c_void> {
-        self.stream().map(|stream| stream.handles().1)
+        self.stream().map(|stream| self.queue(stream))
     }
 
-    /// Records the calls that `work` makes as a CUDA graph, without running them.
+    /// Records the calls that `work` makes as a CUDA graph, without running them. [`Device::record`] is the safe way.
     ///
     /// Addresses and parameters are recorded as they are, Adam's step number among them. Calls that wait (uploads,
     /// downloads, and operators whose output size depends on the data) cannot be recorded, and return an error.
@@ -40,21 +41,23 @@ impl Device {
     /// borrowed during a call to [`Graph::replay`].
     pub unsafe fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let stream = self.stream().ok_or_else(|| Error::argument("capture", "self", self, "a CUDA device"))?;
-        Ok(Graph { recording: stream.capture(work)?, device: self.clone() })
+        self.refuse_if_recording("capture")?;
+        Ok(Graph { executable: stream.capture(work)?, device: self.clone() })
     }
 }
 
 /// Calls recorded by [`Device::capture`], which replay for the cost of one launch.
 pub struct Graph {
     // Dropped first, while the device still holds the kernels' modules.
-    recording: cuda::Recording,
+    executable: cuda::Executable,
     device: Device,
 }
 
 impl Graph {
     /// Queues the recorded calls.
     pub fn replay(&mut self) -> Result<()> {
-        self.device.stream().map_or(Ok(()), |stream| stream.replay(&mut self.recording))
+        self.device.refuse_if_recording("replay")?;
+        self.device.stream().map_or(Ok(()), |stream| stream.replay(&mut self.executable))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use super::Launch;
-use crate::{Error, Result};
+use super::grid::Grid;
+use crate::error::{Error, Result};
 
 pub(super) enum Stream {}
 
-pub(super) enum Recording {}
+pub(super) enum Executable {}
 
 macro_rules! never_called {
     ($($($qualifier:ident)+ ($($argument:ty),*) -> $result:ty;)*) => {$(
@@ -23,6 +23,8 @@ impl Stream {
         Err(Error::Unavailable { needed: "gradiance's `cuda` feature".into(), found: "a build without it".into() })
     }
 
+    /// # Safety
+    /// None: it always fails.
     pub unsafe fn borrow(_context: *mut c_void, _stream: *mut c_void) -> Result<Self> {
         Self::open(0)
     }
@@ -35,12 +37,14 @@ impl Stream {
         fn release_unused() -> Result<()>;
         fn allocate(usize) -> Result<Option<*mut u8>>;
         fn time(impl FnOnce() -> Result<()>) -> Result<Duration>;
-        fn capture(impl FnOnce() -> Result<()>) -> Result<Recording>;
-        fn replay(&mut Recording) -> Result<()>;
+        fn capture(impl FnOnce() -> Result<()>) -> Result<Executable>;
+        fn record(impl FnOnce(*mut c_void) -> Result<()>) -> Result<Executable>;
+        unsafe fn zero_now(*mut u8, usize) -> Result<()>;
+        fn replay(&mut Executable) -> Result<()>;
         unsafe fn free(*mut u8) -> ();
-        unsafe fn copy(*const u8, *mut u8, usize) -> Result<()>;
+        unsafe fn copy(*const u8, *mut u8, usize, *mut c_void) -> Result<()>;
         unsafe fn copy_from_host(&[u8], *mut u8) -> Result<()>;
         unsafe fn copy_to_host(*const u8, &mut [u8]) -> Result<()>;
-        unsafe fn launch(&Launch, *const c_void) -> Result<()>;
+        unsafe fn launch(&Grid, *const c_void, *mut c_void) -> Result<()>;
     }
 }

@@ -3,3 +3,5 @@
 mod positional;
 
 pub use positional::*;
+
+operators![PositionalEncoding,];

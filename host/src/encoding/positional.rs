@@ -8,15 +8,6 @@ use crate::{Result, Shape, Tensor, View, ViewMut};
 
 const SECTOR_FLOATS: usize = 8;
 
-/// What [`PositionalEncoding`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct PositionalEncodingInputs<'a> {
-    /// The values to encode, with at least one axis. Gets a gradient. For vectors, pass [`View::scalars`].
-    pub x: View<'a, f32>,
-    /// The number of frequencies `L`, at most 16.
-    pub frequencies: usize,
-}
-
 operator! {
     /// Sinusoids of `x` at frequencies that double: Mildenhall et al., "NeRF", ECCV 2020, eq. 4.
     ///
@@ -47,13 +38,21 @@ operator! {
     /// approx::assert_abs_diff_eq!(y.to_vec()?[..], [0.0, 1.0, 1.0, 0.0, 0.0, 0.5][..], epsilon = 1e-6);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct PositionalEncoding(PositionalEncodingInputs<'a>) as "positional_encoding";
+    pub struct PositionalEncoding as "positional_encoding";
+    inputs PositionalEncodingInputs {
+        /// The values to encode, with at least one axis. Gets a gradient. For vectors, pass [`View::scalars`].
+        x: View<'a, f32>,
+        /// The number of frequencies `L`, at most 16.
+        frequencies: usize,
+    }
     options {
         /// The axis that grows. A negative one counts from the end.
         axis: isize = -1,
         /// Appends an exact copy of `x` as a last block.
         include_input: bool = false,
     }
+    output y: f32;
+    backward PositionalEncodingGrads<'a>, from [y];
 }
 
 grads!(PositionalEncodingGrads for PositionalEncoding { x: f32 });
@@ -84,7 +83,8 @@ where
 impl PositionalEncoding<'_> {
     /// How the kernels see `x`, and the shape of `y`.
     fn layout(&self) -> Result<(Layout, Shape)> {
-        let (shape, frequencies) = (self.inputs.x.shape(), self.inputs.frequencies);
+        let shape = self.inputs.x.shape();
+        let frequencies = self.inputs.frequencies;
         require(
             Self::OP,
             "frequencies",
@@ -110,7 +110,8 @@ impl PositionalEncoding<'_> {
 
     /// Computes `y` into an existing view.
     pub fn forward_into(&self, y: ViewMut<'_, f32>) -> Result<()> {
-        let ((layout, encoded), x) = (self.layout()?, self.inputs.x);
+        let (layout, encoded) = self.layout()?;
+        let x = self.inputs.x;
         let mut call = Call::new(Self::OP, x.device());
         let pass = Encode { layout, y: call.write("y", y, &encoded)?, x: call.read("x", x, &x.shape())? };
         // SAFETY: the buffers have the shapes that `layout` was made from.
@@ -120,7 +121,8 @@ impl PositionalEncoding<'_> {
 
     /// Turns `upstream`, the gradient of `y`, into that of `x`.
     pub fn backward(&self, upstream: View<'_, f32>, grads: PositionalEncodingGrads<'_>) -> Result<()> {
-        let ((layout, encoded), x) = (self.layout()?, self.inputs.x);
+        let (layout, encoded) = self.layout()?;
+        let x = self.inputs.x;
         let mut call = Call::new(Self::OP, x.device());
         let pass = EncodeBackward {
             layout,

@@ -6,15 +6,6 @@ use crate::call::Call;
 use crate::error::require;
 use crate::{Result, Tensor, Vec3, View, ViewMut};
 
-/// What [`LaplacianLoss`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct LaplacianLossInputs<'a> {
-    /// `[V]`. Gets a gradient.
-    pub positions: View<'a, Vec3>,
-    /// The mesh's edges.
-    pub adjacency: &'a Adjacency,
-}
-
 operator! {
     /// A regulariser that keeps a mesh smooth and its triangles even: the mean squared distance from each vertex to the
     /// centre of its neighbours.
@@ -42,7 +33,15 @@ operator! {
     /// approx::assert_relative_eq!(op.forward()?.item()?, 1.5);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct LaplacianLoss(LaplacianLossInputs<'a>) as "laplacian_loss";
+    pub struct LaplacianLoss as "laplacian_loss";
+    inputs LaplacianLossInputs {
+        /// `[V]`. Gets a gradient.
+        positions: View<'a, Vec3>,
+        /// The mesh's edges.
+        adjacency: &'a Adjacency,
+    }
+    output loss: f32;
+    backward LaplacianLossGrads<'a>, from [loss];
 }
 
 grads!(LaplacianLossGrads for LaplacianLoss { positions: Vec3 });
@@ -88,15 +87,6 @@ impl<'a> LaplacianLoss<'a> {
     }
 }
 
-/// What [`LaplacianSmooth`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct LaplacianSmoothInputs<'a> {
-    /// `[V]`. Gets a gradient.
-    pub values: View<'a, Vec3>,
-    /// The mesh's edges.
-    pub adjacency: &'a Adjacency,
-}
-
 operator! {
     /// Spreads a vector at each vertex over about `√strength` edges, by solving for `smoothed` `[V]` in
     ///
@@ -129,13 +119,21 @@ operator! {
     /// assert!(op.strength(1.0).forward()?.to_vec()?[1].abs_diff_eq(Vec3::X, 1e-5));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct LaplacianSmooth(LaplacianSmoothInputs<'a>) as "laplacian_smooth";
+    pub struct LaplacianSmooth as "laplacian_smooth";
+    inputs LaplacianSmoothInputs {
+        /// `[V]`. Gets a gradient.
+        values: View<'a, Vec3>,
+        /// The mesh's edges.
+        adjacency: &'a Adjacency,
+    }
     options {
         /// The weight of the Laplacian, in `[0, 1e6]`.
         strength: f32 = 10.0,
         /// The solver's steps, from 1 to 65536.
         iterations: usize = 32,
     }
+    output smoothed: Vec3;
+    backward LaplacianSmoothGrads<'a>, from [smoothed];
 }
 
 grads!(LaplacianSmoothGrads for LaplacianSmooth { values: Vec3 });

@@ -23,3 +23,14 @@ pub use normals::*;
 pub use split_sum::*;
 pub use tangents::*;
 pub use weld::*;
+
+operators![
+    BlendBackground,
+    LaplacianLoss,
+    LaplacianSmooth,
+    FaceNormals,
+    VertexNormals,
+    SplitSum,
+    VertexTangents,
+    BuildAdjacency,
+];

@@ -4,15 +4,6 @@ use gradiance_kernels::mesh::{self as kernels, Area};
 use super::vertex_sums::{VertexSums, open};
 use crate::{Result, Tensor, Triangle, Vec3, View, ViewMut};
 
-/// What [`FaceNormals`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct FaceNormalsInputs<'a> {
-    /// `[V]`. Gets a gradient.
-    pub positions: View<'a, Vec3>,
-    /// `[T]`.
-    pub indices: View<'a, Triangle>,
-}
-
 operator! {
     /// The normal `unit((p₁ − p₀) × (p₂ − p₀))` of each triangle, `[T]`: towards a viewer who sees its corners run
     /// anticlockwise. A triangle with no area, or with an index out of range, gives zero and no gradient.
@@ -33,7 +24,15 @@ operator! {
     /// assert_eq!(op.forward()?.item()?, Vec3::Z);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct FaceNormals(FaceNormalsInputs<'a>) as "face_normals";
+    pub struct FaceNormals as "face_normals";
+    inputs FaceNormalsInputs {
+        /// `[V]`. Gets a gradient.
+        positions: View<'a, Vec3>,
+        /// `[T]`.
+        indices: View<'a, Triangle>,
+    }
+    output normals: Vec3;
+    backward FaceNormalsGrads<'a>, from [normals];
 }
 
 grads!(FaceNormalsGrads for FaceNormals { positions: Vec3 });
@@ -56,7 +55,8 @@ impl FaceNormals<'_> {
     /// Turns `upstream`, the gradient of the normals, into that of the positions.
     pub fn backward(&self, upstream: View<'_, Vec3>, grads: FaceNormalsGrads<'_>) -> Result<()> {
         let (mut call, corners) = open(Self::OP, self.inputs.positions, self.inputs.indices)?;
-        let (area, d_normals) = (Area(corners), call.read("upstream", upstream, &[corners.triangles])?);
+        let area = Area(corners);
+        let d_normals = call.read("upstream", upstream, &[corners.triangles])?;
         let target = call.scattered("grads.positions", grads.positions, &[corners.vertices])?;
         // SAFETY: the buffers have the sizes that `corners` states.
         unsafe {
@@ -64,15 +64,6 @@ impl FaceNormals<'_> {
         }
         call.finish()
     }
-}
-
-/// What [`VertexNormals`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct VertexNormalsInputs<'a> {
-    /// `[V]`. Gets a gradient.
-    pub positions: View<'a, Vec3>,
-    /// `[T]`.
-    pub indices: View<'a, Triangle>,
 }
 
 operator! {
@@ -99,7 +90,15 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [Vec3::Z; 3]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct VertexNormals(VertexNormalsInputs<'a>) as "vertex_normals";
+    pub struct VertexNormals as "vertex_normals";
+    inputs VertexNormalsInputs {
+        /// `[V]`. Gets a gradient.
+        positions: View<'a, Vec3>,
+        /// `[T]`.
+        indices: View<'a, Triangle>,
+    }
+    output normals: Vec3;
+    backward VertexNormalsGrads<'a>, from [normals];
 }
 
 grads!(VertexNormalsGrads for VertexNormals { positions: Vec3 });

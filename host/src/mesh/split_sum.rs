@@ -1,27 +1,4 @@
-use super::split_sum_passes::Checked;
-use crate::{Grad, Result, Tensor, Vec2, Vec3, View, ViewMut};
-
-/// What [`SplitSum`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SplitSumInputs<'a> {
-    /// The base colour.
-    pub albedo: View<'a, Vec3>,
-    /// Specular attenuation `o`, roughness `r` and metalness `m`.
-    pub material: View<'a, Vec3>,
-    /// The shaded point.
-    pub position: View<'a, Vec3>,
-    /// The surface normal, of any length.
-    pub normal: View<'a, Vec3>,
-    /// The position of the eye.
-    pub eye: View<'a, Vec3>,
-    /// The levels of [`PrefilterChainOutputs::specular`](crate::cubemap::PrefilterChainOutputs): three or more,
-    /// `[6, N >> i, N >> i]`.
-    pub specular: &'a [View<'a, Vec3>],
-    /// [`PrefilterChainOutputs::diffuse`](crate::cubemap::PrefilterChainOutputs): a cube map of any size.
-    pub diffuse: View<'a, Vec3>,
-    /// From [`brdf_table`](super::brdf_table()).
-    pub brdf_table: View<'a, Vec2>,
-}
+use crate::{Grad, Vec2, Vec3, View};
 
 operator! {
     /// The material of [`PbrBsdf`](crate::shading::PbrBsdf) under an environment that
@@ -49,7 +26,7 @@ operator! {
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
     /// differ, [`Error::Argument`](crate::Error::Argument) for fewer than three levels, the gradient of a level past
-    /// the last, or a gradient target in bf16.
+    /// the last, or a gradient target that is not f32.
     ///
     /// # Examples
     /// ```
@@ -76,10 +53,31 @@ operator! {
     /// assert!(op.forward()?.item()?.abs_diff_eq(Vec3::X + 0.04, 1e-3));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct SplitSum(SplitSumInputs<'a>) as "split_sum";
+    pub struct SplitSum as "split_sum";
+    inputs SplitSumInputs {
+        /// The base colour.
+        albedo: View<'a, Vec3>,
+        /// Specular attenuation `o`, roughness `r` and metalness `m`.
+        material: View<'a, Vec3>,
+        /// The shaded point.
+        position: View<'a, Vec3>,
+        /// The surface normal, of any length.
+        normal: View<'a, Vec3>,
+        /// The position of the eye.
+        eye: View<'a, Vec3>,
+        /// The levels of [`PrefilterChainOutputs::specular`](crate::cubemap::PrefilterChainOutputs): three or more,
+        /// `[6, N >> i, N >> i]`.
+        specular: &'a [View<'a, Vec3>],
+        /// [`PrefilterChainOutputs::diffuse`](crate::cubemap::PrefilterChainOutputs): a cube map of any size.
+        diffuse: View<'a, Vec3>,
+        /// From [`brdf_table`](super::brdf_table()).
+        brdf_table: View<'a, Vec2>,
+    }
+    output color: Vec3;
+    backward SplitSumGrads<'a>, from [color];
 }
 
-optional_fields!("The gradients wanted from [`SplitSum::backward`]; none by default.", SplitSumGrads {
+optional_fields!("The gradients wanted from [`SplitSum::backward`]; none by default.", SplitSumGrads of AnyGrad {
     "Asks for the gradient of `albedo`.", albedo: Grad<'a, Vec3>,
     "Asks for the gradient of `material`.", material: Grad<'a, Vec3>,
     "Asks for the gradient of `position`.", position: Grad<'a, Vec3>,
@@ -91,21 +89,3 @@ optional_fields!("The gradients wanted from [`SplitSum::backward`]; none by defa
 });
 
 pub(super) const OP: &str = SplitSum::OP;
-
-impl SplitSum<'_> {
-    /// Computes `color` into a new tensor.
-    pub fn forward(&self) -> Result<Tensor<Vec3>> {
-        let checked = Checked::new(self.inputs)?;
-        self.inputs.material.device().produce(checked.shape, |color| checked.forward(color))
-    }
-
-    /// Computes `color` into an existing view.
-    pub fn forward_into(&self, color: ViewMut<'_, Vec3>) -> Result<()> {
-        Checked::new(self.inputs)?.forward(color)
-    }
-
-    /// Turns `upstream`, the gradient of `color`, into those asked for. It repeats the lookups.
-    pub fn backward(&self, upstream: View<'_, Vec3>, grads: SplitSumGrads<'_>) -> Result<()> {
-        Checked::new(self.inputs)?.backward(upstream, grads)
-    }
-}

@@ -1,10 +1,10 @@
-//! The passes of [`SplitSum`](super::SplitSum): a map, two cube-map lookups, and another map.
+//! The passes of [`SplitSum`]: a map, two cube-map lookups, and another map.
 
 use gradiance_kernels::buffer::Write;
 use gradiance_kernels::mesh::{BrdfTable, SplitSumCombine, SplitSumLookups};
 
 use super::brdf_table::TABLE_SIZES;
-use super::split_sum::{OP, SplitSumGrads, SplitSumInputs};
+use super::split_sum::{OP, SplitSum, SplitSumGrads, SplitSumInputs};
 use crate::call::{Arg, Call, axes, map, require_shape};
 use crate::cubemap::ROUGHNESS_RANGE;
 use crate::error::require;
@@ -23,7 +23,7 @@ struct Lighting {
 }
 
 /// A call whose inputs have been checked.
-pub(super) struct Checked<'a> {
+struct Checked<'a> {
     /// It keeps a dense copy of the table alive, if one was needed.
     call: Call<'a>,
     /// As given, with the shapes that their gradients have.
@@ -74,6 +74,11 @@ impl<'a> Checked<'a> {
             for (level, map) in maps.iter().enumerate() {
                 call.check(name, &map.raw, &[6, size >> level, size >> level])?;
             }
+        }
+        // The lookups come late in each pass, so their limits are checked here.
+        for texture in [specular[0], diffuse] {
+            let direction = inputs.normal.broadcast(shape)?;
+            CubeTexture::new(CubeTextureInputs { texture, direction }).check()?;
         }
         let [size, _] = axes(OP, "brdf_table", brdf_table.shape(), ["N", "N"])?;
         require_shape(
@@ -168,7 +173,8 @@ impl<'a> Checked<'a> {
                 *grad = Some(single.rearranged(|target| target.reshape([1; 3]))?);
             }
         }
-        let (lighting, mut d) = (self.lighting()?, self.unwritten_lighting()?);
+        let lighting = self.lighting()?;
+        let mut d = self.unwritten_lighting()?;
         let first = [
             target("grads.albedo", grads.albedo.as_ref(), None),
             target("grads.material", grads.material.as_ref(), None),
@@ -210,5 +216,23 @@ impl<'a> Checked<'a> {
             Arg::input("cosine", d.cosine.view()),
         ];
         map::backward(OP, self.lookups(), &per_pixel(&self.inputs)[..4], &upstream, &last)
+    }
+}
+
+impl SplitSum<'_> {
+    /// Computes `color` into a new tensor.
+    pub fn forward(&self) -> Result<Tensor<Vec3>> {
+        let checked = Checked::new(self.inputs)?;
+        self.inputs.material.device().produce(checked.shape, |color| checked.forward(color))
+    }
+
+    /// Computes `color` into an existing view.
+    pub fn forward_into(&self, color: ViewMut<'_, Vec3>) -> Result<()> {
+        Checked::new(self.inputs)?.forward(color)
+    }
+
+    /// Turns `upstream`, the gradient of `color`, into those asked for. It repeats the lookups.
+    pub fn backward(&self, upstream: View<'_, Vec3>, grads: SplitSumGrads<'_>) -> Result<()> {
+        Checked::new(self.inputs)?.backward(upstream, grads)
     }
 }

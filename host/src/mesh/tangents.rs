@@ -3,21 +3,6 @@ use gradiance_kernels::mesh::Tangent;
 use super::vertex_sums::{VertexSums, corners, open};
 use crate::{Result, Tensor, Triangle, Vec2, Vec3, View, ViewMut};
 
-/// What [`VertexTangents`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct VertexTangentsInputs<'a> {
-    /// `[V]`. Gets a gradient.
-    pub positions: View<'a, Vec3>,
-    /// `[V]`, of any length. Gets a gradient.
-    pub normals: View<'a, Vec3>,
-    /// `[T]`, into `positions` and `normals`.
-    pub indices: View<'a, Triangle>,
-    /// Texture coordinates, `[U]`. Gets a gradient.
-    pub uvs: View<'a, Vec2>,
-    /// `[T]`, into `uvs`.
-    pub uv_indices: View<'a, Triangle>,
-}
-
 operator! {
     /// The direction in which `u` grows at each vertex, `[V]`, perpendicular to its normal: the `tangent` that
     /// [`PrepareShadingNormal`](crate::shading::PrepareShadingNormal) needs for a normal map.
@@ -51,7 +36,21 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [Vec3::Y; 3]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct VertexTangents(VertexTangentsInputs<'a>) as "vertex_tangents";
+    pub struct VertexTangents as "vertex_tangents";
+    inputs VertexTangentsInputs {
+        /// `[V]`. Gets a gradient.
+        positions: View<'a, Vec3>,
+        /// `[V]`, of any length. Gets a gradient.
+        normals: View<'a, Vec3>,
+        /// `[T]`, into `positions` and `normals`.
+        indices: View<'a, Triangle>,
+        /// Texture coordinates, `[U]`. Gets a gradient.
+        uvs: View<'a, Vec2>,
+        /// `[T]`, into `uvs`.
+        uv_indices: View<'a, Triangle>,
+    }
+    output tangents: Vec3;
+    backward VertexTangentsGrads<'a>, from [tangents];
 }
 
 grads!(VertexTangentsGrads for VertexTangents { positions: Vec3, normals: Vec3, uvs: Vec2 });

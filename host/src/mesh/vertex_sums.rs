@@ -31,7 +31,8 @@ pub(super) fn open<'a>(
     positions: View<'a, Vec3>,
     indices: View<'a, Triangle>,
 ) -> Result<(Call<'a>, Corners)> {
-    let ([triangles], mut call) = (axes(op, "indices", indices.shape(), ["T"])?, Call::new(op, positions.device()));
+    let [triangles] = axes(op, "indices", indices.shape(), ["T"])?;
+    let mut call = Call::new(op, positions.device());
     let corners = corners(op, &mut call, ("positions", positions), ("indices", indices), triangles)?;
     Ok((call, corners))
 }
@@ -54,7 +55,8 @@ where
     }
 
     fn sum(&mut self) -> Result<Output<f32>> {
-        let (faces, sums) = (self.faces, self.call.scratch(&[self.vertices(), 4])?);
+        let faces = self.faces;
+        let sums = self.call.scratch(&[self.vertices(), 4])?;
         let target = self.call.scattered_into(Sink::set(sums))?;
         // SAFETY: there is a padded sum for each vertex.
         unsafe { self.call.scatter([target], |[sums], _| SumAtVertices { faces, sums })? };
@@ -63,7 +65,8 @@ where
 
     pub fn forward(mut self, name: &'static str, output: ViewMut<'a, Vec3>) -> Result<()> {
         let vertices = self.vertices();
-        let (directions, sums) = (self.call.write(name, output, &[vertices])?, self.sum()?);
+        let directions = self.call.write(name, output, &[vertices])?;
+        let sums = self.sum()?;
         // SAFETY: every buffer has a row for each vertex.
         unsafe { self.call.launch(&Directions { sums, normals: self.normals, directions, vertices })? };
         self.call.finish()
@@ -71,8 +74,11 @@ where
 
     /// `grads` are those of the positions and of the texture coordinates.
     pub fn backward(mut self, upstream: View<'a, Vec3>, grads: [Scattered; 2], d_normals: Sink) -> Result<()> {
-        let (faces, normals, vertices) = (self.faces, self.normals, self.vertices());
-        let (d_directions, sums) = (self.call.read("upstream", upstream, &[vertices])?, self.sum()?);
+        let faces = self.faces;
+        let normals = self.normals;
+        let vertices = self.vertices();
+        let d_directions = self.call.read("upstream", upstream, &[vertices])?;
+        let sums = self.sum()?;
         // SAFETY: each gradient has the shape of its input, and the other buffers a row for each vertex.
         unsafe {
             self.call.launch(&DirectionsBackward { sums, normals, d_directions, d_normals, vertices })?;

@@ -1,6 +1,7 @@
-use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::iter::successors;
 
-use crate::error::{limit, require};
+use crate::error::{host_zeros, limit, require};
 use crate::{Result, Triangle, Vec3};
 
 /// What [`weld`] returns.
@@ -26,7 +27,8 @@ pub struct Welded {
 ///
 /// # Errors
 /// [`Error::Argument`](crate::Error::Argument) for an index out of range, or a tolerance that is negative or not
-/// finite. [`Error::Limit`](crate::Error::Limit) past 2³¹ − 1 vertices.
+/// finite. [`Error::Limit`](crate::Error::Limit) past 2³¹ − 1 vertices, and
+/// [`Error::OutOfMemory`](crate::Error::OutOfMemory) without 28 bytes for each vertex and 12 for each triangle.
 ///
 /// # Examples
 /// ```
@@ -50,47 +52,87 @@ pub fn weld(positions: &[Vec3], indices: &[Triangle], tolerance: f32) -> Result<
             format_args!("indices in {in_range:?}"),
         )?;
     }
-    let mut grid = Grid { tolerance: tolerance.into(), cells: HashMap::new(), kept: Vec::new() };
-    let remap: Vec<i32> = positions.iter().map(|&position| grid.insert(position) as i32).collect();
-    let indices = indices.iter().map(|triangle| Triangle(triangle.0.map(|index| remap[index as usize]))).collect();
-    Ok(Welded { positions: grid.kept, indices, remap })
+    let mut grid = Grid::new(tolerance, positions.len())?;
+    let mut remap = host_zeros::<i32>(positions.len())?;
+    let mut welded = host_zeros::<Triangle>(indices.len())?;
+    remap.iter_mut().zip(positions).for_each(|(index, &position)| *index = grid.insert(position) as i32);
+    welded.iter_mut().zip(indices).for_each(|(new, old)| new.0 = old.0.map(|index| remap[index as usize]));
+    grid.kept.truncate(grid.count);
+    Ok(Welded { positions: grid.kept, indices: welded, remap })
 }
 
-/// The vertices kept so far, in cells twice the tolerance wide. Being that far apart, few of them share a cell.
+/// The vertices kept so far, in cells about twice the tolerance wide. Being that far apart, few of them share a cell.
+/// Cells share the chains of a hash table, whose memory is all taken at the start.
 struct Grid {
     tolerance: f64,
-    cells: HashMap<[u64; 3], Vec<usize>>,
     kept: Vec<Vec3>,
+    count: usize,
+    /// For each chain, one more than its last vertex, or 0.
+    heads: Vec<u32>,
+    /// For each kept vertex, the same for the one before it.
+    links: Vec<u32>,
+    hasher: RandomState,
 }
 
+/// From this many tolerances on, neighbouring f32s are out of each other's reach.
+const SPARSE: f64 = (1 << 26) as f64;
+/// These leave room for rounding, so that whatever is in reach lies in one of two cells along each axis.
+const REACH: f64 = 1.001;
+const CELL_WIDTH: f64 = 2.01;
+
 impl Grid {
-    /// A cell's number along one axis, as the bits of a float, which cannot overflow.
-    fn cell(&self, coordinate: f64) -> u64 {
-        let number = if self.tolerance > 0.0 { (coordinate / (2.0 * self.tolerance)).floor() } else { coordinate };
-        // Adding zero turns -0 into 0.
-        (number + 0.0).to_bits()
+    fn new(tolerance: f32, vertices: usize) -> Result<Self> {
+        Ok(Self {
+            tolerance: tolerance.into(),
+            kept: host_zeros(vertices)?,
+            count: 0,
+            heads: host_zeros(vertices.next_power_of_two())?,
+            links: host_zeros(vertices)?,
+            hasher: RandomState::new(),
+        })
+    }
+
+    /// Along one axis, the cell that lies `shift` tolerances from a coordinate. Where only an equal one is in reach,
+    /// each coordinate is its own cell.
+    fn cell(&self, coordinate: f32, shift: f64) -> u32 {
+        if f64::from(coordinate.abs()) >= SPARSE * self.tolerance {
+            // Adding zero turns -0 into 0.
+            return (coordinate + 0.0).to_bits();
+        }
+        ((f64::from(coordinate) / self.tolerance + shift) / CELL_WIDTH).floor() as i32 as u32
+    }
+
+    fn chain(&self, cell: [u32; 3]) -> usize {
+        self.hasher.hash_one(cell) as usize & (self.heads.len() - 1)
+    }
+
+    /// The first kept vertex in reach.
+    fn find(&self, position: Vec3) -> Option<usize> {
+        let sides = position.to_array().map(|coordinate| [-REACH, REACH].map(|shift| self.cell(coordinate, shift)));
+        let is_distinct =
+            |corner: &usize| (0..3).all(|axis| corner >> axis & 1 == 0 || sides[axis][0] != sides[axis][1]);
+        let members = |corner: usize| {
+            let head = self.heads[self.chain([0, 1, 2].map(|axis| sides[axis][corner >> axis & 1]))];
+            successors(head.checked_sub(1), |&index| self.links[index as usize].checked_sub(1))
+        };
+        let in_reach = |&index: &usize| {
+            let gaps = [0, 1, 2].map(|axis| f64::from(self.kept[index][axis]) - f64::from(position[axis]));
+            gaps.iter().map(|gap| gap * gap).sum::<f64>() <= self.tolerance * self.tolerance
+        };
+        (0..8).filter(is_distinct).flat_map(members).map(|index| index as usize).filter(in_reach).min()
     }
 
     /// The index of the kept vertex that stands for `position`.
     fn insert(&mut self, position: Vec3) -> usize {
         if position.is_finite() {
-            let point = position.to_array().map(f64::from);
-            let sides =
-                point.map(|coordinate| [-self.tolerance, self.tolerance].map(|step| self.cell(coordinate + step)));
-            let corners = if self.tolerance > 0.0 { 0..8 } else { 0..1 };
-            let cells =
-                corners.filter_map(|corner| self.cells.get(&[0, 1, 2].map(|axis| sides[axis][corner >> axis & 1])));
-            let in_reach = |&&index: &&usize| {
-                let gaps = [0, 1, 2].map(|axis| f64::from(self.kept[index][axis]) - point[axis]);
-                gaps.iter().map(|gap| gap * gap).sum::<f64>() <= self.tolerance * self.tolerance
-            };
-            if let Some(&index) = cells.flatten().filter(in_reach).min() {
+            if let Some(index) = self.find(position) {
                 return index;
             }
-            let own = point.map(|coordinate| self.cell(coordinate));
-            self.cells.entry(own).or_default().push(self.kept.len());
+            let chain = self.chain(position.to_array().map(|coordinate| self.cell(coordinate, 0.0)));
+            self.links[self.count] = std::mem::replace(&mut self.heads[chain], self.count as u32 + 1);
         }
-        self.kept.push(position);
-        self.kept.len() - 1
+        self.kept[self.count] = position;
+        self.count += 1;
+        self.count - 1
     }
 }

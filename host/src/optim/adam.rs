@@ -1,17 +1,8 @@
 use gradiance_kernels::optim as kernels;
 
+use super::clock::step_size;
 use crate::call::Call;
-use crate::error::require;
-use crate::{Device, Float, Result, Tensor, View, ViewMut};
-
-/// What [`AdamStep`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct AdamStepInputs<'a, T: Float> {
-    /// The gradient of the value. It is not cleared.
-    pub grad: View<'a, T>,
-    /// The learning rate: finite, and not negative.
-    pub lr: f32,
-}
+use crate::{Device, Float, Result, Tensor, Vec2, View, ViewMut};
 
 /// What [`AdamStep`] keeps between steps, for one parameter tensor.
 #[derive(Debug)]
@@ -45,7 +36,7 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) unless all tensors have one shape,
-    /// [`Error::Argument`](crate::Error::Argument) for a parameter out of range or state in bf16.
+    /// [`Error::Argument`](crate::Error::Argument) for a parameter out of range or state that is not f32.
     ///
     /// # Examples
     /// ```
@@ -58,10 +49,18 @@ operator! {
     /// approx::assert_relative_eq!(value.item()?, 0.9);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct AdamStep<T>(AdamStepInputs<'a, T>) as "adam_step";
+    pub struct AdamStep<T> as "adam_step";
+    inputs AdamStepInputs {
+        /// The gradient of the value. It is not cleared.
+        grad: View<'a, T>,
+        /// The learning rate: finite, and not negative.
+        lr: f32,
+    }
     optional {
         /// A factor of the learning rate for each float; 1 without it.
         rate: View<'a, T>,
+        /// `[1]`: a [`Clock`](super::Clock)'s step number, which replaces the one given, and its factor of `lr`.
+        clock: View<'a, Vec2>,
     }
     options {
         /// The decay `β₁` of the mean, in `[0, 1)`.
@@ -73,6 +72,7 @@ operator! {
         /// Whether a float whose gradient is ±0 keeps its value and state, which makes sparse steps cheap.
         skip_zero: bool = false,
     }
+    updates apply_to(value: T, mean: T, square: T; step: u64);
 }
 
 impl<T: Float> AdamStep<'_, T> {
@@ -90,10 +90,10 @@ impl<T: Float> AdamStep<'_, T> {
         square: ViewMut<'_, T>,
         step: u64,
     ) -> Result<()> {
-        let Self { inputs: AdamStepInputs { grad, lr }, rate, beta1, beta2, eps, skip_zero } = *self;
-        let step_size = step_size(Self::OP, lr, [beta1, beta2], eps, step)?;
-
-        let (shape, mut call) = (grad.shape(), Call::new(Self::OP, grad.device()));
+        let Self { inputs: AdamStepInputs { grad, lr }, rate, clock, beta1, beta2, eps, skip_zero } = *self;
+        let shape = grad.shape();
+        let mut call = Call::new(Self::OP, grad.device());
+        let step_size = step_size(&mut call, kernels::Rate { lr, beta1, beta2 }, eps, step, clock)?;
         let kernel = kernels::AdamStep {
             value: call.update("value", value, &shape)?,
             mean: call.update_f32("mean", mean, &shape)?,
@@ -111,15 +111,4 @@ impl<T: Float> AdamStep<'_, T> {
         unsafe { call.launch(&kernel)? };
         call.finish()
     }
-}
-
-/// Checks the parameters, and gives the learning rate times the bias correction.
-pub(super) fn step_size(op: &'static str, lr: f32, [beta1, beta2]: [f32; 2], eps: f32, step: u64) -> Result<f32> {
-    require(op, "step", step, step >= 1, "at least 1")?;
-    require(op, "lr", lr, (0.0..f32::INFINITY).contains(&lr), "a finite number, not negative")?;
-    require(op, "beta1", beta1, (0.0..1.0).contains(&beta1), "a number in [0, 1)")?;
-    require(op, "beta2", beta2, (0.0..1.0).contains(&beta2), "a number in [0, 1)")?;
-    require(op, "eps", eps, eps > 0.0, "a positive number")?;
-    let unbiased = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
-    Ok((f64::from(lr) * unbiased(beta2).sqrt() / unbiased(beta1)) as f32)
 }

@@ -1,18 +1,9 @@
 use gradiance_kernels::arithmetic::Multiply;
 use gradiance_kernels::optim as kernels;
 
-use super::adam::step_size;
+use super::clock::step_size;
 use crate::call::{Arg, Call, map};
-use crate::{Device, Float, Result, Tensor, View, ViewMut};
-
-/// What [`UniformAdamStep`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct UniformAdamStepInputs<'a, T: Float> {
-    /// The gradient of the value. It is not cleared.
-    pub grad: View<'a, T>,
-    /// The learning rate, which is about the root mean square of a step: finite, and not negative.
-    pub lr: f32,
-}
+use crate::{Device, Float, Result, Tensor, Vec2, View, ViewMut};
 
 /// What [`UniformAdamStep`] keeps between steps, for one parameter tensor.
 #[derive(Debug)]
@@ -42,7 +33,7 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) unless `square` is `[1]` and all other tensors have one shape,
-    /// [`Error::Argument`](crate::Error::Argument) for a parameter out of range or state in bf16.
+    /// [`Error::Argument`](crate::Error::Argument) for a parameter out of range or state that is not f32.
     ///
     /// # Examples
     /// ```
@@ -55,7 +46,17 @@ operator! {
     /// assert!(value.item()?.abs_diff_eq(Vec2::new(-1.0, -7.0), 1e-4));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct UniformAdamStep<T>(UniformAdamStepInputs<'a, T>) as "uniform_adam_step";
+    pub struct UniformAdamStep<T> as "uniform_adam_step";
+    inputs UniformAdamStepInputs {
+        /// The gradient of the value. It is not cleared.
+        grad: View<'a, T>,
+        /// The learning rate, which is about the root mean square of a step: finite, and not negative.
+        lr: f32,
+    }
+    optional {
+        /// `[1]`: a [`Clock`](super::Clock)'s step number, which replaces the one given, and its factor of `lr`.
+        clock: View<'a, Vec2>,
+    }
     options {
         /// The decay `β₁` of the mean, in `[0, 1)`.
         beta1: f32 = 0.9,
@@ -64,6 +65,7 @@ operator! {
         /// What keeps the divisor from 0: positive.
         eps: f32 = 1e-8,
     }
+    updates apply_to(value: T, mean: T, square: f32; step: u64);
 }
 
 impl<T: Float> UniformAdamStep<'_, T> {
@@ -81,14 +83,14 @@ impl<T: Float> UniformAdamStep<'_, T> {
         square: ViewMut<'_, f32>,
         step: u64,
     ) -> Result<()> {
-        let Self { inputs: UniformAdamStepInputs { grad, lr }, beta1, beta2, eps } = *self;
-        let step_size = step_size(Self::OP, lr, [beta1, beta2], eps, step)?;
+        let Self { inputs: UniformAdamStepInputs { grad, lr }, clock, beta1, beta2, eps } = *self;
         let (shape, device) = (grad.shape(), grad.device());
+        let mut call = Call::new(Self::OP, device);
+        let step_size = step_size(&mut call, kernels::Rate { lr, beta1, beta2 }, eps, step, clock)?;
         let energy = device.produce([1], |sum| sum_of_squares(Arg::input("grad", grad), sum))?;
         // Every thread reads the old square, while one writes the new.
         let old_square = square.view().to_tensor()?;
 
-        let mut call = Call::new(Self::OP, device);
         let kernel = kernels::UniformAdamStep {
             value: call.update("value", value, &shape)?,
             mean: call.update_f32("mean", mean, &shape)?,

@@ -1,19 +1,8 @@
 use gradiance_kernels::points::{self as kernels, Discs};
 
-use super::point_count;
+use super::sizes::point_count;
 use crate::call::{Call, axes};
 use crate::{Result, Tensor, View, ViewMut};
-
-/// What [`DiscAlphas`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct DiscAlphasInputs<'a> {
-    /// The point in each slot, in any shape. An index outside `0..P` marks an empty slot.
-    pub indices: View<'a, i32>,
-    /// Squared distances from the pixel centres, shaped like `indices`. Gets a gradient.
-    pub dist_sq: View<'a, f32>,
-    /// `[P]`. Gets a gradient through the fade, though none through which pixels the disc covers.
-    pub radius: View<'a, f32>,
-}
 
 operator! {
     /// Fades each disc towards its rim, which lets a loss on the image move it:
@@ -35,7 +24,17 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [0.75, 0.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct DiscAlphas(DiscAlphasInputs<'a>) as "disc_alphas";
+    pub struct DiscAlphas as "disc_alphas";
+    inputs DiscAlphasInputs {
+        /// The point in each slot, in any shape. An index outside `0..P` marks an empty slot.
+        indices: View<'a, i32>,
+        /// Squared distances from the pixel centres, shaped like `indices`. Gets a gradient.
+        dist_sq: View<'a, f32>,
+        /// `[P]`. Gets a gradient through the fade, though none through which pixels the disc covers.
+        radius: View<'a, f32>,
+    }
+    output alphas: f32;
+    backward DiscAlphasGrads<'a>, from [alphas];
 }
 
 grads!(DiscAlphasGrads for DiscAlphas { dist_sq: f32, radius: f32 });
@@ -55,6 +54,7 @@ impl<'a> DiscAlphas<'a> {
 
     /// Computes `alphas` into a new tensor.
     pub fn forward(&self) -> Result<Tensor<f32>> {
+        point_count(Self::OP, self.inputs.radius.shape().count())?;
         self.inputs.indices.device().produce(self.inputs.indices.shape(), |alphas| self.forward_into(alphas))
     }
 
@@ -70,7 +70,8 @@ impl<'a> DiscAlphas<'a> {
 
     /// Turns `upstream`, the gradient of `alphas`, into those asked for.
     pub fn backward(&self, upstream: View<'_, f32>, grads: DiscAlphasGrads<'_>) -> Result<()> {
-        let (mut call, shape) = (Call::new(Self::OP, self.inputs.indices.device()), self.inputs.indices.shape());
+        let mut call = Call::new(Self::OP, self.inputs.indices.device());
+        let shape = self.inputs.indices.shape();
         let discs = self.discs(&mut call)?;
         let d_alphas = call.read("upstream", upstream, &shape)?;
         let d_dists = call.sink("grads.dist_sq", grads.dist_sq, &shape)?;

@@ -2,28 +2,29 @@ use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::points::{Composite, CompositeBackward, Layers, NORMALIZED, OVER, Pixels, Teams, WEIGHTED};
 
 use super::packed::{PackedSums, pack};
-use super::{planes, point_count};
+use super::sizes::{list_len, planes, point_count};
 use crate::call::{Call, axes};
 use crate::{Float, Grad, Result, Tensor, View, ViewMut};
 
-/// What [`WeightedSum`], [`NormWeightedSum`] and [`AlphaComposite`] read.
-#[derive(Clone, Copy, Debug)]
-pub struct CompositeInputs<'a, T: Float> {
-    /// `[P, C]`, or `[P]` of vectors: a row of [channels](crate::sampling#channels) for each point, shared by all images.
-    /// Gets a gradient, summed over the point's appearances.
-    ///
-    /// A contiguous one with `C` a multiple of 4 is used where it lies, and so is such a gradient target.
-    /// Any other costs a pass over the table and a scratch copy of it.
-    pub features: View<'a, T>,
-    /// `[N, H, W, K]`: the weight of each slot, which is never clamped. Gets a gradient.
-    pub alphas: View<'a, f32>,
-    /// `[N, H, W, K]`: the point in each slot. An index outside `0..P` marks an empty slot.
-    pub indices: View<'a, i32>,
+inputs! {
+    /// What [`WeightedSum`], [`NormWeightedSum`] and [`AlphaComposite`] read.
+    pub struct CompositeInputs [T] {
+        /// `[P, C]`, or `[P]` of vectors: a row of [channels](crate::sampling#channels) for each point, shared by all images.
+        /// Gets a gradient, summed over the point's appearances.
+        ///
+        /// A contiguous one with `C` a multiple of 4 is used where it lies, and so is such a gradient target.
+        /// Any other costs a pass over the table and a scratch copy of it.
+        features: View<'a, T>,
+        /// `[N, H, W, K]`: the weight of each slot, which is never clamped. Gets a gradient.
+        alphas: View<'a, f32>,
+        /// `[N, H, W, K]`: the point in each slot. An index outside `0..P` marks an empty slot.
+        indices: View<'a, i32>,
+    }
 }
 
 optional_fields!(
     "The gradients wanted from a compositor's backward pass; none by default.",
-    CompositeGrads<T> {
+    CompositeGrads<T> of AnyGrad {
         "Asks for the gradient of `features`.", features: Grad<'a, T>,
         "Asks for the gradient of `alphas`.", alphas: Grad<'a, f32>,
     }
@@ -44,12 +45,15 @@ impl<'a> Scene<'a> {
         let inputs = CompositeInputs { features: features.open_channels()?, alphas, indices };
         let table @ [_, channels] = axes(op, "features", inputs.features.shape(), ["P", "C"])?;
         let slots @ [images, height, width, _] = axes(op, "alphas", inputs.alphas.shape(), ["N", "H", "W", "K"])?;
+        point_count(op, table[0])?;
+        list_len(op, slots[3].max(channels))?;
         Ok(Self { op, inputs, table, slots, image: [images, height, width, channels] })
     }
 
     /// The pixels are left out if `written`, the tensor that has a list for each of them, is empty.
     fn layers(&self, call: &mut Call<'a>, written: [usize; 4]) -> Result<Layers> {
-        let (points, [images, height, width, len]) = (point_count(self.op, self.table[0])?, written);
+        let points = point_count(self.op, self.table[0])?;
+        let [images, height, width, len] = written;
         let teams = Teams::new(self.table[1], self.inputs.features.device().is_gpu());
         let features = call.read_strided("features", self.inputs.features, self.table)?;
         let alphas = call.read_strided("alphas", self.inputs.alphas, self.slots)?;
@@ -89,9 +93,10 @@ impl<'a> Scene<'a> {
         let d_features = call.sink_strided("grads.features", grads.features, self.table)?;
         let d_alphas = call.sink_strided("grads.alphas", grads.alphas, self.slots)?;
         let d_image = call.read_strided("upstream", upstream, self.image)?;
-        let (d_image_planes, d_alpha_planes) =
-            (planes(&call, &d_image, self.image)?, planes(&call, &d_alphas, self.slots)?);
-        let layers = self.layers(&mut call, self.slots)?;
+        let d_image_planes = planes(&call, &d_image, self.image)?;
+        let d_alpha_planes = planes(&call, &d_alphas, self.slots)?;
+        let has_work = d_alphas.buffer.is_wanted() || d_features.buffer.target.count() > 0;
+        let layers = self.layers(&mut call, if has_work { self.slots } else { [0; 4] })?;
         let d_features = PackedSums::new(&mut call, d_features, self.table, layers.teams)?;
         let checkpoints = call.scratch(&CompositeBackward::<BLEND>::checkpoint_shape(&layers))?;
         // SAFETY: the planes are those of the buffers, whose shapes agree, and the sums are packed like the features.
@@ -111,9 +116,9 @@ impl<'a> Scene<'a> {
 }
 
 macro_rules! compositor {
-    ($(#[$doc:meta])* $name:ident, $op:literal, $blend:ident, example gives $pixel:literal) => {
+    ($(#[doc = $doc:expr])* $name:ident, $op:literal, $blend:ident, example gives $pixel:literal) => {
         operator! {
-            $(#[$doc])*
+            $(#[doc = $doc])*
             ///
             /// The image is `[N, H, W, C]`, or `[N, H, W]` of vectors.
             /// Only filled slots count: an empty one may come anywhere in a pixel's list,
@@ -135,7 +140,10 @@ macro_rules! compositor {
             #[doc = concat!("assert_eq!(", stringify!($name), "::new(inputs).forward()?.item()?, ", $pixel, ");")]
             /// # Ok::<(), Error>(())
             /// ```
-            pub struct $name<T>(CompositeInputs<'a, T>) as $op;
+            pub struct $name<T> as $op;
+            inputs CompositeInputs;
+            output image: T;
+            backward CompositeGrads<'a, T>, from [image];
         }
 
         impl<T: Float> $name<'_, T> {

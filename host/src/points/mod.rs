@@ -28,28 +28,10 @@ mod alphas;
 mod composite;
 mod packed;
 mod rasterize;
+mod sizes;
 
 pub use alphas::*;
 pub use composite::*;
 pub use rasterize::*;
 
-use gradiance_kernels::points::Planes;
-
-use crate::Result;
-use crate::call::{Call, Strided};
-use crate::error::limit;
-
-/// Slots name points by an `i32`.
-fn point_count(op: &'static str, count: usize) -> Result<u32> {
-    Ok(limit(op, "the number of points", count as u128, i32::MAX as usize)? as u32)
-}
-
-/// How the kernels address a view `[N, H, W, K or C]`.
-fn planes<B>(call: &Call<'_>, view: &Strided<B, 4>, shape: [usize; 4]) -> Result<Planes> {
-    let [shape, strides] = [shape, view.strides].map(|[image, row, column, plane]| [image, plane, row, column]);
-    limit(call.op(), "the number of slots or channels", shape[1] as u128, Planes::MAX_LEN)?;
-    if shape[1] > 1 && !shape.contains(&0) {
-        limit(call.op(), "the stride between slots or channels", strides[1] as u128, Planes::MAX_STRIDE)?;
-    }
-    Ok(Planes::new(view.start, shape, strides))
-}
+operators![DiscAlphas, RasterizePoints, WeightedSum<f32>, NormWeightedSum<f32>, AlphaComposite<f32>,];

@@ -3,7 +3,7 @@
 use gradiance_kernels::buffer::{Input, Sink};
 use gradiance_kernels::points::{Pack, Table, Teams, Unpack};
 
-use super::planes;
+use super::sizes::planes;
 use crate::Result;
 use crate::call::{Call, Scattered, Strided};
 

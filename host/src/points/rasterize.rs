@@ -6,25 +6,10 @@ use gradiance_kernels::points::{
 };
 
 use super::packed::PackedSums;
-use super::point_count;
+use super::sizes::point_count;
 use crate::call::{Call, Strided, axes, require_shape};
 use crate::error::{limit, require};
 use crate::{Result, Shape, Vec3, View, ViewMut};
-
-/// What [`RasterizePoints`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct RasterizePointsInputs<'a> {
-    /// `[P]`: `x` and `y` already projected, and the depth `z`. Gets a gradient.
-    pub points: View<'a, Vec3>,
-    /// `[P]`: the radius of each disc, in the units of `x` and `y`.
-    pub radius: View<'a, f32>,
-    /// `[N + 1]`: image `n` shows the points `offsets[n]..offsets[n + 1]`. They rise from 0 to `P`.
-    pub offsets: View<'a, i32>,
-    /// The rows `H` of each image.
-    pub height: usize,
-    /// The columns `W` of each image.
-    pub width: usize,
-}
 
 operator! {
     /// Lists, for each pixel, the `K` nearest discs that cover its centre.
@@ -59,7 +44,19 @@ operator! {
     /// assert_eq!(slots.dist_sq.to_vec()?, [0.25, 0.0, -1.0, -1.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct RasterizePoints(RasterizePointsInputs<'a>) as "rasterize_points";
+    pub struct RasterizePoints as "rasterize_points";
+    inputs RasterizePointsInputs {
+        /// `[P]`: `x` and `y` already projected, and the depth `z`. Gets a gradient.
+        points: View<'a, Vec3>,
+        /// `[P]`: the radius of each disc, in the units of `x` and `y`.
+        radius: View<'a, f32>,
+        /// `[N + 1]`: image `n` shows the points `offsets[n]..offsets[n + 1]`. They rise from 0 to `P`.
+        offsets: View<'a, i32>,
+        /// The rows `H` of each image.
+        height: usize,
+        /// The columns `W` of each image.
+        width: usize,
+    }
     optional {
         /// The `indices` that the forward pass gave, which spare the backward pass its search. The forward pass ignores
         /// them.
@@ -69,6 +66,8 @@ operator! {
         /// The slots `K` of a pixel. Each further 16 cost another search where pixels have that many discs.
         points_per_pixel: usize = 8,
     }
+    outputs RasterizePointsOutputs;
+    backward RasterizePointsGrads<'a>, upstream RasterizePointsUpstream<'a>;
 }
 
 outputs!(RasterizePointsOutputs, RasterizePointsTargets for RasterizePoints {
@@ -85,6 +84,9 @@ grads!(RasterizePointsGrads for RasterizePoints { points: Vec3 });
 /// The sizes of a call, within their limits.
 struct Sizes {
     points: u32,
+    cells: Cells,
+    /// In all images.
+    all_cells: usize,
     screen: Screen,
     slots: Shape,
 }
@@ -105,8 +107,10 @@ impl Search {
         Rasterize<N>: Entry,
     {
         let Self { cells, store, slots, outputs: (idx, zbuf, dists) } = *self;
-        let (points, starts, discs, rows) =
-            (store.cloud.points, store.starts, store.discs.as_input(), store.rows.as_input());
+        let points = store.cloud.points;
+        let starts = store.starts;
+        let discs = store.discs.as_input();
+        let rows = store.rows.as_input();
         let tiles = Rasterize::<N>::tiles(&cells, on_gpu);
         // SAFETY: the caller's contract.
         unsafe { call.launch(&Rasterize { cells, tiles, slots, points, starts, discs, rows, idx, zbuf, dists }) }
@@ -121,11 +125,13 @@ impl RasterizePoints<'_> {
         require_shape(Self::OP, "offsets", offsets.shape(), bounds > 0, "[N + 1]")?;
         limit(Self::OP, "the longer side of the image", height.max(width) as u128, MAX_SIDE)?;
         limit(Self::OP, "`points_per_pixel`", self.points_per_pixel as u128, Planes::MAX_LEN)?;
-        Ok(Sizes {
-            points: point_count(Self::OP, points)?,
-            screen: Screen { height: height as u32, width: width as u32 },
-            slots: Shape::new(Self::OP, &[bounds - 1, height, width, self.points_per_pixel])?,
-        })
+        let screen = Screen { height: height as u32, width: width as u32 };
+        let slots = Shape::new(Self::OP, &[bounds - 1, height, width, self.points_per_pixel])?;
+        let images = if slots.count() == 0 { 0 } else { slots[0] };
+        let cells = Cells::new(Screen { height: screen.height.max(1), width: screen.width.max(1) }, images as u32);
+        let all_cells = images as u128 * u128::from(cells.rows) * u128::from(cells.pitch);
+        let all_cells = limit(Self::OP, "the number of grid cells", all_cells, u32::MAX as usize)?;
+        Ok(Sizes { points: point_count(Self::OP, points)?, cells, all_cells, screen, slots })
     }
 
     fn check_offsets(&self, points: u32) -> Result<()> {
@@ -141,7 +147,8 @@ impl RasterizePoints<'_> {
 
     /// Fills the slots of new tensors.
     pub fn forward(&self) -> Result<RasterizePointsOutputs> {
-        let (device, shape) = (self.inputs.points.device(), self.sizes()?.slots);
+        let device = self.inputs.points.device();
+        let shape = self.sizes()?.slots;
         let mut slots = RasterizePointsOutputs {
             indices: device.unwritten(shape)?,
             depth: device.unwritten(shape)?,
@@ -153,8 +160,11 @@ impl RasterizePoints<'_> {
 
     /// Fills the slots of existing views.
     pub fn forward_into(&self, targets: RasterizePointsTargets<'_>) -> Result<()> {
-        let (Sizes { points, screen, slots }, device) = (self.sizes()?, self.inputs.points.device());
-        let (mut call, count, images) = (Call::new(Self::OP, device), points as usize, slots[0]);
+        let Sizes { points, cells, all_cells, slots, .. } = self.sizes()?;
+        let device = self.inputs.points.device();
+        let mut call = Call::new(Self::OP, device);
+        let count = points as usize;
+        let images = slots[0];
         let cloud = Cloud {
             count,
             points: call.read("points", self.inputs.points, &[count])?,
@@ -173,10 +183,7 @@ impl RasterizePoints<'_> {
             return call.finish();
         }
 
-        let cells = Cells::new(screen, images as u32);
-        let all_cells = images as u128 * u128::from(cells.rows) * u128::from(cells.pitch);
-        let counts =
-            call.zeroed_scratch(&[limit(Self::OP, "the number of grid cells", all_cells, u32::MAX as usize)? + 1])?;
+        let counts = call.zeroed_scratch(&[all_cells + 1])?;
         let tickets = call.scratch(&[count, 2])?;
         let store = FillCells {
             cloud,
@@ -216,8 +223,9 @@ impl RasterizePoints<'_> {
         upstream: RasterizePointsUpstream<'_>,
         grads: RasterizePointsGrads<'_>,
     ) -> Result<()> {
-        let Sizes { points: count, screen, slots } = self.sizes()?;
-        let (mut call, len) = (Call::new(Self::OP, self.inputs.points.device()), count as usize);
+        let Sizes { points: count, screen, slots, .. } = self.sizes()?;
+        let mut call = Call::new(Self::OP, self.inputs.points.device());
+        let len = count as usize;
         let points = call.read("points", self.inputs.points, &[len])?;
         let idx = call.read("saved_indices", indices, &slots)?;
         let d_zbuf = call.read("upstream.depth", upstream.depth, &slots)?;

@@ -1,27 +1,13 @@
 use gradiance_kernels::buffer::{Input, Output, Sink, Write};
-use gradiance_kernels::raster::{Blend, BlendBackward, FindPairs, ForEachPair, PassThrough, Rendering};
+use gradiance_kernels::raster::{
+    Blend, BlendBackward, FindPairs, ForEachPair, MAX_TOPOLOGY_TRIANGLES, PassThrough, Rendering,
+};
 
 use super::scene;
 use super::topology::{Topology, find_wings};
 use crate::call::{Call, axes, require_shape};
 use crate::error::require;
 use crate::{Float, Grad, Result, Shape, Tensor, Triangle, Vec4, View, ViewMut};
-
-/// What [`Antialias`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct AntialiasInputs<'a, T: Float> {
-    /// The shaded image, with its background: `[B, H, W]` of vectors, or `[B, H, W, C]` of `f32` even if `C` is 1. See
-    /// [channels](crate::sampling#channels). Gets a gradient.
-    pub color: View<'a, T>,
-    /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it. A value that names no triangle is an empty pixel.
-    pub triangle: View<'a, i32>,
-    /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it.
-    pub depth: View<'a, f32>,
-    /// The clip-space vertices that were drawn: `[B, V]`, or `[V]` or `[1, V]` if shared. Gets a gradient.
-    pub positions: View<'a, Vec4>,
-    /// `[T]`.
-    pub indices: View<'a, Triangle>,
-}
 
 /// The pairs of pixels that [`Antialias::forward_saving`] blended, which spare the backward pass its search.
 ///
@@ -31,6 +17,8 @@ pub struct Silhouettes {
     pairs: Tensor<i32>,
     shape: [usize; 3],
 }
+
+prepared!(Silhouettes from Antialias::<f32>::OP);
 
 operator! {
     /// Blends neighbouring pixels across silhouette edges, which gives visibility a gradient.
@@ -89,7 +77,20 @@ operator! {
     /// assert!((d_positions.to_vec()?[0].x - 0.5).abs() < 1e-3);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Antialias<T>(AntialiasInputs<'a, T>) as "antialias";
+    pub struct Antialias<T> as "antialias";
+    inputs AntialiasInputs {
+        /// The shaded image, with its background: `[B, H, W]` of vectors, or `[B, H, W, C]` of `f32` even if `C` is 1. See
+        /// [channels](crate::sampling#channels). Gets a gradient.
+        color: View<'a, T>,
+        /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it. A value that names no triangle is an empty pixel.
+        triangle: View<'a, i32>,
+        /// `[B, H, W]`, as [`Rasterize`](super::Rasterize) gave it.
+        depth: View<'a, f32>,
+        /// The clip-space vertices that were drawn: `[B, V]`, or `[V]` or `[1, V]` if shared. Gets a gradient.
+        positions: View<'a, Vec4>,
+        /// `[T]`.
+        indices: View<'a, Triangle>,
+    }
     references {
         /// The topology of `indices`.
         topology: &'a Topology,
@@ -100,6 +101,9 @@ operator! {
         /// Multiplies the gradient of `positions`, and nothing else.
         position_gradient_boost: f32 = 1.0,
     }
+    output image: T;
+    saves silhouettes;
+    backward AntialiasGrads<'a, T>, from [image];
 }
 
 grads!(AntialiasGrads<T> for Antialias { color: T, positions: Vec4 });
@@ -137,6 +141,7 @@ impl<'a, T: Float> Antialias<'a, T> {
 
     /// Computes `image`, shaped like `color`, into a new tensor.
     pub fn forward(&self) -> Result<Tensor<T>> {
+        self.open_channels()?.shape()?;
         self.inputs.color.device().produce(self.inputs.color.shape(), |image| self.forward_into(image))
     }
 
@@ -166,31 +171,36 @@ impl<'a> Antialias<'a, f32> {
         require(Self::OP, "position_gradient_boost", boost, boost.is_finite(), "a finite number")?;
         let [images, height, width, channels] =
             axes(Self::OP, "color", self.inputs.color.shape(), ["B", "H", "W", "C"])?;
+        scene::triangle_count(Self::OP, self.inputs.indices, MAX_TOPOLOGY_TRIANGLES)?;
         scene::frame(Self::OP, [images, height, width]).map(|_| ([images, height, width], channels))
     }
 
     fn rendering(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Rendering> {
         let AntialiasInputs { triangle, depth, positions, indices, .. } = self.inputs;
-        let (triangles, depths) = (call.read("triangle", triangle, &shape)?, call.read("depth", depth, &shape)?);
+        let triangles = call.read("triangle", triangle, &shape)?;
+        let depths = call.read("depth", depth, &shape)?;
         let mesh = scene::mesh(Self::OP, call, positions, indices, shape[0])?;
         let wings = if let Some(topology) = self.topology {
-            let (found, vertices) = (topology.vertices(), scene::position_axes(Self::OP, positions)?.1);
+            let found = topology.vertices();
+            let vertices = scene::position_axes(Self::OP, positions)?.1;
             let expected = format_args!("{vertices} (taken from `positions`)");
             require(Self::OP, "topology", format_args!("for {found} vertices"), found == vertices, expected)?;
             call.read("topology", topology.wings(), &indices.shape())?
         } else {
             let wings = call.scratch(&[mesh.triangles as usize, 3])?;
-            // SAFETY: both come from this call, with these sizes.
-            unsafe { find_wings(Self::OP, call, mesh, wings)? };
+            // SAFETY: both come from this call, with these sizes, and `shape` has limited the triangles.
+            unsafe { find_wings(call, mesh, wings)? };
             wings.as_input()
         };
         Ok(Rendering { mesh, frame: scene::frame(Self::OP, shape)?, wings, triangles, depths })
     }
 
     fn blend(&self, image: ViewMut<'_, f32>, pairs: Option<ViewMut<'_, i32>>) -> Result<()> {
-        let (color, (shape, channels)) = (self.inputs.color, self.shape()?);
+        let color = self.inputs.color;
+        let (shape, channels) = self.shape()?;
         let mut call = Call::new(Self::OP, color.device());
-        let (colors, image) = (call.read("color", color, &color.shape())?, call.write("image", image, &color.shape())?);
+        let colors = call.read("color", color, &color.shape())?;
+        let image = call.write("image", image, &color.shape())?;
         let rendering = self.rendering(&mut call, shape)?;
         let pairs = match pairs {
             Some(pairs) => call.write("silhouettes", pairs, &[pair_list_len(shape)])?,
@@ -211,7 +221,8 @@ impl<'a> Antialias<'a, f32> {
     }
 
     fn blend_saving(&self) -> Result<(Tensor<f32>, Silhouettes)> {
-        let (device, shape) = (self.inputs.color.device(), self.shape()?.0);
+        let device = self.inputs.color.device();
+        let shape = self.shape()?.0;
         // Only the part of the list that has been written is ever read.
         let mut pairs = device.unwritten([pair_list_len(shape)])?;
         let image = device.produce(self.inputs.color.shape(), |image| self.blend(image, Some(pairs.view_mut())))?;
@@ -219,10 +230,11 @@ impl<'a> Antialias<'a, f32> {
     }
 
     fn blend_backward(&self, upstream: View<'_, f32>, grads: AntialiasGrads<'_, f32>) -> Result<()> {
-        let (color, (shape, channels)) = (self.inputs.color, self.shape()?);
+        let color = self.inputs.color;
+        let (shape, channels) = self.shape()?;
         let mut call = Call::new(Self::OP, color.device());
-        let (colors, d_image) =
-            (call.read("color", color, &color.shape())?, call.read("upstream", upstream, &color.shape())?);
+        let colors = call.read("color", color, &color.shape())?;
+        let d_image = call.read("upstream", upstream, &color.shape())?;
         let d_color = call.sink("grads.color", grads.color, &color.shape())?;
         let d_position = call.scattered("grads.positions", grads.positions, &self.inputs.positions.shape())?;
         let rendering = self.rendering(&mut call, shape)?;
@@ -231,7 +243,8 @@ impl<'a> Antialias<'a, f32> {
         // SAFETY: all buffers were checked against, or made for, the shapes of `color` and `positions`.
         unsafe {
             let pairs = if let Some(saved) = self.saved_silhouettes {
-                let (found, expected) = (Shape::new(Self::OP, &saved.shape)?, format_args!("{shape:?}"));
+                let found = Shape::new(Self::OP, &saved.shape)?;
+                let expected = format_args!("{shape:?}");
                 require_shape(Self::OP, "saved_silhouettes", found, saved.shape == shape, expected)?;
                 let pairs = call.read("saved_silhouettes", saved.pairs.view(), &[pair_list_len(shape)])?;
                 if d_color.is_wanted() {

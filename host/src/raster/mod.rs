@@ -23,3 +23,5 @@ mod topology;
 pub use antialias::*;
 pub use rasterize::*;
 pub use topology::Topology;
+
+operators![Antialias<f32>, Rasterize, topology::BuildTopology,];

@@ -1,6 +1,8 @@
 use gradiance_kernels::buffer::{Input, Output};
 use gradiance_kernels::math::Divisor;
-use gradiance_kernels::raster::{Canvas, Draw, DrawQueued, Queue, RasterizeBackward, RecallDepth, Resolve};
+use gradiance_kernels::raster::{
+    Bands, Canvas, Draw, DrawBands, DrawQueued, MarkBands, Queue, RasterizeBackward, RecallDepth, Resolve,
+};
 
 use super::scene;
 use crate::call::{Call, axes, require_shape};
@@ -11,19 +13,6 @@ use crate::{Result, Triangle, Vec2, Vec4, View, ViewMut};
 const MAX_LAYER: usize = 1023;
 /// The GPU draws this many blocks of triangles at a time, which bounds its queue to 128 MiB.
 const BLOCKS_PER_ROUND: usize = 1 << 16;
-
-/// What [`Rasterize`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct RasterizeInputs<'a> {
-    /// Clip-space vertices: `[B, V]`, or `[V]` for one image or with [`ranges`](Rasterize::ranges). Gets a gradient.
-    pub positions: View<'a, Vec4>,
-    /// `[T]`.
-    pub indices: View<'a, Triangle>,
-    /// The rows `H` of each image.
-    pub height: usize,
-    /// The columns `W` of each image.
-    pub width: usize,
-}
 
 operator! {
     /// Finds the nearest triangle at the centre of each pixel, with its barycentrics and depth, all `[B, H, W]`.
@@ -41,7 +30,7 @@ operator! {
     /// Coverage is decided on corners snapped to 1/256 pixel, and is the same on every device. A centre on an edge
     /// belongs to the triangle towards higher columns or, if the edge runs along the row, towards higher rows. So
     /// triangles that share an edge cover each pixel along it exactly once. The values come from the unsnapped corners;
-    /// they are held to their ranges, and are 0 where they would not be finite.
+    /// they are clamped to their ranges, and are 0 where they would not be finite.
     ///
     /// # Gradients
     /// `bary`, `bary_da` and `depth` pass their exact derivatives to `positions`, summed over the images if they are
@@ -73,7 +62,17 @@ operator! {
     /// assert_eq!(d_positions.to_vec()?[2].z, 0.5);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Rasterize(RasterizeInputs<'a>) as "rasterize";
+    pub struct Rasterize as "rasterize";
+    inputs RasterizeInputs {
+        /// Clip-space vertices: `[B, V]`, or `[V]` for one image or with [`ranges`](Rasterize::ranges). Gets a gradient.
+        positions: View<'a, Vec4>,
+        /// `[T]`.
+        indices: View<'a, Triangle>,
+        /// The rows `H` of each image.
+        height: usize,
+        /// The columns `W` of each image.
+        width: usize,
+    }
     optional {
         /// `[B, 2]`: image `n` draws `ranges[n, 1]` rows of `indices` from row `ranges[n, 0]` on, as far as they exist.
         ranges: View<'a, i32>,
@@ -89,6 +88,8 @@ operator! {
         /// Computes `bary_da` too, which mip-mapped textures need.
         derivatives: bool = false,
     }
+    outputs RasterizeOutputs;
+    backward RasterizeGrads<'a>, upstream RasterizeUpstream<'a>;
 }
 
 outputs!(RasterizeOutputs, RasterizeTargets for Rasterize {
@@ -109,6 +110,7 @@ impl<'a> Rasterize<'a> {
     /// The shape of the outputs.
     fn shape(&self) -> Result<[usize; 3]> {
         require(Self::OP, "layer", self.layer, self.layer <= MAX_LAYER, format_args!("at most {MAX_LAYER}"))?;
+        scene::triangle_count(Self::OP, self.inputs.indices, scene::MAX_TRIANGLES)?;
         let images = match self.ranges {
             Some(ranges) => axes(Self::OP, "ranges", ranges.shape(), ["B", "2"])?[0],
             None => scene::position_axes(Self::OP, self.inputs.positions)?.0.unwrap_or(1),
@@ -124,7 +126,8 @@ impl<'a> Rasterize<'a> {
     /// Whether the kernels get a view of `bary_da`. Without `derivatives` they do not, and it must be empty.
     fn uses_bary_da(&self, call: &Call<'_>, argument: &'static str, view: Option<View<'_, Vec4>>) -> Result<bool> {
         if let Some(view) = view.filter(|_| !self.derivatives) {
-            let (found, empty) = (view.shape(), self.bary_da_shape(self.shape()?));
+            let found = view.shape();
+            let empty = self.bary_da_shape(self.shape()?);
             require_shape(Self::OP, argument, found, found == empty, format_args!("{empty:?} without `derivatives`"))?;
             call.check(argument, &view.raw, &empty)?;
         }
@@ -145,11 +148,13 @@ impl<'a> Rasterize<'a> {
     /// Draws the layer, and gives the kernel that resolves it, with `bary` as its only output so far.
     fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3], bary: Output<f32>) -> Result<Resolve> {
         let behind = call.read("behind", self.behind, &shape)?;
-        let (on_gpu, pixels, images) =
-            (self.inputs.positions.device().is_gpu(), canvas.frame.pixels as usize, canvas.frame.images as usize);
+        let on_gpu = self.inputs.positions.device().is_gpu();
+        let pixels = canvas.frame.pixels as usize;
+        let images = canvas.frame.images as usize;
         let blocks_per_image = (canvas.mesh.triangles as usize).div_ceil(Queue::BLOCK);
         let blocks = if on_gpu { images * blocks_per_image } else { 0 };
-        let (rounds, capacity) = (blocks.div_ceil(BLOCKS_PER_ROUND), blocks.min(BLOCKS_PER_ROUND) * Queue::BLOCK);
+        let rounds = blocks.div_ceil(BLOCKS_PER_ROUND);
+        let capacity = blocks.min(BLOCKS_PER_ROUND) * Queue::BLOCK;
         let mut queue = Queue {
             totals: Output::ABSENT,
             entries: call.scratch(&[capacity, 2])?,
@@ -158,9 +163,11 @@ impl<'a> Rasterize<'a> {
             blocks_per_image: Divisor::new(blocks_per_image),
             max_parts: u32::MAX / (2 * capacity).max(1) as u32,
         };
-        let bands = Divisor::new(rayon::current_num_threads().div_ceil(images.max(1)));
+        let mut bands = Bands::new(canvas, !on_gpu && images < rayon::current_num_threads());
+        bands.marks = call.scratch(&bands.mark_shape())?;
 
-        let (peels, totals) = (self.layer > 0 || behind.is_present(), call.scratch::<u64>(&[rounds])?);
+        let peels = self.layer > 0 || behind.is_present();
+        let totals = call.scratch::<u64>(&[rounds])?;
         // Drawing into `bary` spares the GPU a buffer, and writing the empty pixels twice.
         let in_place = on_gpu && bary.is_present() && !peels;
         canvas.keys = if in_place { Output::new(bary.address(0, 0).cast(), pixels) } else { call.scratch(&[pixels])? };
@@ -170,13 +177,15 @@ impl<'a> Rasterize<'a> {
             if behind.is_present() {
                 call.launch(&RecallDepth { canvas, triangles: behind })?;
             }
+            call.launch(&MarkBands(bands))?;
             for layer in 0..=self.layer {
                 if layer > 0 || behind.is_present() {
                     std::mem::swap(&mut canvas.keys, &mut spare);
                     canvas.peeled = spare.as_input();
                 }
                 if !on_gpu {
-                    call.launch(&Draw { canvas, queue, bands })?;
+                    bands.canvas = canvas;
+                    call.launch(&DrawBands(bands))?;
                     continue;
                 }
                 call.clear(totals)?;
@@ -185,7 +194,7 @@ impl<'a> Rasterize<'a> {
                     queue.totals = Output::new(totals.address(round, 1), 1);
                     queue.first_block = round * BLOCKS_PER_ROUND;
                     queue.blocks = BLOCKS_PER_ROUND.min(blocks - queue.first_block);
-                    call.launch(&Draw { canvas, queue, bands })?;
+                    call.launch(&Draw { canvas, queue })?;
                     call.launch(&DrawQueued { canvas, queue })?;
                 }
             }
@@ -203,7 +212,8 @@ impl<'a> Rasterize<'a> {
 
     /// Computes the outputs into new tensors.
     pub fn forward(&self) -> Result<RasterizeOutputs> {
-        let (device, shape) = (self.inputs.positions.device(), self.shape()?);
+        let device = self.inputs.positions.device();
+        let shape = self.shape()?;
         let mut outputs = RasterizeOutputs {
             triangle: device.unwritten(shape)?,
             bary: device.unwritten(shape)?,
@@ -216,7 +226,8 @@ impl<'a> Rasterize<'a> {
 
     /// Computes the outputs asked for into existing views.
     pub fn forward_into(&self, targets: RasterizeTargets<'_>) -> Result<()> {
-        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.positions.device()));
+        let shape = self.shape()?;
+        let mut call = Call::new(Self::OP, self.inputs.positions.device());
         let canvas = self.canvas(&mut call, shape)?;
         let bary = call.write("targets.bary", targets.bary, &shape)?;
         let derives = self.uses_bary_da(&call, "targets.bary_da", targets.bary_da.as_ref().map(ViewMut::view))?;
@@ -233,7 +244,8 @@ impl<'a> Rasterize<'a> {
 
     /// Turns the gradients of the outputs into that of `positions`.
     pub fn backward(&self, upstream: RasterizeUpstream<'_>, grads: RasterizeGrads<'_>) -> Result<()> {
-        let (shape, mut call) = (self.shape()?, Call::new(Self::OP, self.inputs.positions.device()));
+        let shape = self.shape()?;
+        let mut call = Call::new(Self::OP, self.inputs.positions.device());
         let canvas @ Canvas { mesh, frame, .. } = self.canvas(&mut call, shape)?;
         let d_bary = call.read("upstream.bary", upstream.bary, &shape)?;
         let d_depth = call.read("upstream.depth", upstream.depth, &shape)?;

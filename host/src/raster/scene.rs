@@ -8,7 +8,7 @@ use crate::error::limit;
 use crate::{Result, Triangle, Vec4, View};
 
 /// The two largest rows are kept for marking pixels without a triangle.
-const MAX_TRIANGLES: usize = (1 << 31) - 2;
+pub(super) const MAX_TRIANGLES: usize = (1 << 31) - 2;
 
 pub(super) fn frame(op: &'static str, shape @ [images, height, width]: [usize; 3]) -> Result<Frame> {
     limit(op, "the height or width", height.max(width) as u128, MAX_EXTENT)?;
@@ -23,6 +23,10 @@ pub(super) fn position_axes(op: &'static str, positions: View<'_, Vec4>) -> Resu
     Ok(((shape.len() == 2).then(|| shape[0]), shape[shape.len() - 1]))
 }
 
+pub(super) fn triangle_count(op: &'static str, indices: View<'_, Triangle>, most: usize) -> Result<usize> {
+    limit(op, "the number of triangles", axes(op, "indices", indices.shape(), ["T"])?[0] as u128, most)
+}
+
 /// A mesh without its positions.
 pub(super) fn connectivity<'a>(
     op: &'static str,
@@ -30,9 +34,9 @@ pub(super) fn connectivity<'a>(
     indices: View<'a, Triangle>,
     vertices: usize,
 ) -> Result<Mesh> {
-    let [triangles] = axes(op, "indices", indices.shape(), ["T"])?;
+    let triangles = triangle_count(op, indices, MAX_TRIANGLES)?;
     Ok(Mesh {
-        triangles: limit(op, "the number of triangles", triangles as u128, MAX_TRIANGLES)? as u32,
+        triangles: triangles as u32,
         indices: call.read("indices", indices, &[triangles])?,
         vertices: vertices.min(1 << 31) as u32,
         positions: Input::ABSENT,

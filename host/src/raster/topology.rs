@@ -3,7 +3,6 @@ use gradiance_kernels::raster::{EdgeTable, FindWings, InsertEdges, MAX_TOPOLOGY_
 
 use super::scene;
 use crate::call::Call;
-use crate::error::limit;
 use crate::{Result, Tensor, Triangle, View};
 
 /// Which triangles of a mesh share each edge, for [`Antialias`](super::Antialias).
@@ -34,13 +33,14 @@ impl Topology {
     /// [`Error::Shape`](crate::Error::Shape) unless `indices` has one axis, and [`Error::Limit`](crate::Error::Limit)
     /// for more than 2²⁹ triangles.
     pub fn new(indices: View<'_, Triangle>, vertices: usize) -> Result<Self> {
+        scene::triangle_count(Self::OP, indices, MAX_TOPOLOGY_TRIANGLES)?;
         let mut call = Call::new(Self::OP, indices.device());
         let mesh = scene::connectivity(Self::OP, &mut call, indices, vertices)?;
         let wings = indices.device().produce(indices.shape(), |wings| {
             let mut call = Call::new(Self::OP, indices.device());
             let wings = call.write("wings", wings, &indices.shape())?;
-            // SAFETY: the outer call keeps the mesh alive, and there are three wings for each triangle.
-            unsafe { find_wings(Self::OP, &mut call, mesh, wings)? };
+            // SAFETY: the outer call keeps the mesh alive, and there are three wings for each of its few enough triangles.
+            unsafe { find_wings(&mut call, mesh, wings)? };
             call.finish()
         })?;
         Ok(Self { wings, vertices })
@@ -63,10 +63,22 @@ impl Topology {
     }
 }
 
+builder! {
+    /// Which triangles share each edge, for `antialias`.
+    BuildTopology(BuildTopologyInputs {
+        /// `[T]`.
+        indices: View<'a, Triangle>,
+        /// The number of vertices `V`.
+        vertices: usize,
+    }) as "antialias_topology"
+    -> Topology = Topology::new(indices, vertices);
+}
+
 /// # Safety
-/// The mesh must be live on the call's device, and `wings` the call's own, with three for each triangle.
-pub(super) unsafe fn find_wings(op: &'static str, call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
-    let sides = 3 * limit(op, "the number of triangles", mesh.triangles.into(), MAX_TOPOLOGY_TRIANGLES)?;
+/// The mesh must be live on the call's device, and `wings` the call's own, with three for each triangle, of
+/// which there are at most [`MAX_TOPOLOGY_TRIANGLES`].
+pub(super) unsafe fn find_wings(call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
+    let sides = 3 * mesh.triangles as usize;
     // A small mesh takes as long as its longest run of collisions, so it gets a sparser table.
     let slots = (8 * sides).min(1 << 20).max(2 * sides);
     // One buffer, so that one pass clears both parts.

@@ -1,24 +1,10 @@
 use gradiance_kernels::buffer::{Input, Output};
 use gradiance_kernels::sampling::{self as kernels, Derivatives, LIST_PIECE, ListChannels, PerPixel, Pixels, Surface};
 
+use super::rows;
 use crate::call::{Call, axes};
 use crate::error::{limit, require};
 use crate::{Error, Float, Grad, Result, Triangle, Vec2, Vec4, View, ViewMut};
-
-/// What [`Interpolate`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct InterpolateInputs<'a, T: Float> {
-    /// `[B, V, C]`, or `[1, V, C]` or `[V, C]` if all images share them. Gets a gradient.
-    ///
-    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
-    pub attributes: View<'a, T>,
-    /// `[T]`: the triangles that were rasterised, in that order. They may name other vertices, as at texture seams.
-    pub indices: View<'a, Triangle>,
-    /// `[B, H, W]`: each pixel's row of `indices`, or -1.
-    pub triangle: View<'a, i32>,
-    /// `[B, H, W]`: the weights of corners 0 and 1. Gets a gradient.
-    pub bary: View<'a, Vec2>,
-}
 
 operator! {
     /// Vertex attributes at each pixel, and optionally their pixel derivatives.
@@ -58,7 +44,19 @@ operator! {
     /// assert_eq!(d_heights.to_vec()?, [0.5, 0.25, 0.25]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Interpolate<T>(InterpolateInputs<'a, T>) as "interpolate";
+    pub struct Interpolate<T> as "interpolate";
+    inputs InterpolateInputs {
+        /// `[B, V, C]`, or `[1, V, C]` or `[V, C]` if all images share them. Gets a gradient.
+        ///
+        /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+        attributes: View<'a, T>,
+        /// `[T]`: the triangles that were rasterised, in that order. They may name other vertices, as at texture seams.
+        indices: View<'a, Triangle>,
+        /// `[B, H, W]`: each pixel's row of `indices`, or -1.
+        triangle: View<'a, i32>,
+        /// `[B, H, W]`: the weights of corners 0 and 1. Gets a gradient.
+        bary: View<'a, Vec2>,
+    }
     optional {
         /// `[B, H, W]`: the pixel derivatives of `bary`, which `derivatives` needs. Gets a gradient.
         /// [`Rasterize::derivatives`](crate::raster::Rasterize::derivatives) computes them.
@@ -69,6 +67,8 @@ operator! {
         /// is the quickest.
         derivatives: &'a [usize] = &[],
     }
+    outputs InterpolateOutputs<T>;
+    backward InterpolateGrads<'a, T>, upstream InterpolateUpstream<'a, T>;
 }
 
 outputs!(InterpolateOutputs<T>, InterpolateTargets for Interpolate {
@@ -89,7 +89,8 @@ impl<'a, T: Float> Interpolate<'a, T> {
 
     /// Interpolates into new tensors.
     pub fn forward(&self) -> Result<InterpolateOutputs<T>> {
-        let (sizes, device) = (self.open_channels()?.sizes()?, self.inputs.attributes.device());
+        let sizes = self.open_channels()?.sizes()?;
+        let device = self.inputs.attributes.device();
         let value = device.unwritten::<f32>(sizes.value)?.close_channels()?;
         let mut outputs = InterpolateOutputs { value, value_da: device.unwritten(sizes.value_da)? };
         self.forward_into(outputs.targets())?;
@@ -136,12 +137,15 @@ impl<'a> Interpolate<'a, f32> {
             }
         };
         limit(Self::OP, "the number of vertices", (meshes.max(1) * vertices) as u128, i32::MAX as usize)?;
+        rows::pixels(Self::OP, image)?;
+        rows::channels(Self::OP, channels)?;
         let list = self.derivatives;
         let in_range = list.iter().all(|&channel| channel < channels);
         require(Self::OP, "derivatives", list, in_range, format_args!("channels below C = {channels}"))?;
         require(Self::OP, "derivatives", list, list.is_empty() || self.bary_da.is_some(), "none without `bary_da`")?;
         let with_channels = |count| [images, height, width, count];
-        let (value, value_da) = (with_channels(channels), with_channels(2 * list.len()));
+        let value = with_channels(channels);
+        let value_da = with_channels(2 * list.len());
         Ok(Sizes { image, value, value_da, vertices, is_shared: meshes == 1 })
     }
 
@@ -149,7 +153,8 @@ impl<'a> Interpolate<'a, f32> {
     fn surface(&self, call: &mut Call<'a>, sizes: &Sizes, derives: bool) -> Result<(Pixels, Surface)> {
         let InterpolateInputs { attributes, indices, triangle, bary } = self.inputs;
         let [triangles] = axes(Self::OP, "indices", indices.shape(), ["T"])?;
-        let (pixels, channels) = (super::pixels(Self::OP, sizes.image)?, super::channels(Self::OP, sizes.value[3])?);
+        let pixels = rows::pixels(Self::OP, sizes.image)?;
+        let channels = rows::channels(Self::OP, sizes.value[3])?;
         let derivatives = match self.derivatives {
             list if list.is_empty() || !derives => Derivatives::None,
             list if list.iter().copied().eq(0..sizes.value[3]) => Derivatives::All,
@@ -166,7 +171,7 @@ impl<'a> Interpolate<'a, f32> {
             vertices: sizes.vertices as u32,
             image_stride: if sizes.is_shared { 0 } else { sizes.vertices as u32 },
             derivatives,
-            derived: super::channels(Self::OP, self.derivatives.len())?.count,
+            derived: rows::channels(Self::OP, self.derivatives.len())?.count,
             list: if derivatives == Derivatives::Listed { self.list(call)? } else { Input::ABSENT },
         };
         Ok((pixels, surface))
@@ -185,7 +190,8 @@ impl<'a> Interpolate<'a, f32> {
     }
 
     fn interpolate(&self, targets: InterpolateTargets<'_, f32>) -> Result<()> {
-        let (sizes, mut call) = (self.sizes()?, Call::new(Self::OP, self.inputs.attributes.device()));
+        let sizes = self.sizes()?;
+        let mut call = Call::new(Self::OP, self.inputs.attributes.device());
         let value = call.write("targets.value", targets.value, &sizes.value)?;
         let value_da = call.write("targets.value_da", targets.value_da, &sizes.value_da)?;
         let (pixels, surface) = self.surface(&mut call, &sizes, value_da.is_present())?;
@@ -193,6 +199,7 @@ impl<'a> Interpolate<'a, f32> {
         unsafe {
             with_chunk_width!(
                 surface.channels,
+                [1, 2, 3],
                 call.launch(&PerPixel { pixels, body: kernels::Interpolate::<W> { surface, value, value_da } })?
             );
         }
@@ -204,8 +211,9 @@ impl<'a> Interpolate<'a, f32> {
         upstream: InterpolateUpstream<'_, f32>,
         grads: InterpolateGrads<'_, f32>,
     ) -> Result<()> {
-        let (sizes, mut call) = (self.sizes()?, Call::new(Self::OP, self.inputs.attributes.device()));
-        super::require_input(Self::OP, "grads.bary_da", grads.bary_da.is_some(), self.bary_da.is_some())?;
+        let sizes = self.sizes()?;
+        let mut call = Call::new(Self::OP, self.inputs.attributes.device());
+        rows::require_input(Self::OP, "grads.bary_da", grads.bary_da.is_some(), self.bary_da.is_some())?;
         let d_value = call.read("upstream.value", upstream.value, &sizes.value)?;
         let d_value_da = call.read("upstream.value_da", upstream.value_da, &sizes.value_da)?;
         let d_attributes = call.scattered("grads.attributes", grads.attributes, &self.inputs.attributes.shape())?;
@@ -215,7 +223,8 @@ impl<'a> Interpolate<'a, f32> {
         macro_rules! scatter {
             ($width:expr, $plain:expr) => {
                 call.scatter([d_attributes], |[d_attributes], pass| {
-                    let (d_bary, d_bary_da) = (pass.sink(d_bary), pass.sink(d_bary_da));
+                    let d_bary = pass.sink(d_bary);
+                    let d_bary_da = pass.sink(d_bary_da);
                     let body = kernels::InterpolateBackward::<$width, $plain> {
                         surface,
                         d_value,
@@ -232,7 +241,7 @@ impl<'a> Interpolate<'a, f32> {
         unsafe {
             match (surface.channels.count, surface.derivatives) {
                 (3, Derivatives::None) => scatter!(3, true),
-                _ => with_chunk_width!(surface.channels, scatter!(W, false)),
+                _ => with_chunk_width!(surface.channels, [1, 2, 3], scatter!(W, false)),
             }
         }
         call.finish()

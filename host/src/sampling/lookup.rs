@@ -11,6 +11,7 @@ use gradiance_kernels::sampling::{
 
 use super::mips::Chain;
 use super::pyramid::Pyramid;
+use super::rows;
 use super::{Boundary, Filter, Levels};
 use crate::call::{Call, axes};
 use crate::error::require;
@@ -84,7 +85,6 @@ struct Sizes {
 impl<'a, K: Kind> Lookup<'a, K>
 where
     PerPixel<Texture<K, 1, ANY>>: Entry,
-    PerPixel<Texture<K, 2, ANY>>: Entry,
     PerPixel<Texture<K, 3, ANY>>: Entry,
     PerPixel<Texture<K, 3, BILINEAR>>: Entry,
     PerPixel<Texture<K, 3, TRILINEAR>>: Entry,
@@ -92,7 +92,6 @@ where
     PerPixel<Texture<K, 4, BILINEAR>>: Entry,
     PerPixel<Texture<K, 4, TRILINEAR>>: Entry,
     PerPixel<TextureBackward<K, 1, ANY>>: Entry,
-    PerPixel<TextureBackward<K, 2, ANY>>: Entry,
     PerPixel<TextureBackward<K, 3, ANY>>: Entry,
     PerPixel<TextureBackward<K, 3, TRILINEAR>>: Entry,
     PerPixel<TextureBackward<K, 4, ANY>>: Entry,
@@ -109,7 +108,8 @@ where
             Some([] | [1]) => Ok(1),
             Some(&[textures]) if textures == images => Ok(images),
             _ => {
-                let (one, source) = (if K::IS_CUBE { "6, N, N, C" } else { "height, width, C" }, K::NAMES[0]);
+                let one = if K::IS_CUBE { "6, N, N, C" } else { "height, width, C" };
+                let source = K::NAMES[0];
                 let expected =
                     format_args!("[{one}], [1, {one}] or [B, {one}] with B = {images} (taken from `{source}`)");
                 Err(Error::shape(K::OP, "texture", &shape, expected))
@@ -119,11 +119,13 @@ where
 
     fn sizes(&self) -> Result<Sizes> {
         let image @ [images, height, width] = axes(K::OP, K::NAMES[0], self.coordinates.shape(), ["B", "H", "W"])?;
-        let (textures, pyramid) = (self.textures(images)?, Pyramid::new(K::OP, self.texture.shape())?);
+        let textures = self.textures(images)?;
+        let pyramid = Pyramid::new(K::OP, self.texture.shape())?;
         let has_level = !self.filter.uses_levels() || self.coordinates_da.is_some() || self.bias.is_some();
         let expected = format_args!("`Nearest` or `Linear`, as neither `{}` nor `bias` was given", K::NAMES[1]);
         require(K::OP, "filter", self.filter, has_level, expected)?;
-        let (supplied, most) = (self.levels.supplied().len(), pyramid.coarsest());
+        let supplied = self.levels.supplied().len();
+        let most = pyramid.coarsest();
         let expected = format_args!("at most {most}, the last of which is 1 × 1");
         require(K::OP, "levels", format_args!("a list of {supplied}"), supplied <= most, expected)?;
         let last = match self.levels {
@@ -133,7 +135,7 @@ where
         };
         Ok(Sizes {
             image,
-            pixels: super::pixels(K::OP, image)?,
+            pixels: rows::pixels(K::OP, image)?,
             value: [images, height, width, pyramid.channels().count as usize],
             derivatives: [&image, K::DERIVATIVE_AXES].concat(),
             textures,
@@ -203,9 +205,11 @@ where
     }
 
     pub fn forward_into(&self, value: ViewMut<'_, f32>) -> Result<()> {
-        let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
+        let sizes = self.sizes()?;
+        let mut call = Call::new(K::OP, self.texture.device());
         let value = call.write("value", value, &sizes.value)?;
-        let (pixels, lookup) = (sizes.pixels, self.bind(&mut call, &sizes, true)?);
+        let pixels = sizes.pixels;
+        let lookup = self.bind(&mut call, &sizes, true)?;
         macro_rules! launch {
             ($width:expr, $case:expr) => {
                 call.launch(&PerPixel { pixels, body: Texture::<K, $width, $case> { lookup, value } })?
@@ -218,17 +222,20 @@ where
                 (3, TRILINEAR) => launch!(3, TRILINEAR),
                 (4, BILINEAR) => launch!(4, BILINEAR),
                 (4, TRILINEAR) => launch!(4, TRILINEAR),
-                _ => with_chunk_width!(lookup.channels, launch!(W, ANY)),
+                _ => with_chunk_width!(lookup.channels, [1, 3], launch!(W, ANY)),
             }
         }
         call.finish()
     }
 
     pub fn backward(&self, upstream: View<'_, f32>, grads: LookupGrads<'_, K>) -> Result<()> {
-        let (sizes, mut call) = (self.sizes()?, Call::new(K::OP, self.texture.device()));
-        let (pyramid, pixels, supplied) = (&sizes.pyramid, sizes.pixels, self.levels.supplied().len());
-        super::require_input(K::OP, K::NAMES[3], grads.coordinates_da.is_some(), self.coordinates_da.is_some())?;
-        super::require_input(K::OP, "grads.bias", grads.bias.is_some(), self.bias.is_some())?;
+        let sizes = self.sizes()?;
+        let mut call = Call::new(K::OP, self.texture.device());
+        let pyramid = &sizes.pyramid;
+        let pixels = sizes.pixels;
+        let supplied = self.levels.supplied().len();
+        rows::require_input(K::OP, K::NAMES[3], grads.coordinates_da.is_some(), self.coordinates_da.is_some())?;
+        rows::require_input(K::OP, "grads.bias", grads.bias.is_some(), self.bias.is_some())?;
 
         let d_value = call.read("upstream", upstream, &sizes.value)?;
         let mut d_levels = vec![call.sink("grads.texture", grads.texture, &pyramid.shape(0))?];
@@ -268,7 +275,7 @@ where
         unsafe {
             match (channels, lookup.case()) {
                 (3, TRILINEAR) => scatter!(3, TRILINEAR),
-                _ => with_chunk_width!(lookup.channels, scatter!(W, ANY)),
+                _ => with_chunk_width!(lookup.channels, [1, 3], scatter!(W, ANY)),
             }
             let (used, unused) = d_levels.split_at(d_levels.len().min(pyramid.last + 1));
             for level in unused.iter().filter(|level| level.write == Write::Set) {

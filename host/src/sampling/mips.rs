@@ -12,6 +12,8 @@ pub struct MipChain<T: Float> {
     element: PhantomData<T>,
 }
 
+prepared!(MipChain<T> from TextureMips::<T>::OP);
+
 /// A [`MipChain`] without its element type.
 #[derive(Debug)]
 pub(super) struct Chain {
@@ -41,17 +43,10 @@ impl<T: Float> MipChain<T> {
 impl Chain {
     /// Refuses a texture of another shape than the chain was made for.
     pub fn check_texture(&self, op: &'static str, texture: View<'_, f32>) -> Result<()> {
-        let (found, expected) = (texture.shape(), self.pyramid.shape(0));
+        let found = texture.shape();
+        let expected = self.pyramid.shape(0);
         require_shape(op, "texture", found, found[..] == expected, format_args!("{expected:?}, as the mip chain's was"))
     }
-}
-
-/// What [`TextureMips`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct TextureMipsInputs<'a, T: Float> {
-    /// `[.., height, width, C]`: a texture or a cube map, or a batch of either. Vectors leave out the last axis: see
-    /// [channels](super#channels).
-    pub texture: View<'a, T>,
 }
 
 operator! {
@@ -77,11 +72,17 @@ operator! {
     /// assert_eq!(chain.level(chain.last_level())?.to_vec()?, [4.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct TextureMips<T>(TextureMipsInputs<'a, T>) as "texture_mips";
+    pub struct TextureMips<T> as "texture_mips";
+    inputs TextureMipsInputs {
+        /// `[.., height, width, C]`: a texture or a cube map, or a batch of either. Vectors leave out the last axis: see
+        /// [channels](super#channels).
+        texture: View<'a, T>,
+    }
     options {
         /// The level to stop at, unless 1 × 1 comes first.
         max_level: usize = usize::MAX,
     }
+    builds chain: MipChain<T>;
 }
 
 impl<'a, T: Float> TextureMips<'a, T> {
@@ -111,7 +112,9 @@ impl TextureMips<'_, f32> {
     }
 
     fn build(&self, chain: &mut Chain) -> Result<()> {
-        let (texture, pyramid, last) = (self.inputs.texture, self.pyramid()?, chain.pyramid.last);
+        let texture = self.inputs.texture;
+        let pyramid = self.pyramid()?;
+        let last = chain.pyramid.last;
         chain.check_texture(Self::OP, texture)?;
         let expected = format_args!("one that ends at level {}", pyramid.last);
         require(Self::OP, "chain", format_args!("one that ends at level {last}"), last == pyramid.last, expected)?;

@@ -20,24 +20,8 @@
 //! A call takes fewer than 2³¹ pixels, vertices and texels of level 0, each counted over the whole batch, and fewer than
 //! 2³⁰ channels. A texture's side is at most 2²⁴, and a chain has at most 17 levels, which is all of a side of 65 536.
 
-/// Evaluates `$body` with the constant `W` as the width of the chunks of `$channels`.
-macro_rules! with_chunk_width {
-    ($channels:expr, $body:expr) => {
-        with_chunk_width!($channels, $body, 1 2 3)
-    };
-    ($channels:expr, $body:expr, $($width:literal)*) => {
-        match $channels.width() {
-            $($width => {
-                const W: usize = $width;
-                $body
-            })*
-            _ => {
-                const W: usize = 4;
-                $body
-            }
-        }
-    };
-}
+#[macro_use]
+mod rows;
 
 mod interpolate;
 mod lookup;
@@ -46,28 +30,9 @@ mod options;
 mod pyramid;
 mod texture;
 
-use gradiance_kernels::sampling::{Channels, MAX_PIXELS, Pixels};
 pub use interpolate::*;
 pub use mips::*;
 pub use options::*;
 pub use texture::*;
 
-use crate::Result;
-use crate::error::{limit, require};
-
-/// Twice as many still fit 32 bits.
-const MAX_CHANNELS: usize = (1 << 30) - 1;
-
-fn channels(op: &'static str, count: usize) -> Result<Channels> {
-    Ok(Channels::new(limit(op, "the number of channels", count as u128, MAX_CHANNELS)? as u32))
-}
-
-fn pixels(op: &'static str, shape: [usize; 3]) -> Result<Pixels> {
-    limit(op, "the number of pixels", shape.iter().product::<usize>() as u128, MAX_PIXELS)?;
-    Ok(Pixels::new(shape))
-}
-
-/// Refuses a request for the gradient of an optional input that was not given.
-fn require_input(op: &'static str, grad: &'static str, is_asked: bool, is_given: bool) -> Result<()> {
-    require(op, grad, format_args!("asked for"), is_given || !is_asked, "no request, as that input was not given")
-}
+operators![Interpolate<f32>, TextureMips<f32>, Texture<f32>, CubeTexture<f32>,];

@@ -1,6 +1,7 @@
 use gradiance_kernels::sampling as kernels;
 
 use super::MipChain;
+use crate::operator::{AnyView, ElementType, Kind, Value};
 use crate::{Float, View};
 
 /// How a lookup weighs texels.
@@ -16,6 +17,8 @@ pub enum Filter {
     /// Trilinear: levels `⌊λ⌋` and `⌊λ⌋ + 1`, blended by the fractional part of `λ`.
     LinearMipmapLinear,
 }
+
+choices!(Filter { Nearest = "nearest", Linear = "linear", LinearMipmapNearest = "linear_mipmap_nearest", LinearMipmapLinear = "linear_mipmap_linear" });
 
 impl Filter {
     pub(super) fn uses_levels(self) -> bool {
@@ -44,6 +47,8 @@ pub enum Boundary {
     Zero,
 }
 
+choices!(Boundary { Wrap = "wrap", Clamp = "clamp", Zero = "zero" });
+
 impl Boundary {
     pub(super) fn for_kernel(self) -> kernels::Boundary {
         match self {
@@ -68,4 +73,17 @@ pub enum Levels<'a, T: Float> {
     /// Levels 1, 2 and so on, which may stop early, each with the axes of the texture. They are inputs in their own
     /// right: they get gradients of their own, and pass none to the texture.
     Supplied(&'a [View<'a, T>]),
+}
+
+arguments! {
+    [T: Float] Levels<'a, T> = Kind::Levels(ElementType::of::<T>()),
+        |levels| match levels {
+            Levels::Full => usize::MAX.into(),
+            Levels::UpTo(last) => last.into(),
+            Levels::Prebuilt(chain) => chain.into(),
+            Levels::Supplied(views) => views.into(),
+        },
+        &Value::Integer(last) => last.try_into().ok().map(Levels::UpTo),
+        Value::Prepared(chain) => chain.downcast_ref().map(Levels::Prebuilt),
+        Value::Tensors(views) => AnyView::cast_slice(views).map(Levels::Supplied);
 }

@@ -7,6 +7,7 @@ use gradiance_kernels::sampling::{
     PerPixel, Pixels,
 };
 
+use super::rows;
 use crate::call::{Call, require_shape};
 use crate::error::limit;
 use crate::{Result, Shape};
@@ -29,7 +30,7 @@ impl Pyramid {
         let (texels, channels) = shape.split_at(shape.len() - 1);
         limit(op, "the side of the texture", texels[texels.len() - 2].max(texels[texels.len() - 1]) as u128, MAX_SIDE)?;
         limit(op, "the number of texels", texels.iter().map(|&size| size.max(1) as u128).product(), MAX_PIXELS)?;
-        super::channels(op, channels[0])?;
+        rows::channels(op, channels[0])?;
         Ok(Self { shape, last: 0 })
     }
 
@@ -46,7 +47,7 @@ impl Pyramid {
     }
 
     pub fn channels(&self) -> Channels {
-        Channels::new(self.shape[self.shape.len() - 1] as u32)
+        rows::texel_channels(self.shape[self.shape.len() - 1])
     }
 
     pub fn extents(&self, level: usize) -> Extents {
@@ -107,21 +108,25 @@ impl Pyramid {
         texture: Input<f32>,
         chain: Output<f32>,
     ) -> Result<Vec<Output<f32>>> {
-        let (coarser, channels, mut level) = (self.split_chain(chain.address(0, self.chain_len())), self.channels(), 0);
+        let coarser = self.split_chain(chain.address(0, self.chain_len()));
+        let channels = self.channels();
+        let mut level = 0;
         while level < self.last {
-            let (fine, fine_extents) =
-                (if level == 0 { texture } else { coarser[level - 1].as_input() }, self.extents(level));
+            let fine = if level == 0 { texture } else { coarser[level - 1].as_input() };
+            let fine_extents = self.extents(level);
             let depth = if on_gpu { self.even_steps(level).min(HALVING_DEPTH) } else { 0 };
             let grid @ [faces, _, width] = self.grid(level + 1);
             // SAFETY: each level has the size that its extents give, and is made before it is read.
             unsafe {
                 with_chunk_width!(
                     channels,
+                    [1, 3],
                     if depth > 0 {
                         let coarser = &coarser[level..level + depth];
                         call.launch(&HalveTiles::<W>::new(fine, coarser, faces as u32, fine_extents, channels))?
                     } else {
-                        let (coarse, coarse_width) = (coarser[level], Divisor::new(width));
+                        let coarse = coarser[level];
+                        let coarse_width = Divisor::new(width);
                         let body = Halve::<W> { fine, coarse, fine_extents, coarse_width, channels };
                         call.launch(&PerPixel { pixels: Pixels::new(grid), body })?
                     }
@@ -138,7 +143,8 @@ impl Pyramid {
     /// The buffers must come from `call`: a row of channels for each texel of each level, and level 0.
     pub unsafe fn fold(&self, call: &Call<'_>, on_gpu: bool, d_levels: Output<f32>, target: Sink) -> Result<()> {
         // A launch costs the GPU more than reading the same coarse texels many times. On the CPU it is the reverse.
-        let (max_depth, mut starts) = (if on_gpu { FOLD_DEPTH } else { 1 }, vec![0]);
+        let max_depth = if on_gpu { FOLD_DEPTH } else { 1 };
+        let mut starts = vec![0];
         while let level = starts[starts.len() - 1]
             && level < self.last
         {
@@ -152,6 +158,9 @@ impl Pyramid {
     }
 
     /// Without a target, the level is updated where it lies.
+    ///
+    /// # Safety
+    /// As for [`Pyramid::fold`]. The `depth` steps from `level` on must halve evenly, unless there is only one.
     unsafe fn fold_into(
         &self,
         call: &Call<'_>,
@@ -160,7 +169,8 @@ impl Pyramid {
         depth: usize,
         target: Option<Sink>,
     ) -> Result<()> {
-        let (channels, grid) = (self.channels(), self.grid(level));
+        let channels = self.channels();
+        let grid = self.grid(level);
         let [start, len] = [self.first_row(level), self.texels(level)].map(|rows| rows * channels.count as usize);
         let rows = Output::new(d_levels.address(start, len), len);
         let (own, target) = match target {
@@ -176,8 +186,10 @@ impl Pyramid {
                 weight: area(this) / area(level),
             }
         });
-        let (d_levels, depth, extents, width) =
-            (d_levels.as_input(), depth as u32, self.extents(level), Divisor::new(grid[2]));
+        let d_levels = d_levels.as_input();
+        let depth = depth as u32;
+        let extents = self.extents(level);
+        let width = Divisor::new(grid[2]);
         macro_rules! launch {
             ($width:expr, $whole:expr) => {{
                 let body =
@@ -186,6 +198,8 @@ impl Pyramid {
             }};
         }
         // SAFETY: the caller's contract; the ancestors' rows lie after those that are written.
-        unsafe { if channels.count == 3 { launch!(3, true) } else { with_chunk_width!(channels, launch!(W, false)) } }
+        unsafe {
+            if channels.count == 3 { launch!(3, true) } else { with_chunk_width!(channels, [1, 3], launch!(W, false)) }
+        }
     }
 }

@@ -4,18 +4,6 @@ use super::lookup::{Coarser, Kind, Lookup, LookupGrads};
 use super::{Boundary, Filter, Levels};
 use crate::{Float, Grad, Result, Tensor, Vec2, Vec3, Vec4, View, ViewMut};
 
-/// What [`Texture`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct TextureInputs<'a, T: Float> {
-    /// Level 0: `[B, height, width, C]`, or `[1, height, width, C]` or `[height, width, C]` if all images share it.
-    /// Gets a gradient.
-    ///
-    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
-    pub texture: View<'a, T>,
-    /// `[B, H, W]`: `u` runs from 0 to 1 along the columns, and `v` along the rows. Gets a gradient.
-    pub uv: View<'a, Vec2>,
-}
-
 operator! {
     /// Looks a texture up at each pixel, giving `[B, H, W, C]`, or `[B, H, W]` of vectors.
     ///
@@ -62,7 +50,16 @@ operator! {
     /// assert_eq!(d_ramp.to_vec()?, [0.625, 0.375]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Texture<T>(TextureInputs<'a, T>) as "texture";
+    pub struct Texture<T> as "texture";
+    inputs TextureInputs {
+        /// Level 0: `[B, height, width, C]`, or `[1, height, width, C]` or `[height, width, C]` if all images share it.
+        /// Gets a gradient.
+        ///
+        /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+        texture: View<'a, T>,
+        /// `[B, H, W]`: `u` runs from 0 to 1 along the columns, and `v` along the rows. Gets a gradient.
+        uv: View<'a, Vec2>,
+    }
     optional {
         /// `[B, H, W]`: the pixel derivatives of `uv`. Gets a gradient.
         uv_da: View<'a, Vec4>,
@@ -77,18 +74,8 @@ operator! {
         /// Where the mip filters get their levels.
         levels: Levels<'a, T> = Levels::Full,
     }
-}
-
-/// What [`CubeTexture`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct CubeTextureInputs<'a, T: Float> {
-    /// Level 0: `[B, 6, N, N, C]`, or `[1, 6, N, N, C]` or `[6, N, N, C]` if all images share it. The faces are those
-    /// of [`cubemap`](crate::cubemap): +x, −x, +y, −y, +z and −z. Gets a gradient.
-    ///
-    /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
-    pub texture: View<'a, T>,
-    /// `[B, H, W]`, of any length. Gets a gradient.
-    pub direction: View<'a, Vec3>,
+    output value: T;
+    backward TextureGrads<'a, T>, from [value];
 }
 
 operator! {
@@ -120,7 +107,16 @@ operator! {
     /// assert_eq!(d_blurred.to_vec()?.iter().sum::<Vec3>(), Vec3::splat(0.25));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct CubeTexture<T>(CubeTextureInputs<'a, T>) as "cube_texture";
+    pub struct CubeTexture<T> as "cube_texture";
+    inputs CubeTextureInputs {
+        /// Level 0: `[B, 6, N, N, C]`, or `[1, 6, N, N, C]` or `[6, N, N, C]` if all images share it. The faces are those
+        /// of [`cubemap`](crate::cubemap): +x, −x, +y, −y, +z and −z. Gets a gradient.
+        ///
+        /// Vectors leave out the last axis, but **`f32` needs it even if `C` is 1**: see [channels](super#channels).
+        texture: View<'a, T>,
+        /// `[B, H, W]`, of any length. Gets a gradient.
+        direction: View<'a, Vec3>,
+    }
     optional {
         /// `[B, H, W, 6]`: the pixel derivatives of `direction`. Gets a gradient.
         direction_da: View<'a, f32>,
@@ -133,6 +129,8 @@ operator! {
         /// Where the mip filters get their levels.
         levels: Levels<'a, T> = Levels::Full,
     }
+    output value: T;
+    backward CubeTextureGrads<'a, T>, from [value];
 }
 
 /// Gives a lookup operator its gradient requests and its passes.
@@ -143,7 +141,7 @@ macro_rules! lookup_passes {
     ) => {
         optional_fields!(
             concat!("The gradients wanted from [`", stringify!($name), "::backward`]; none by default."),
-            $grads<T> {
+            $grads<T> of AnyGrad {
                 "Asks for the gradient of `texture`.", texture: Grad<'a, T>,
                 concat!("Asks for the gradient of `", stringify!($at), "`."), $at: Grad<'a, $at_type>,
                 concat!("Asks for the gradient of `", stringify!($da), "`."), $da: Grad<'a, $da_type>,
@@ -152,6 +150,7 @@ macro_rules! lookup_passes {
             per_level {
                 "Asks for the gradient of one of [`Levels::Supplied`], the first of which is level 1.",
                 level(grad): Grad<'a, T>,
+                for levels from 1
             }
         );
 
@@ -192,14 +191,23 @@ macro_rules! lookup_passes {
             /// Turns `upstream`, the gradient of the values, into those asked for.
             pub fn backward(&self, upstream: View<'_, T>, grads: $grads<'_, T>) -> Result<()> {
                 let $grads { texture, level, $at: coordinates, $da: coordinates_da, bias } = grads;
-                let (lookup, open) = (self.lookup()?, |grad: Option<_>| grad.map(Grad::open_channels).transpose());
+                let lookup = self.lookup()?;
+                let open = |grad: Option<_>| grad.map(Grad::open_channels).transpose();
                 let levels = level.into_list(Self::OP, "grads.level", 1..lookup.levels.supplied().len() + 1)?;
-                let (texture, levels) = (open(texture)?, levels.into_iter().map(open).collect::<Result<_>>()?);
+                let texture = open(texture)?;
+                let levels = levels.into_iter().map(open).collect::<Result<_>>()?;
                 let grads = LookupGrads { texture, levels, coordinates, coordinates_da, bias };
                 lookup.backward(upstream.open_channels()?, grads)
             }
         }
     };
+}
+
+impl<T: Float> CubeTexture<'_, T> {
+    /// Refuses what either pass would, from the shapes alone.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.lookup()?.shape().map(drop)
+    }
 }
 
 lookup_passes!(Texture, TextureGrads, Planar, |op| op.boundary, uv: Vec2, uv_da: Vec4 = []);

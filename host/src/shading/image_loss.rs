@@ -17,6 +17,8 @@ pub enum Metric {
     RelMse,
 }
 
+choices!(Metric { L1 = "l1", Mse = "mse", Smape = "smape", RelMse = "relmse" });
+
 /// What [`ImageLoss`] applies to both images first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -27,14 +29,7 @@ pub enum Tonemap {
     LogSrgb,
 }
 
-/// What [`ImageLoss`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct ImageLossInputs<'a, T: Float> {
-    /// The rendered image.
-    pub image: View<'a, T>,
-    /// The image to match.
-    pub target: View<'a, T>,
-}
+choices!(Tonemap { None = "none", LogSrgb = "log_srgb" });
 
 operator! {
     /// The mean, over every float of two HDR images, of a [`Metric`] between their tone-mapped values.
@@ -67,13 +62,21 @@ operator! {
     /// assert_eq!(d_image.to_vec()?, [2.0, 0.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct ImageLoss<T>(ImageLossInputs<'a, T>) as "image_loss";
+    pub struct ImageLoss<T> as "image_loss";
+    inputs ImageLossInputs {
+        /// The rendered image.
+        image: View<'a, T>,
+        /// The image to match.
+        target: View<'a, T>,
+    }
     options {
         /// The comparison.
         metric: Metric = Metric::L1,
         /// The tone map.
         tonemap: Tonemap = Tonemap::None,
     }
+    output loss: f32;
+    backward ImageLossGrads<'a, T>, from [loss];
 }
 
 grads!(ImageLossGrads<T> for ImageLoss { image: T, target: T });
@@ -82,37 +85,19 @@ grads!(ImageLossGrads<T> for ImageLoss { image: T, target: T });
 struct Terms<'a> {
     images: [Arg<'a>; 2],
     shape: Shape,
-    metric: Metric,
-    scale: f32,
-    log_srgb: bool,
-}
-
-/// Calls `map::$run` with the metric's own kernel.
-macro_rules! with_kernel {
-    ($terms:ident, $run:ident($($argument:expr),*)) => {
-        with_kernel!($terms, $run, ($($argument),*), L1 = L1, Mse = MSE, Smape = SMAPE, RelMse = RELMSE)
-    };
-    ($terms:ident, $run:ident, $arguments:tt, $($metric:ident = $kernel:ident),*) => {
-        match $terms.metric {
-            $(Metric::$metric => with_kernel!(@call $terms, $run, $kernel, $arguments),)*
-        }
-    };
-    (@call $terms:ident, $run:ident, $kernel:ident, ($($argument:expr),*)) => {{
-        let kernel = kernels::ImageLoss::<{ kernels::Metric::$kernel }> { scale: $terms.scale, log_srgb: $terms.log_srgb };
-        map::$run("image_loss", kernel, &$terms.images, $($argument),*)
-    }};
+    kernel: kernels::ImageLoss,
 }
 
 impl Terms<'_> {
     fn forward(&self, loss: ViewMut<'_, f32>) -> Result<()> {
         require_shape("image_loss", "loss", loss.shape(), loss.shape() == [1], "[1]")?;
-        with_kernel!(self, forward_summed(&[Arg::output("loss", Some(loss))]))
+        map::forward_summed("image_loss", self.kernel, &self.images, &[Arg::output("loss", Some(loss))])
     }
 
     fn backward(&self, upstream: View<'_, f32>, grads: &[Arg<'_>]) -> Result<()> {
         require_shape("image_loss", "upstream", upstream.shape(), upstream.shape() == [1], "[1]")?;
         let upstream = [Arg::input("upstream", upstream.reshape([])?.broadcast(self.shape)?)];
-        with_kernel!(self, backward(&upstream, grads))
+        map::backward("image_loss", self.kernel, &self.images, &upstream, grads)
     }
 }
 
@@ -121,7 +106,14 @@ impl<'a, T: Float> ImageLoss<'a, T> {
         let images = [Arg::input("image", self.inputs.image), Arg::input("target", self.inputs.target)];
         let (_, shape) = map::broadcast(Self::OP, &images)?;
         let scale = 1.0 / (shape.count() * T::WIDTH).max(1) as f32;
-        Ok(Terms { images, shape, metric: self.metric, scale, log_srgb: self.tonemap == Tonemap::LogSrgb })
+        let metric = match self.metric {
+            Metric::L1 => kernels::Metric::L1,
+            Metric::Mse => kernels::Metric::MSE,
+            Metric::Smape => kernels::Metric::SMAPE,
+            Metric::RelMse => kernels::Metric::RELMSE,
+        };
+        let kernel = kernels::ImageLoss { scale, metric, log_srgb: self.tonemap == Tonemap::LogSrgb };
+        Ok(Terms { images, shape, kernel })
     }
 
     /// Computes the loss into a new tensor.

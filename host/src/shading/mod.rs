@@ -29,3 +29,20 @@ pub use pbr_specular::*;
 pub use perspective::*;
 pub use pose::*;
 pub use transform::*;
+
+operators![
+    Lambert,
+    Frostbite,
+    FresnelSchlick,
+    NdfGgx,
+    LambdaGgx,
+    MaskingSmith,
+    ImageLoss<f32>,
+    PrepareShadingNormal,
+    PbrBsdf,
+    PbrSpecular,
+    PerspectiveDivide,
+    PoseMatrix,
+    TransformPoints,
+    TransformVectors,
+];

@@ -12,6 +12,8 @@ pub enum NormalMapConvention {
     DirectX,
 }
 
+choices!(NormalMapConvention { OpenGl = "opengl", DirectX = "directx" });
+
 per_element! {
     /// Applies a normal map, flips back faces, and bends normals that turn from the eye towards the face's normal.
     ///

@@ -13,6 +13,8 @@ pub enum Diffuse {
     Frostbite,
 }
 
+choices!(Diffuse { Lambert = "lambert", Frostbite = "frostbite" });
+
 per_element! {
     /// A metal-roughness material under a white point light, without distance fall-off.
     ///

@@ -13,7 +13,7 @@ per_element! {
     ///
     /// `F`, `D` and `G` are [`FresnelSchlick`](super::FresnelSchlick), [`NdfGgx`](super::NdfGgx) and
     /// [`MaskingSmith`](super::MaskingSmith). Every input gets a gradient. An `alpha` of exactly 1 gets the derivative
-    /// from below, so that an optimiser that holds it to `[0, 1]` can leave that limit.
+    /// from below, so that an optimiser that clamps it to `[0, 1]` can leave that limit.
     ///
     /// # Examples
     /// ```

@@ -5,15 +5,6 @@ use crate::call::{Arg, map};
 use crate::tensor::RawView;
 use crate::{Mat4, Result, Tensor, Vec3, View, ViewMut};
 
-/// What [`PoseMatrix`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct PoseMatrixInputs<'a> {
-    /// The axis, scaled by the angle in radians. The turn is right-handed. Gets a gradient.
-    pub rotation: View<'a, Vec3>,
-    /// Where the origin goes. Gets a gradient.
-    pub translation: View<'a, Vec3>,
-}
-
 operator! {
     /// The matrix that rotates and then translates, for [`TransformPoints`](super::TransformPoints) and
     /// [`TransformVectors`](super::TransformVectors). With `r = rotation` and `θ = |r|`:
@@ -30,7 +21,7 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
-    /// differ, [`Error::Argument`](crate::Error::Argument) for a gradient target in bf16.
+    /// differ, [`Error::Argument`](crate::Error::Argument) for a gradient target that is not f32.
     ///
     /// # Examples
     /// ```
@@ -47,7 +38,15 @@ operator! {
     /// assert!(d_rotation.item()?.abs_diff_eq(-2.0 * 0.5f32.sin() * Vec3::Z, 1e-6));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct PoseMatrix(PoseMatrixInputs<'a>) as "pose_matrix";
+    pub struct PoseMatrix as "pose_matrix";
+    inputs PoseMatrixInputs {
+        /// The axis, scaled by the angle in radians. The turn is right-handed. Gets a gradient.
+        rotation: View<'a, Vec3>,
+        /// Where the origin goes. Gets a gradient.
+        translation: View<'a, Vec3>,
+    }
+    output matrix: Mat4;
+    backward PoseMatrixGrads<'a>, from [matrix];
 }
 
 grads!(PoseMatrixGrads for PoseMatrix { rotation: Vec3, translation: Vec3 });

@@ -57,7 +57,9 @@ impl<'a> Batch<'a> {
         call.finish()
     }
 
-    fn backward<T: Float, const OUT: usize, const SHARED: bool>(
+    /// # Safety
+    /// `SHARED` must be `shared_sources`.
+    unsafe fn backward<T: Float, const OUT: usize, const SHARED: bool>(
         &self,
         upstream: View<'_, T>,
         d_sources: Option<Grad<'_, Vec3>>,
@@ -79,30 +81,29 @@ impl<'a> Batch<'a> {
             batches: self.batches,
             chunks: Divisor::new(chunks),
         };
-        // SAFETY: `new` derived the counts from these shapes, and callers pass `SHARED` as `shared_sources`.
+        // SAFETY: `new` derived the counts from these shapes, and the caller vouches for `SHARED`.
         unsafe { call.launch(&kernel)? };
         call.finish()
     }
 }
 
 macro_rules! transform {
-    ($(#[$doc:meta])* $name:ident, $inputs:ident, $grads:ident, $op:literal, $sources:ident -> $output:ty, $width:literal) => {
-        #[doc = concat!("What [`", stringify!($name), "`] reads.")]
-        #[derive(Clone, Copy, Debug)]
-        pub struct $inputs<'a> {
-            /// `[B, V]`, or `[1, V]` or `[V]` to share them among the matrices.
-            pub $sources: View<'a, Vec3>,
-            /// `[B]`, or `[1]` to share it. It acts on column vectors, as glam's do.
-            pub matrix: View<'a, Mat4>,
-        }
-
+    ($(#[doc = $doc:expr])* $name:ident, $inputs:ident, $grads:ident, $op:literal, $sources:ident -> $output:ty, $width:literal) => {
         operator! {
-            $(#[$doc])*
+            $(#[doc = $doc])*
             ///
             /// # Errors
             /// [`Error::Shape`](crate::Error::Shape) if the batch sizes differ and neither is 1,
             /// [`Error::Device`](crate::Error::Device) if devices differ.
-            pub struct $name($inputs<'a>) as $op;
+            pub struct $name as $op;
+            inputs $inputs {
+                /// `[B, V]`, or `[1, V]` or `[V]` to share them among the matrices.
+                $sources: View<'a, Vec3>,
+                /// `[B]`, or `[1]` to share it. It acts on column vectors, as glam's do.
+                matrix: View<'a, Mat4>,
+            }
+            output transformed: $output;
+            backward $grads<'a>, from [transformed];
         }
 
         grads!($grads for $name { $sources: Vec3, matrix: Mat4 });
@@ -126,10 +127,13 @@ macro_rules! transform {
             /// Turns `upstream`, the gradient of `transformed`, into those asked for.
             pub fn backward(&self, upstream: View<'_, $output>, grads: $grads<'_>) -> Result<()> {
                 let batch = self.batch()?;
-                if batch.shared_sources {
-                    batch.backward::<_, $width, true>(upstream, grads.$sources, grads.matrix)
-                } else {
-                    batch.backward::<_, $width, false>(upstream, grads.$sources, grads.matrix)
+                // SAFETY: each branch passes its own condition.
+                unsafe {
+                    if batch.shared_sources {
+                        batch.backward::<_, $width, true>(upstream, grads.$sources, grads.matrix)
+                    } else {
+                        batch.backward::<_, $width, false>(upstream, grads.$sources, grads.matrix)
+                    }
                 }
             }
         }

@@ -5,37 +5,17 @@ use std::fmt::Debug;
 use bytemuck::{Pod, Zeroable};
 use glam::{Mat4, Vec2, Vec3, Vec4};
 
+use crate::device::ScalarType;
+
 mod sealed {
-    /// What a scalar is in memory.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Kind {
-        F32,
-        Bf16,
-        I32,
-        U8,
-    }
+    use super::ScalarType;
 
     pub trait Sealed {}
 
     pub trait Stored {
-        const KIND: Kind;
+        const KIND: ScalarType;
         /// The axes that one element spans when viewed as scalars.
         const AXES: &'static [usize];
-    }
-}
-pub(crate) use sealed::Kind;
-
-impl Kind {
-    pub(crate) fn bytes(self) -> usize {
-        match self {
-            Self::F32 | Self::I32 => 4,
-            Self::Bf16 => 2,
-            Self::U8 => 1,
-        }
-    }
-
-    pub(crate) fn storage(self) -> Storage {
-        if self == Self::Bf16 { Storage::Bf16 } else { Storage::F32 }
     }
 }
 
@@ -48,11 +28,43 @@ pub enum Storage {
     F32,
     /// bfloat16: widened on load, and rounded to nearest even once on store.
     Bf16,
+    /// IEEE half precision, which is treated alike. What lies beyond ±65 504 is stored as infinite.
+    F16,
 }
 
 impl Storage {
-    pub(crate) fn kind(self) -> Kind {
-        if self == Self::Bf16 { Kind::Bf16 } else { Kind::F32 }
+    pub(crate) fn kind(self) -> ScalarType {
+        match self {
+            Self::F32 => ScalarType::F32,
+            Self::Bf16 => ScalarType::Bf16,
+            Self::F16 => ScalarType::F16,
+        }
+    }
+
+    /// Indices and masks, which have no choice of storage, count as `F32`.
+    pub(crate) fn of(kind: ScalarType) -> Self {
+        match kind {
+            ScalarType::F32 | ScalarType::I32 | ScalarType::U8 => Self::F32,
+            ScalarType::Bf16 => Self::Bf16,
+            ScalarType::F16 => Self::F16,
+        }
+    }
+}
+
+/// An [`Element`] type, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ElementType {
+    /// What it is made of. `F32` stands for floats in any storage.
+    pub scalar: ScalarType,
+    /// The last axes that one element spans in a tensor of scalars.
+    pub axes: &'static [usize],
+}
+
+impl ElementType {
+    /// That of `T`.
+    pub const fn of<T: Element>() -> Self {
+        Self { scalar: T::KIND, axes: T::AXES }
     }
 }
 
@@ -76,7 +88,7 @@ pub trait Scalar: Element<Scalar = Self> {}
 pub trait Float: Element<Scalar = f32> {}
 
 /// The channel axis that an element stands for. An `f32` stands for none, as its tensor has that axis already.
-pub(super) fn channel_axis<T: Float>() -> &'static [usize] {
+pub(crate) fn channel_axis<T: Float>() -> &'static [usize] {
     if T::WIDTH == 1 { &[] } else { const { &[T::WIDTH] } }
 }
 
@@ -92,7 +104,7 @@ pub trait HostElement: sealed::Sealed + Pod {
 macro_rules! elements {
     ($($element:ty = $scalar:ty, $kind:ident, $axes:expr $(, $marker:ident)*;)*) => {$(
         impl sealed::Stored for $element {
-            const KIND: Kind = Kind::$kind;
+            const KIND: ScalarType = ScalarType::$kind;
             const AXES: &'static [usize] = &$axes;
         }
 

@@ -1,10 +1,9 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::element::Kind;
-use super::raw::{RawView, shape_of_slice};
-use crate::device::Buffer;
-use crate::{Device, Element, Float, HostElement, Result, Scalar, Shape, Storage, View, ViewMut};
+use super::raw::RawView;
+use crate::device::{Buffer, ScalarType};
+use crate::{Device, Element, Float, Result, Scalar, Shape, Storage, View, ViewMut};
 
 /// A dense, row-major array of `T` that owns its memory on a [`Device`].
 ///
@@ -12,26 +11,11 @@ use crate::{Device, Element, Float, HostElement, Result, Scalar, Shape, Storage,
 pub struct Tensor<T: Element> {
     buffer: Buffer,
     shape: Shape,
-    kind: Kind,
+    kind: ScalarType,
     element: PhantomData<T>,
 }
 
 impl Device {
-    /// Copies `data`, in row-major order, into a new tensor. The slice has been read when this returns.
-    pub fn upload<H: HostElement>(&self, data: &[H], shape: impl AsRef<[usize]>) -> Result<Tensor<H::Element>> {
-        self.produce(shape_of_slice("upload", data.len(), shape.as_ref())?, |mut tensor| tensor.upload(data))
-    }
-
-    /// A new tensor of zeros.
-    pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        self.full(T::zeroed(), shape)
-    }
-
-    /// A new tensor with `value` in every element.
-    pub fn full<T: Element>(&self, value: T, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        self.produce(shape, |mut tensor| tensor.fill(value))
-    }
-
     /// A new tensor with unspecified contents, for the caller to overwrite: it spares the pass that
     /// [`Device::zeros`] makes.
     ///
@@ -59,13 +43,17 @@ impl Device {
 }
 
 impl<T: Element> Tensor<T> {
-    pub(super) fn unwritten(device: &Device, shape: Shape, kind: Kind) -> Result<Self> {
-        Ok(Self {
-            buffer: device.allocate(shape.count() * T::WIDTH * kind.bytes())?,
-            shape,
-            kind,
-            element: PhantomData,
-        })
+    pub(crate) fn unwritten(device: &Device, shape: Shape, kind: ScalarType) -> Result<Self> {
+        Ok(Self::from_parts(device.allocate(shape.count() * T::WIDTH * kind.bytes(), Some(kind))?, shape, kind))
+    }
+
+    /// `buffer` must hold this shape of `T`.
+    pub(super) fn from_parts(buffer: Buffer, shape: Shape, kind: ScalarType) -> Self {
+        Self { buffer, shape, kind, element: PhantomData }
+    }
+
+    pub(super) fn into_parts(self) -> (Buffer, Shape, ScalarType) {
+        (self.buffer, self.shape, self.kind)
     }
 
     fn raw(&self) -> RawView<'_> {
@@ -73,7 +61,7 @@ impl<T: Element> Tensor<T> {
     }
 
     fn retyped<U: Element>(self, shape: Shape) -> Tensor<U> {
-        Tensor { buffer: self.buffer, shape, kind: self.kind, element: PhantomData }
+        Tensor::from_parts(self.buffer, shape, self.kind)
     }
 
     /// The device that holds it.
@@ -94,21 +82,6 @@ impl<T: Element> Tensor<T> {
     /// Borrows it to write.
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         ViewMut::new(self.raw())
-    }
-
-    /// Downloads the elements in row-major order, waiting for the work queued so far.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.view().to_vec()
-    }
-
-    /// Downloads the only element, such as a loss.
-    pub fn item(&self) -> Result<T> {
-        self.view().item()
-    }
-
-    /// A new tensor of zeros with its device and shape. Floats are f32 whatever its storage, so it suits a gradient.
-    pub fn zeros_like(&self) -> Result<Self> {
-        self.device().zeros(self.shape)
     }
 
     /// The first elements, as a list that keeps all of the memory.
@@ -149,7 +122,7 @@ impl Tensor<f32> {
 impl<T: Float> Tensor<T> {
     /// The precision in which it keeps its floats.
     pub fn storage(&self) -> Storage {
-        self.kind.storage()
+        Storage::of(self.kind)
     }
 }
 

@@ -3,20 +3,17 @@
 use std::fmt;
 use std::ops::Range;
 
-use gradiance_kernels::buffer::Write;
-
 use super::layout::Layout;
-use super::{Kind, Shape};
-use crate::call::map;
-use crate::device::Buffer;
+use super::shape::Shape;
+use crate::device::{Buffer, ScalarType};
 use crate::{Device, Error, Result};
 
 /// It carries no right to write: that comes from the `ViewMut` or the buffer that it was made from.
 #[derive(Clone, Copy)]
 pub(crate) struct RawView<'a> {
     pub device: &'a Device,
-    pub start: *mut u8,
-    pub kind: Kind,
+    start: *mut u8,
+    pub kind: ScalarType,
     pub layout: Layout,
 }
 
@@ -26,8 +23,26 @@ unsafe impl Send for RawView<'_> {}
 unsafe impl Sync for RawView<'_> {}
 
 impl<'a> RawView<'a> {
-    pub fn dense(device: &'a Device, start: *mut u8, kind: Kind, shape: Shape, width: usize) -> Self {
+    pub fn dense(device: &'a Device, start: *mut u8, kind: ScalarType, shape: Shape, width: usize) -> Self {
         Self { device, start, kind, layout: Layout::dense(shape, width) }
+    }
+
+    /// Foreign memory, whose `strides` count scalars.
+    pub fn strided(
+        device: &'a Device,
+        start: *mut u8,
+        [shape, strides]: [&[usize]; 2],
+        kind: ScalarType,
+        width: usize,
+    ) -> Result<Self> {
+        const OP: &str = "from_raw_parts";
+        let layout = Layout::strided(OP, shape, strides, width)?;
+        if layout.shape.count() == 0 || device.is_meta() {
+            return Ok(Self { device, start: std::ptr::dangling_mut::<u128>().cast(), kind, layout });
+        }
+        let usable = !start.is_null() && start.addr().is_multiple_of(kind.bytes());
+        crate::error::require(OP, "start", start, usable, "a non-null address, aligned to a scalar")?;
+        Ok(Self { device, start, kind, layout })
     }
 
     /// A dense view of host memory that holds `len` elements.
@@ -36,11 +51,24 @@ impl<'a> RawView<'a> {
         start: *mut u8,
         len: usize,
         shape: &[usize],
-        kind: Kind,
+        kind: ScalarType,
         width: usize,
     ) -> Result<Self> {
         crate::error::require("from_slice", "device", device, !device.is_gpu(), "the CPU")?;
         Ok(Self::dense(device, start, kind, shape_of_slice("from_slice", len, shape)?, width))
+    }
+
+    /// The address of the first element. This is the only way to it, so that a recording learns what it uses.
+    pub fn start(&self) -> *mut u8 {
+        if self.scalar_count() > 0 {
+            self.device.note_use(self.start);
+        }
+        self.start
+    }
+
+    /// The same view, for a call on `device` if that is the meta device, which touches no memory.
+    pub fn seen_from(self, device: &'a Device) -> Self {
+        if device.is_meta() { Self { device, ..self } } else { self }
     }
 
     pub fn shape(&self) -> Shape {
@@ -69,45 +97,17 @@ impl<'a> RawView<'a> {
         self.part((Layout { width: lanes.len(), ..self.layout }, lanes.start))
     }
 
-    /// Dense, and not in bf16: laid out as a host slice is.
+    /// Dense, and not of 16-bit floats: laid out as a host slice is.
     pub fn is_plain(&self) -> bool {
-        self.kind != Kind::Bf16 && self.layout.is_dense()
+        !self.kind.is_narrow() && self.layout.is_dense()
     }
 
     /// Unwritten memory for a plain twin of this view. The twin is valid while the buffer lives.
     pub fn plain_twin(&self) -> Result<(Buffer, Self)> {
-        let kind = if self.kind == Kind::Bf16 { Kind::F32 } else { self.kind };
-        let buffer = self.device.allocate(self.scalar_count() * kind.bytes())?;
+        let kind = self.kind.widened();
+        let buffer = self.device.allocate(self.scalar_count() * kind.bytes(), None)?;
         let twin = Self::dense(self.device, buffer.start(), kind, self.shape(), self.layout.width);
         Ok((buffer, twin))
-    }
-
-    /// Copies the elements, in row-major order, into `host`, which is as large as the plain twin.
-    pub fn download(self, host: &mut [u8]) -> Result<()> {
-        if self.is_plain() {
-            // SAFETY: a plain view is that many readable bytes.
-            return unsafe { self.device.copy_to_host(self.start, &mut host[..self.bytes()]) };
-        }
-        let (_buffer, twin) = self.plain_twin()?;
-        // SAFETY: the twin is new memory.
-        unsafe { map::copy(self, twin, Write::Set)? };
-        twin.download(host)
-    }
-
-    /// The reverse of [`RawView::download`].
-    ///
-    /// # Safety
-    /// The view must be writable.
-    pub unsafe fn upload(self, host: &[u8]) -> Result<()> {
-        // SAFETY: this view is writable, and the twin is new memory.
-        unsafe {
-            if self.is_plain() {
-                return self.device.copy_from_host(&host[..self.bytes()], self.start);
-            }
-            let (_buffer, twin) = self.plain_twin()?;
-            twin.upload(host)?;
-            map::copy(twin, self, Write::Set)
-        }
     }
 
     pub fn describe(&self, name: &str, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -118,7 +118,7 @@ impl<'a> RawView<'a> {
 }
 
 /// Checks `shape` against the length of the host slice that goes with it.
-pub(super) fn shape_of_slice(op: &'static str, len: usize, shape: &[usize]) -> Result<Shape> {
+pub(crate) fn shape_of_slice(op: &'static str, len: usize, shape: &[usize]) -> Result<Shape> {
     let shape = Shape::new(op, shape)?;
     if shape.count() != len {
         return Err(Error::shape(op, "data", &[len], format_args!("the {} elements of {shape:?}", shape.count())));

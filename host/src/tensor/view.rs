@@ -3,9 +3,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use super::layout::Layout;
-use super::{Kind, RawView};
-use crate::{Device, Element, Error, Float, HostElement, Result, Scalar, Shape, Storage, Tensor};
+use super::raw::RawView;
+use crate::device::ScalarType;
+use crate::{Device, Element, Float, HostElement, Result, Scalar, Shape, Storage};
 
 /// A shared borrow of elements on a device, with a stride for each axis. Rearranging one copies nothing.
 ///
@@ -17,6 +17,7 @@ use crate::{Device, Element, Error, Float, HostElement, Result, Scalar, Shape, S
 /// # Ok::<(), gradiance::Error>(())
 /// ```
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct View<'a, T: Element> {
     pub(crate) raw: RawView<'a>,
     element: PhantomData<&'a T>,
@@ -99,7 +100,7 @@ macro_rules! view_methods {
 
             /// The precision in which the floats are kept.
             pub fn storage(&self) -> Storage {
-                self.raw.kind.storage()
+                Storage::of(self.raw.kind)
             }
         }
 
@@ -129,7 +130,8 @@ impl<'a, T: Element> View<'a, T> {
     ///
     /// # Safety
     /// Every element must lie in initialised memory that `device` can read. It must stay valid, and be written only
-    /// by work that is ordered with the device's stream, until all work queued on this view is done.
+    /// by work that is ordered with the device's stream, until all work queued on this view is done, that of a
+    /// recording's replays included.
     pub unsafe fn from_raw_parts(
         device: &'a Device,
         start: *const c_void,
@@ -137,55 +139,18 @@ impl<'a, T: Element> View<'a, T> {
         strides: &[usize],
         storage: Storage,
     ) -> Result<Self> {
-        const OP: &str = "from_raw_parts";
-        let kind = if T::KIND == Kind::F32 { storage.kind() } else { T::KIND };
-        let layout = Layout::strided(OP, shape, strides, T::WIDTH)?;
-        let usable = layout.shape.count() == 0 || (!start.is_null() && start.addr().is_multiple_of(kind.bytes()));
-        crate::error::require(OP, "start", start, usable, "a non-null address, aligned to a scalar")?;
-        let start =
-            if layout.shape.count() == 0 { std::ptr::dangling_mut::<u128>().cast() } else { start.cast_mut().cast() };
-        Ok(Self::new(RawView { device, start, kind, layout }))
+        let kind = if T::KIND == ScalarType::F32 { storage.kind() } else { T::KIND };
+        RawView::strided(device, start.cast_mut().cast(), [shape, strides], kind, T::WIDTH).map(Self::new)
     }
 
     /// The address of the first element: a device pointer on CUDA, which work on [`Device::cuda_stream`] may read.
     pub fn as_ptr(&self) -> *const c_void {
-        self.raw.start.cast()
+        self.raw.start().cast()
     }
 
     /// Repeats axes of size 1, and adds axes in front, to reach `shape`.
     pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
         Ok(Self::new(self.raw.with(self.raw.layout.broadcast(shape.as_ref())?)))
-    }
-
-    /// A contiguous copy on the same device, in the same storage.
-    pub fn to_tensor(self) -> Result<Tensor<T>> {
-        self.copy_as(self.raw.kind)
-    }
-
-    fn copy_as(self, kind: Kind) -> Result<Tensor<T>> {
-        let mut tensor = Tensor::unwritten(self.device(), self.shape(), kind)?;
-        tensor.view_mut().copy_from(self)?;
-        Ok(tensor)
-    }
-
-    /// Downloads the elements in row-major order, waiting for the work queued so far.
-    pub fn to_vec(self) -> Result<Vec<T>> {
-        self.download()
-    }
-
-    /// Like [`View::to_vec`], into plain arrays or nalgebra's types.
-    pub fn download<H: HostElement<Element = T>>(self) -> Result<Vec<H>> {
-        let mut host = crate::error::host_zeros(self.shape().count())?;
-        self.raw.download(bytemuck::cast_slice_mut(&mut host))?;
-        Ok(host)
-    }
-
-    /// Downloads the only element, such as a loss.
-    pub fn item(self) -> Result<T> {
-        if self.shape().count() != 1 {
-            return Err(Error::shape("item", "self", &self.shape(), "exactly one element"));
-        }
-        Ok(self.to_vec()?[0])
     }
 }
 
@@ -193,12 +158,5 @@ impl<'a> View<'a, f32> {
     /// The reverse of [`View::open_channels`].
     pub(crate) fn close_channels<T: Float>(self) -> Result<View<'a, T>> {
         Ok(View::new(self.raw.with(self.raw.layout.elements(super::element::channel_axis::<T>())?)))
-    }
-}
-
-impl<T: Float> View<'_, T> {
-    /// A contiguous copy on the same device, in the given precision.
-    pub fn to_storage(self, storage: Storage) -> Result<Tensor<T>> {
-        self.copy_as(storage.kind())
     }
 }

@@ -3,14 +3,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
-use gradiance_kernels::arithmetic::Fill;
-use gradiance_kernels::buffer::Write;
-use gradiance_kernels::runtime::Identity;
-
-use super::raw::shape_of_slice;
+use super::raw::RawView;
 use super::view::view_methods;
-use super::{Kind, RawView};
-use crate::call::{Arg, map};
 use crate::{Device, Element, Float, HostElement, Result, Scalar, Shape, Storage, View};
 
 /// An exclusive borrow of elements on a device. Unlike a [`View`] it never holds an element twice.
@@ -50,7 +44,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
     /// The address of the first element: a device pointer on CUDA, which work on [`Device::cuda_stream`] may write.
     pub fn as_mut_ptr(&mut self) -> *mut c_void {
-        self.raw.start.cast()
+        self.raw.start().cast()
     }
 
     /// Borrows it to read.
@@ -72,50 +66,4 @@ impl<'a, T: Element> ViewMut<'a, T> {
     pub fn split_at(self, axis: usize, index: usize) -> Result<(Self, Self)> {
         Ok((Self::new(self.raw).slice(axis, ..index)?, self.slice(axis, index..)?))
     }
-
-    /// Overwrites the elements, in row-major order. The slice has been read when this returns.
-    pub fn upload<H: HostElement<Element = T>>(&mut self, data: &[H]) -> Result<()> {
-        shape_of_slice("upload", data.len(), &self.shape())?;
-        // SAFETY: this view is exclusive.
-        unsafe { self.raw.upload(bytemuck::cast_slice(data)) }
-    }
-
-    /// Overwrites the elements with those of `source`, repeated along its axes of size 1 and converted in storage.
-    pub fn copy_from(&mut self, source: View<'_, T>) -> Result<()> {
-        let alike = (self.device(), self.shape(), self.raw.kind) == (source.device(), source.shape(), source.raw.kind);
-        if alike && self.is_contiguous() && source.is_contiguous() {
-            // SAFETY: both are that many bytes on one device, and this view is exclusive.
-            return unsafe { self.device().copy(source.raw.start, self.raw.start, self.raw.bytes()) };
-        }
-        let (inputs, outputs) = ([Arg::input("source", source)], [Arg::output("self", Some(self.view_mut()))]);
-        if T::KIND == Kind::U8 {
-            map::onto("copy_from", Identity::<u8>::default(), &inputs, &outputs)
-        } else {
-            map::onto("copy_from", Identity::<f32>::default(), &inputs, &outputs)
-        }
-    }
-
-    /// Sets every element to `value`.
-    pub fn fill(&mut self, value: T) -> Result<()> {
-        fill(self.raw, bytemuck::bytes_of(&value))
-    }
-}
-
-/// `target` comes from an exclusive view.
-fn fill(target: RawView<'_>, value: &[u8]) -> Result<()> {
-    if value.iter().all(|&byte| byte == 0) && target.layout.is_dense() {
-        // SAFETY: a dense exclusive view is that many writable bytes.
-        return unsafe { target.device.clear(target.start, target.bytes()) };
-    }
-    let source = [Arg::ABSENT];
-    let output = |view| [Arg::raw("self", view, Write::Set)];
-    let (words, []) = value.as_chunks::<4>() else {
-        return map::onto("fill", Fill(value[0]), &source, &output(target));
-    };
-    if words.iter().all(|word| word == &words[0]) {
-        return map::onto("fill", Fill(f32::from_ne_bytes(words[0])), &source, &output(target));
-    }
-    words.iter().enumerate().try_for_each(|(lane, &word)| {
-        map::onto("fill", Fill(f32::from_ne_bytes(word)), &source, &output(target.lanes(lane..lane + 1)))
-    })
 }

@@ -6,17 +6,6 @@ use crate::call::{Call, axes};
 use crate::error::{limit, require};
 use crate::{Result, Tensor, View, ViewMut};
 
-/// What [`AccumulateAlongRays`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct AccumulateAlongRaysInputs<'a> {
-    /// `[M]`. Gets a gradient.
-    pub weights: View<'a, f32>,
-    /// `[M]`: each sample's ray, sorted.
-    pub ray_index: View<'a, i32>,
-    /// The number of rays `R`.
-    pub rays: usize,
-}
-
 operator! {
     /// `sums[r] = Σ weights[i] values[i]` over the packed samples of each ray, as `[R, C]`; 0 for a ray without any.
     ///
@@ -35,11 +24,21 @@ operator! {
     /// assert_eq!(AccumulateAlongRays::new(inputs).values(values.view()).forward()?.to_vec()?, [2.0, 0.0, 7.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct AccumulateAlongRays(AccumulateAlongRaysInputs<'a>) as "accumulate_along_rays";
+    pub struct AccumulateAlongRays as "accumulate_along_rays";
+    inputs AccumulateAlongRaysInputs {
+        /// `[M]`. Gets a gradient.
+        weights: View<'a, f32>,
+        /// `[M]`: each sample's ray, sorted.
+        ray_index: View<'a, i32>,
+        /// The number of rays `R`.
+        rays: usize,
+    }
     optional {
         /// `[M, C]`, as [`View::scalars`] makes of vectors. Gets a gradient. Without it, `C = 1` and every value is 1.
         values: View<'a, f32>,
     }
+    output sums: f32;
+    backward AccumulateAlongRaysGrads<'a>, from [sums];
 }
 
 grads!(AccumulateAlongRaysGrads for AccumulateAlongRays { weights: f32, values: f32 });
@@ -54,7 +53,8 @@ impl<'a> AccumulateAlongRays<'a> {
     }
 
     fn start(self) -> Result<(Call<'a>, Terms)> {
-        let ((packing, channels), mut call) = (self.layout()?, Call::new(Self::OP, self.inputs.weights.device()));
+        let (packing, channels) = self.layout()?;
+        let mut call = Call::new(Self::OP, self.inputs.weights.device());
         let weights = call.read("weights", self.inputs.weights, &[packing.samples])?;
         let values = call.read("values", self.values, &[packing.samples, channels])?;
         Ok((call, Terms { weights, values, channels: Divisor::new(channels) }))
@@ -68,8 +68,10 @@ impl<'a> AccumulateAlongRays<'a> {
 
     /// Sums into an existing view.
     pub fn forward_into(&self, sums: ViewMut<'_, f32>) -> Result<()> {
-        let ((packing, channels), (mut call, terms)) = (self.layout()?, self.start()?);
-        let (sums, segments) = (call.write("sums", sums, &[packing.rays, channels])?, packing.segments(&mut call)?);
+        let (packing, channels) = self.layout()?;
+        let (mut call, terms) = self.start()?;
+        let sums = call.write("sums", sums, &[packing.rays, channels])?;
+        let segments = packing.segments(&mut call)?;
         if channels > 0 {
             // SAFETY: the terms cover the segments, and `sums` has a row for each.
             unsafe { call.launch(&PerRay(kernels::Accumulate { segments, terms, sums }))? };
@@ -81,7 +83,8 @@ impl<'a> AccumulateAlongRays<'a> {
     pub fn backward(&self, upstream: View<'_, f32>, grads: AccumulateAlongRaysGrads<'_>) -> Result<()> {
         let possible = self.values.is_some() || grads.values.is_none();
         require(Self::OP, "grads.values", format_args!("asked for"), possible, "that input to be given")?;
-        let ((Packing { samples, rays, .. }, channels), (mut call, terms)) = (self.layout()?, self.start()?);
+        let (Packing { samples, rays, .. }, channels) = self.layout()?;
+        let (mut call, terms) = self.start()?;
         let kernel = kernels::AccumulateBackward {
             terms,
             samples,

@@ -5,6 +5,7 @@ use gradiance_kernels::volume::{self as kernels, MAX_AXIS_NODES};
 
 use crate::call::{Call, axes, require_shape};
 use crate::error::{limit, require};
+use crate::operator::{Kind, Value};
 use crate::{Result, Shape, Vec3, View};
 
 /// A closed, axis-aligned box. Operators need it finite, with `min < max` on every axis.
@@ -14,6 +15,15 @@ pub struct Aabb {
     pub min: Vec3,
     /// The highest corner.
     pub max: Vec3,
+}
+
+arguments! {
+    [] Aabb = Kind::Numbers(6),
+        |bounds| Self::Numbers([bounds.min.to_array(), bounds.max.to_array()].concat().into_iter().map(f64::from).collect()),
+        Value::Numbers(values) => <[f64; 6]>::try_from(&values[..]).ok().map(|corners| {
+            let corners = corners.map(|value| value as f32);
+            Aabb { min: Vec3::from_slice(&corners[..3]), max: Vec3::from_slice(&corners[3..]) }
+        });
 }
 
 impl Aabb {
@@ -71,7 +81,7 @@ fn ray_limit(op: &'static str, rays: usize) -> Result<usize> {
 }
 
 pub(super) fn sample_limit(op: &'static str, samples: u128) -> Result<usize> {
-    limit(op, "the number of samples", samples, i32::MAX as usize)
+    limit(op, "the least number of samples", samples, i32::MAX as usize)
 }
 
 pub(super) fn ray_count(op: &'static str, origins: View<'_, Vec3>) -> Result<usize> {
@@ -137,13 +147,16 @@ impl<'a> Packing<'a> {
         unsafe { self.search(call, |find| kernels::FindMarchedSegments { find, march }) }
     }
 
+    /// # Safety
+    /// Any buffers that `kernel` adds must come from `call`, and be for as many rays as this.
     unsafe fn search<K: Entry>(
         self,
         call: &mut Call<'a>,
         kernel: impl FnOnce(kernels::FindSegments) -> K,
     ) -> Result<kernels::Segments> {
         let Self { ray_index, samples, rays } = self;
-        let (ray_index, offsets) = (call.read("ray_index", ray_index, &[samples])?, call.scratch(&[rays + 1])?);
+        let ray_index = call.read("ray_index", ray_index, &[samples])?;
+        let offsets = call.scratch(&[rays + 1])?;
         // SAFETY: both buffers were just made with these sizes, and the caller vouches for any others.
         unsafe { call.launch(&kernel(kernels::FindSegments { ray_index, samples: samples as u32, rays, offsets }))? };
         Ok(kernels::Segments { offsets: offsets.as_input(), rays })

@@ -36,7 +36,8 @@ where
         outside: Option<ViewMut<'a, u8>>,
     ) -> Result<()> {
         let Self { mut call, curve, shape } = self;
-        let (points, outside) = (call.write(name, points, &shape)?, call.write("targets.outside", outside, &shape)?);
+        let points = call.write(name, points, &shape)?;
+        let outside = call.write("targets.outside", outside, &shape)?;
         // SAFETY: the outputs have an element for each of the curve's samples.
         unsafe { call.launch(&DenseSamples { curve, samples: Divisor::new(shape[1]), points, outside })? };
         call.finish()
@@ -54,19 +55,6 @@ where
         unsafe { call.launch(&kernel)? };
         call.finish()
     }
-}
-
-/// What [`SampleNdcPtsOnRays`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SampleNdcPtsOnRaysInputs<'a> {
-    /// `[R]`. Gets a gradient.
-    pub origins: View<'a, Vec3>,
-    /// `[R]`. Gets a gradient.
-    pub directions: View<'a, Vec3>,
-    /// The box that points are tested against.
-    pub bounds: Aabb,
-    /// The number of samples `N` on each ray: at least 1.
-    pub samples: usize,
 }
 
 operator! {
@@ -88,7 +76,19 @@ operator! {
     /// assert_eq!(samples.outside.to_vec()?, [0, 0, 1]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct SampleNdcPtsOnRays(SampleNdcPtsOnRaysInputs<'a>) as "sample_ndc_pts_on_rays";
+    pub struct SampleNdcPtsOnRays as "sample_ndc_pts_on_rays";
+    inputs SampleNdcPtsOnRaysInputs {
+        /// `[R]`. Gets a gradient.
+        origins: View<'a, Vec3>,
+        /// `[R]`. Gets a gradient.
+        directions: View<'a, Vec3>,
+        /// The box that points are tested against.
+        bounds: Aabb,
+        /// The number of samples `N` on each ray: at least 1.
+        samples: usize,
+    }
+    outputs SampleNdcPtsOnRaysOutputs;
+    backward SampleNdcPtsOnRaysGrads<'a>, from [points];
 }
 
 outputs!(SampleNdcPtsOnRaysOutputs, SampleNdcPtsOnRaysTargets for SampleNdcPtsOnRays {
@@ -102,7 +102,8 @@ grads!(SampleNdcPtsOnRaysGrads for SampleNdcPtsOnRays { origins: Vec3, direction
 impl<'a> SampleNdcPtsOnRays<'a> {
     fn sampler(self) -> Result<Sampler<'a, kernels::Ndc>> {
         let SampleNdcPtsOnRaysInputs { origins, directions, bounds, samples } = self.inputs;
-        let (shape, mut call) = (points_shape(Self::OP, origins, samples)?, Call::new(Self::OP, origins.device()));
+        let shape = points_shape(Self::OP, origins, samples)?;
+        let mut call = Call::new(Self::OP, origins.device());
         let rays = read_rays(Self::OP, &mut call, origins, directions)?;
         Ok(Sampler {
             call,
@@ -113,8 +114,8 @@ impl<'a> SampleNdcPtsOnRays<'a> {
 
     /// Samples into new tensors.
     pub fn forward(&self) -> Result<SampleNdcPtsOnRaysOutputs> {
-        let (device, shape) =
-            (self.inputs.origins.device(), points_shape(Self::OP, self.inputs.origins, self.inputs.samples)?);
+        let device = self.inputs.origins.device();
+        let shape = points_shape(Self::OP, self.inputs.origins, self.inputs.samples)?;
         let mut outputs =
             SampleNdcPtsOnRaysOutputs { points: device.unwritten(shape)?, outside: device.unwritten(shape)? };
         self.forward_into(outputs.targets()).map(|()| outputs)
@@ -129,21 +130,6 @@ impl<'a> SampleNdcPtsOnRays<'a> {
     pub fn backward(&self, upstream: View<'_, Vec3>, grads: SampleNdcPtsOnRaysGrads<'_>) -> Result<()> {
         self.sampler()?.backward(upstream, [grads.origins, grads.directions])
     }
-}
-
-/// What [`SampleBgPtsOnRays`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SampleBgPtsOnRaysInputs<'a> {
-    /// `[R]`. Gets a gradient.
-    pub origins: View<'a, Vec3>,
-    /// `[R]`. Gets a gradient.
-    pub directions: View<'a, Vec3>,
-    /// `[R]`: where each ray leaves the cube.
-    pub t_end: View<'a, f32>,
-    /// The half-width `b` of the cube that infinity is folded to: finite.
-    pub inner: f32,
-    /// The number of samples `N` on each ray: at least 1.
-    pub samples: usize,
 }
 
 operator! {
@@ -168,7 +154,21 @@ operator! {
     /// assert_eq!(SampleBgPtsOnRays::new(inputs).forward()?.to_vec()?, [Vec3::X, 0.75 * Vec3::X]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct SampleBgPtsOnRays(SampleBgPtsOnRaysInputs<'a>) as "sample_bg_pts_on_rays";
+    pub struct SampleBgPtsOnRays as "sample_bg_pts_on_rays";
+    inputs SampleBgPtsOnRaysInputs {
+        /// `[R]`. Gets a gradient.
+        origins: View<'a, Vec3>,
+        /// `[R]`. Gets a gradient.
+        directions: View<'a, Vec3>,
+        /// `[R]`: where each ray leaves the cube.
+        t_end: View<'a, f32>,
+        /// The half-width `b` of the cube that infinity is folded to: finite.
+        inner: f32,
+        /// The number of samples `N` on each ray: at least 1.
+        samples: usize,
+    }
+    output points: Vec3;
+    backward SampleBgPtsOnRaysGrads<'a>, from [points];
 }
 
 grads!(SampleBgPtsOnRaysGrads for SampleBgPtsOnRays { origins: Vec3, directions: Vec3 });
@@ -176,7 +176,8 @@ grads!(SampleBgPtsOnRaysGrads for SampleBgPtsOnRays { origins: Vec3, directions:
 impl<'a> SampleBgPtsOnRays<'a> {
     fn sampler(self) -> Result<Sampler<'a, kernels::Background>> {
         let SampleBgPtsOnRaysInputs { origins, directions, t_end, inner, samples } = self.inputs;
-        let (shape, mut call) = (points_shape(Self::OP, origins, samples)?, Call::new(Self::OP, origins.device()));
+        let shape = points_shape(Self::OP, origins, samples)?;
+        let mut call = Call::new(Self::OP, origins.device());
         let curve = kernels::Background {
             rays: read_rays(Self::OP, &mut call, origins, directions)?,
             t_end: call.read("t_end", t_end, &shape[..1])?,

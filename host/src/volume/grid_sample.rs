@@ -28,7 +28,8 @@ where
 {
     /// `lattice` is the grid's, and there is a point for each row of channels in `values_shape`.
     fn new(mut call: Call<'a>, grid: View<'a, f32>, lattice: Lattice, points: P, values_shape: Shape) -> Result<Self> {
-        let (grid_shape, channels) = (grid.shape(), grid.shape()[3]);
+        let grid_shape = grid.shape();
+        let channels = grid.shape()[3];
         let groups = Divisor::new(if channels.is_multiple_of(4) { channels / 4 } else { channels });
         let probes =
             Probes { lattice, points, count: values_shape.count() / channels, channels: channels as u32, groups };
@@ -70,18 +71,6 @@ where
     }
 }
 
-/// What [`GridSample`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct GridSampleInputs<'a, T: Float> {
-    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
-    /// Gets a gradient.
-    pub grid: View<'a, T>,
-    /// In any shape `[..list]`. Gets a gradient.
-    pub points: View<'a, Vec3>,
-    /// The box that the grid spans.
-    pub bounds: Aabb,
-}
-
 operator! {
     /// A grid's trilinearly interpolated values at points, as `[..list, C]`.
     ///
@@ -105,7 +94,18 @@ operator! {
     /// assert_eq!(op.forward()?.to_vec()?, [3.0, 2.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct GridSample<T>(GridSampleInputs<'a, T>) as "grid_sample";
+    pub struct GridSample<T> as "grid_sample";
+    inputs GridSampleInputs {
+        /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+        /// Gets a gradient.
+        grid: View<'a, T>,
+        /// In any shape `[..list]`. Gets a gradient.
+        points: View<'a, Vec3>,
+        /// The box that the grid spans.
+        bounds: Aabb,
+    }
+    output values: T;
+    backward GridSampleGrads<'a, T>, from [values];
 }
 
 grads!(GridSampleGrads<T> for GridSample { grid: T, points: Vec3 });
@@ -122,7 +122,8 @@ impl<'a, T: Float> GridSample<'a, T> {
     }
 
     fn sampling(self) -> Result<Sampling<'a, Listed>> {
-        let (GridSampleInputs { grid, points, .. }, (lattice, values_shape)) = (self.inputs, self.layout()?);
+        let GridSampleInputs { grid, points, .. } = self.inputs;
+        let (lattice, values_shape) = self.layout()?;
         let mut call = Call::new(Self::OP, grid.device());
         let points = Listed(call.read("points", points, &points.shape())?);
         Sampling::new(call, grid.open_channels()?, lattice, points, values_shape)
@@ -160,16 +161,6 @@ impl<'a, T: Float> GridSample<'a, T> {
     }
 }
 
-/// What [`ResampleGrid`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct ResampleGridInputs<'a, T: Float> {
-    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
-    /// Gets a gradient.
-    pub grid: View<'a, T>,
-    /// The new numbers of nodes `[X′, Y′, Z′]`, each at least 1.
-    pub size: [usize; 3],
-}
-
 operator! {
     /// A grid over the same box with other numbers of nodes, `[X′, Y′, Z′, C]`: [`GridSample`] at each new node.
     ///
@@ -187,7 +178,16 @@ operator! {
     /// assert_eq!(finer.to_vec()?, [2.0, 3.0, 4.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct ResampleGrid<T>(ResampleGridInputs<'a, T>) as "resample_grid";
+    pub struct ResampleGrid<T> as "resample_grid";
+    inputs ResampleGridInputs {
+        /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+        /// Gets a gradient.
+        grid: View<'a, T>,
+        /// The new numbers of nodes `[X′, Y′, Z′]`, each at least 1.
+        size: [usize; 3],
+    }
+    output values: T;
+    backward ResampleGridGrads<'a, T>, from [values];
 }
 
 grads!(ResampleGridGrads<T> for ResampleGrid { grid: T });
@@ -203,7 +203,8 @@ impl<'a, T: Float> ResampleGrid<'a, T> {
     }
 
     fn sampling(self) -> Result<Sampling<'a, Nodes>> {
-        let (grid, (nodes, lattice, shape)) = (self.inputs.grid, self.layout()?);
+        let grid = self.inputs.grid;
+        let (nodes, lattice, shape) = self.layout()?;
         Sampling::new(Call::new(Self::OP, grid.device()), grid.open_channels()?, lattice, nodes, shape)
     }
 

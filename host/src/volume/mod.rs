@@ -45,3 +45,22 @@ pub use rays::*;
 pub use render::*;
 pub use variation::*;
 pub use weights::*;
+
+operators![
+    AccumulateAlongRays,
+    SampleNdcPtsOnRays,
+    SampleBgPtsOnRays,
+    GridSample<f32>,
+    ResampleGrid<f32>,
+    MaskcacheLookup,
+    UpdateOccupancy,
+    Raw2Alpha,
+    Raw2AlphaNonuni,
+    SamplePtsOnRays,
+    InferTMinmax,
+    InferNSamples,
+    InferRayStartDir,
+    RenderRays,
+    TotalVariationAddGrad<f32>,
+    Alpha2Weight,
+];

@@ -5,19 +5,6 @@ use super::arguments::{self, NODES, finite3, grid_size, not_negative};
 use crate::call::Call;
 use crate::{Result, Tensor, Vec3, View, ViewMut};
 
-/// What [`MaskcacheLookup`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct MaskcacheLookupInputs<'a> {
-    /// `[X, Y, Z]`.
-    pub occupancy: View<'a, u8>,
-    /// In any shape, which the output has too.
-    pub points: View<'a, Vec3>,
-    /// Nodes in a unit of length: finite. For a mask that spans a box, `(size − 1) / (max − min)`.
-    pub scale: Vec3,
-    /// The origin, in nodes: finite. For a mask that spans a box, `−min scale`.
-    pub offset: Vec3,
-}
-
 operator! {
     /// Whether each point's nearest node of a mask is set. There are no gradients.
     ///
@@ -36,19 +23,32 @@ operator! {
     /// assert_eq!(MaskcacheLookup::new(inputs).forward()?.to_vec()?, [0, 1, 0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct MaskcacheLookup(MaskcacheLookupInputs<'a>) as "maskcache_lookup";
+    pub struct MaskcacheLookup as "maskcache_lookup";
+    inputs MaskcacheLookupInputs {
+        /// `[X, Y, Z]`.
+        occupancy: View<'a, u8>,
+        /// In any shape, which the output has too.
+        points: View<'a, Vec3>,
+        /// Nodes in a unit of length: finite. For a mask that spans a box, `(size − 1) / (max − min)`.
+        scale: Vec3,
+        /// The origin, in nodes: finite. For a mask that spans a box, `−min scale`.
+        offset: Vec3,
+    }
+    output occupied: u8;
 }
 
 impl MaskcacheLookup<'_> {
     /// Looks the points up into a new tensor.
     pub fn forward(&self) -> Result<Tensor<u8>> {
+        grid_size(Self::OP, "occupancy", self.inputs.occupancy.shape(), NODES, 1)?;
         self.inputs.occupancy.device().produce(self.inputs.points.shape(), |occupied| self.forward_into(occupied))
     }
 
     /// Looks the points up into an existing view.
     pub fn forward_into(&self, occupied: ViewMut<'_, u8>) -> Result<()> {
         let MaskcacheLookupInputs { occupancy, points, scale, offset } = self.inputs;
-        let (shape, mut call) = (points.shape(), Call::new(Self::OP, occupancy.device()));
+        let shape = points.shape();
+        let mut call = Call::new(Self::OP, occupancy.device());
         let kernel = kernels::Lookup {
             occupancy: kernels::Occupancy {
                 size: grid_size(Self::OP, "occupancy", occupancy.shape(), NODES, 1)?,
@@ -64,15 +64,6 @@ impl MaskcacheLookup<'_> {
         unsafe { call.launch(&kernel)? };
         call.finish()
     }
-}
-
-/// What [`UpdateOccupancy`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct UpdateOccupancyInputs<'a> {
-    /// `[X, Y, Z]`: raw densities.
-    pub density: View<'a, f32>,
-    /// The alpha that counts as empty: finite, and not negative.
-    pub cull: f32,
 }
 
 operator! {
@@ -93,7 +84,13 @@ operator! {
     /// assert_eq!(mask.to_vec()?, [1, 1, 0, 0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct UpdateOccupancy(UpdateOccupancyInputs<'a>) as "update_occupancy";
+    pub struct UpdateOccupancy as "update_occupancy";
+    inputs UpdateOccupancyInputs {
+        /// `[X, Y, Z]`: raw densities.
+        density: View<'a, f32>,
+        /// The alpha that counts as empty: finite, and not negative.
+        cull: f32,
+    }
     optional {
         /// `[X, Y, Z]`: an earlier mask. Nodes that are clear in it stay clear.
         within: View<'a, u8>,
@@ -104,18 +101,21 @@ operator! {
         /// See [`Raw2Alpha::thickness`](super::Raw2Alpha::thickness).
         thickness: f32 = 1.0,
     }
+    output occupancy: u8;
 }
 
 impl UpdateOccupancy<'_> {
     /// Computes the mask into a new tensor.
     pub fn forward(&self) -> Result<Tensor<u8>> {
+        grid_size(Self::OP, "density", self.inputs.density.shape(), NODES, 1)?;
         self.inputs.density.device().produce(self.inputs.density.shape(), |occupancy| self.forward_into(occupancy))
     }
 
     /// Computes the mask into an existing view.
     pub fn forward_into(&self, occupancy: ViewMut<'_, u8>) -> Result<()> {
         let UpdateOccupancyInputs { density, cull } = self.inputs;
-        let (shape, mut call) = (density.shape(), Call::new(Self::OP, density.device()));
+        let shape = density.shape();
+        let mut call = Call::new(Self::OP, density.device());
         let kernel = kernels::UpdateOccupancy {
             size: grid_size(Self::OP, "density", shape, NODES, 1)?.map(|nodes| Divisor::new(nodes as usize)),
             opacity: arguments::opacity(Self::OP, self.bias, self.thickness)?,

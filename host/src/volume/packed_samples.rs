@@ -8,19 +8,6 @@ use crate::{Result, Tensor, Vec3, View};
 /// The most room that is taken for samples before their number is known: 168 MiB.
 const MAX_EARLY_SAMPLES: usize = 1 << 23;
 
-/// What [`SamplePtsOnRays`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct SamplePtsOnRaysInputs<'a> {
-    /// `[R]`. Gets a gradient.
-    pub origins: View<'a, Vec3>,
-    /// `[R]`. Gets a gradient.
-    pub directions: View<'a, Vec3>,
-    /// The box.
-    pub bounds: Aabb,
-    /// The distance between samples, in world units: positive.
-    pub spacing: f32,
-}
-
 operator! {
     /// Evenly spaced, packed samples where rays pass through a box.
     ///
@@ -60,7 +47,17 @@ operator! {
     /// assert_eq!(d_origins.to_vec()?, [2.0 * Vec3::Z, Vec3::Z]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct SamplePtsOnRays(SamplePtsOnRaysInputs<'a>) as "sample_pts_on_rays";
+    pub struct SamplePtsOnRays as "sample_pts_on_rays";
+    inputs SamplePtsOnRaysInputs {
+        /// `[R]`. Gets a gradient.
+        origins: View<'a, Vec3>,
+        /// `[R]`. Gets a gradient.
+        directions: View<'a, Vec3>,
+        /// The box.
+        bounds: Aabb,
+        /// The distance between samples, in world units: positive.
+        spacing: f32,
+    }
     optional {
         /// The `ray_index` that the forward pass gave, for the backward pass. The forward pass ignores it.
         saved_ray_index: View<'a, i32>,
@@ -71,27 +68,26 @@ operator! {
         /// The greatest `t`: at least `near`.
         far: f32 = f32::INFINITY,
     }
+    returns SamplePtsOnRaysOutputs;
+    backward SamplePtsOnRaysGrads<'a>, from [points];
 }
 
-/// What [`SamplePtsOnRays::forward`] returns.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct SamplePtsOnRaysOutputs {
+results!(SamplePtsOnRaysOutputs for SamplePtsOnRays {
     /// `[M]`.
-    pub points: Tensor<Vec3>,
+    points: Tensor<Vec3>,
     /// `[M]`: 1 for the single sample of a ray that misses, else 0.
-    pub outside: Tensor<u8>,
+    outside: Tensor<u8>,
     /// `[M]`: each sample's ray.
-    pub ray_index: Tensor<i32>,
+    ray_index: Tensor<i32>,
     /// `[M]`: its `k`.
-    pub step_index: Tensor<i32>,
+    step_index: Tensor<i32>,
     /// `[R]`: each ray's number of samples.
-    pub counts: Tensor<i32>,
+    counts: Tensor<i32>,
     /// `[R]`: where it enters.
-    pub t_start: Tensor<f32>,
+    t_start: Tensor<f32>,
     /// `[R]`: where it leaves.
-    pub t_end: Tensor<f32>,
-}
+    t_end: Tensor<f32>,
+});
 
 /// The outputs that have an element for each sample, and perhaps room for more.
 struct Samples {
@@ -106,7 +102,8 @@ grads!(SamplePtsOnRaysGrads for SamplePtsOnRays { origins: Vec3, directions: Vec
 impl<'a> SamplePtsOnRays<'a> {
     fn start(self) -> Result<(Call<'a>, kernels::March)> {
         let SamplePtsOnRaysInputs { origins, directions, bounds, spacing } = self.inputs;
-        let (clip, spacing) = (bounds.clip(Self::OP, self.near, self.far)?, arguments::spacing(Self::OP, spacing)?);
+        let clip = bounds.clip(Self::OP, self.near, self.far)?;
+        let spacing = arguments::spacing(Self::OP, spacing)?;
         let mut call = Call::new(Self::OP, origins.device());
         let rays = read_rays(Self::OP, &mut call, origins, directions)?;
         Ok((call, kernels::March { rays, clip, spacing }))
@@ -114,10 +111,13 @@ impl<'a> SamplePtsOnRays<'a> {
 
     /// Samples into new tensors.
     pub fn forward(&self) -> Result<SamplePtsOnRaysOutputs> {
-        let (device, rays) = (self.inputs.origins.device(), [ray_count(Self::OP, self.inputs.origins)?]);
+        let device = self.inputs.origins.device();
+        let rays = [ray_count(Self::OP, self.inputs.origins)?];
         let groups = rays[0].div_ceil(RAYS_PER_GROUP);
-        let (mut counts, mut totals) = (device.unwritten::<i32>(rays)?, device.unwritten::<i32>([groups, 2])?);
-        let (mut t_start, mut t_end) = (device.unwritten::<f32>(rays)?, device.unwritten::<f32>(rays)?);
+        let mut counts = device.unwritten::<i32>(rays)?;
+        let mut totals = device.unwritten::<i32>([groups, 2])?;
+        let mut t_start = device.unwritten::<f32>(rays)?;
+        let mut t_end = device.unwritten::<f32>(rays)?;
         let (mut call, march) = SamplePtsOnRays::start(*self)?;
         let kernel = CountSamples {
             march,
@@ -137,12 +137,15 @@ impl<'a> SamplePtsOnRays<'a> {
         // SAFETY: the totals are those of the counts, and `is_early` holds only on a GPU and within the limit.
         let early = is_early.then(|| unsafe { self.write_samples(likely_room, counts.view(), totals.view(), None) });
 
-        let (mut group_starts, mut total) = (Vec::with_capacity(groups), 0);
+        let mut group_starts = Vec::with_capacity(groups);
+        let mut total = 0;
         for &halves in totals.to_vec()?.as_chunks().0 {
             group_starts.push(total as i32);
             total += CountSamples::total(halves);
         }
-        let samples = sample_limit(Self::OP, total.into())?;
+        // No f32 is 2³¹ − 1, so a lone ray with that count has saturated. Beside another, it passes the limit anyway.
+        let is_saturated = rays[0] == 1 && total == i32::MAX as u64;
+        let samples = sample_limit(Self::OP, u128::from(total) + u128::from(is_saturated))?;
         // An early attempt that found no memory, or too little room, is freed before the exact one.
         let written = if let Some(written) = early.and_then(Result::ok).filter(|_| samples <= likely_room) {
             written
@@ -175,9 +178,12 @@ impl<'a> SamplePtsOnRays<'a> {
         totals: View<'_, i32>,
         group_starts: Option<View<'_, i32>>,
     ) -> Result<Samples> {
-        let (device, groups) = (totals.device(), totals.shape()[0]);
-        let (mut points, mut outside) = (device.unwritten([room])?, device.unwritten([room])?);
-        let (mut ray_index, mut step_index) = (device.unwritten([room])?, device.unwritten([room])?);
+        let device = totals.device();
+        let groups = totals.shape()[0];
+        let mut points = device.unwritten([room])?;
+        let mut outside = device.unwritten([room])?;
+        let mut ray_index = device.unwritten([room])?;
+        let mut step_index = device.unwritten([room])?;
         let (mut call, march) = SamplePtsOnRays::start(*self)?;
         let kernel = kernels::PackedSamples {
             march,

@@ -6,17 +6,6 @@ use super::{Aabb, arguments};
 use crate::call::{Arg, map};
 use crate::{Result, Tensor, Vec3, View, ViewMut};
 
-/// What [`InferTMinmax`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct InferTMinmaxInputs<'a> {
-    /// Where the rays start.
-    pub origins: View<'a, Vec3>,
-    /// Where they head.
-    pub directions: View<'a, Vec3>,
-    /// The box.
-    pub bounds: Aabb,
-}
-
 operator! {
     /// Where rays enter and leave a box. There are no gradients.
     ///
@@ -44,13 +33,22 @@ operator! {
     /// assert_eq!((span.t_start.item()?, span.t_end.item()?), (1.0, 2.0));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct InferTMinmax(InferTMinmaxInputs<'a>) as "infer_t_minmax";
+    pub struct InferTMinmax as "infer_t_minmax";
+    inputs InferTMinmaxInputs {
+        /// Where the rays start.
+        origins: View<'a, Vec3>,
+        /// Where they head.
+        directions: View<'a, Vec3>,
+        /// The box.
+        bounds: Aabb,
+    }
     options {
         /// The least `t`: finite.
         near: f32 = 0.0,
         /// The greatest `t`: at least `near`.
         far: f32 = f32::INFINITY,
     }
+    outputs InferTMinmaxOutputs;
 }
 
 outputs!(InferTMinmaxOutputs, InferTMinmaxTargets for InferTMinmax {
@@ -79,19 +77,6 @@ impl<'a> InferTMinmax<'a> {
     }
 }
 
-/// What [`InferNSamples`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct InferNSamplesInputs<'a> {
-    /// Where the rays head.
-    pub directions: View<'a, Vec3>,
-    /// Where sampling starts.
-    pub t_start: View<'a, f32>,
-    /// Where it ends.
-    pub t_end: View<'a, f32>,
-    /// The distance between samples, in world units: positive.
-    pub spacing: f32,
-}
-
 operator! {
     /// The number of samples on each ray: `max(1, ⌈(t_end − t_start) |d| / spacing⌉)`. There are no gradients.
     ///
@@ -112,7 +97,18 @@ operator! {
     /// assert_eq!(InferNSamples::new(inputs).forward()?.to_vec()?, [7, 1]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct InferNSamples(InferNSamplesInputs<'a>) as "infer_n_samples";
+    pub struct InferNSamples as "infer_n_samples";
+    inputs InferNSamplesInputs {
+        /// Where the rays head.
+        directions: View<'a, Vec3>,
+        /// Where sampling starts.
+        t_start: View<'a, f32>,
+        /// Where it ends.
+        t_end: View<'a, f32>,
+        /// The distance between samples, in world units: positive.
+        spacing: f32,
+    }
+    output counts: i32;
 }
 
 impl<'a> InferNSamples<'a> {
@@ -134,17 +130,6 @@ impl<'a> InferNSamples<'a> {
     }
 }
 
-/// What [`InferRayStartDir`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct InferRayStartDirInputs<'a> {
-    /// Where the rays start. Gets a gradient.
-    pub origins: View<'a, Vec3>,
-    /// Where they head. Gets a gradient.
-    pub directions: View<'a, Vec3>,
-    /// Where sampling starts.
-    pub t_start: View<'a, f32>,
-}
-
 operator! {
     /// Each ray's first sample `o + t_start d` and its unit direction `d / |d|`. Both are 0 for a void ray.
     ///
@@ -164,7 +149,17 @@ operator! {
     /// assert_eq!((first.starts.item()?, first.units.item()?), (Vec3::new(3.0, 1.0, 0.0), Vec3::X));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct InferRayStartDir(InferRayStartDirInputs<'a>) as "infer_ray_start_dir";
+    pub struct InferRayStartDir as "infer_ray_start_dir";
+    inputs InferRayStartDirInputs {
+        /// Where the rays start. Gets a gradient.
+        origins: View<'a, Vec3>,
+        /// Where they head. Gets a gradient.
+        directions: View<'a, Vec3>,
+        /// Where sampling starts.
+        t_start: View<'a, f32>,
+    }
+    outputs InferRayStartDirOutputs;
+    backward InferRayStartDirGrads<'a>, upstream InferRayStartDirUpstream<'a>;
 }
 
 outputs!(InferRayStartDirOutputs, InferRayStartDirTargets for InferRayStartDir {

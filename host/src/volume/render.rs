@@ -6,23 +6,6 @@ use crate::call::Call;
 use crate::error::limit;
 use crate::{Result, Vec3, View};
 
-/// What [`RenderRays`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct RenderRaysInputs<'a> {
-    /// `[R]`.
-    pub origins: View<'a, Vec3>,
-    /// `[R]`.
-    pub directions: View<'a, Vec3>,
-    /// `[X, Y, Z]`: raw densities. Gets a gradient.
-    pub density: View<'a, f32>,
-    /// `[X, Y, Z]`: colours before the sigmoid. Gets a gradient.
-    pub color: View<'a, Vec3>,
-    /// The box that the grids span.
-    pub bounds: Aabb,
-    /// The distance between samples, in world units: positive. DVGO takes half a voxel.
-    pub spacing: f32,
-}
-
 operator! {
     /// Renders a voxel radiance field along rays, in one kernel for each pass.
     ///
@@ -69,7 +52,21 @@ operator! {
     /// assert_eq!(d_color.to_vec()?.iter().sum::<Vec3>(), 0.25 * Vec3::X);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct RenderRays(RenderRaysInputs<'a>) as "render_rays";
+    pub struct RenderRays as "render_rays";
+    inputs RenderRaysInputs {
+        /// `[R]`.
+        origins: View<'a, Vec3>,
+        /// `[R]`.
+        directions: View<'a, Vec3>,
+        /// `[X, Y, Z]`: raw densities. Gets a gradient.
+        density: View<'a, f32>,
+        /// `[X, Y, Z]`: colours before the sigmoid. Gets a gradient.
+        color: View<'a, Vec3>,
+        /// The box that the grids span.
+        bounds: Aabb,
+        /// The distance between samples, in world units: positive. DVGO takes half a voxel.
+        spacing: f32,
+    }
     optional {
         /// `[X′, Y′, Z′]`: the space worth sampling, over the same box; see [`UpdateOccupancy`](super::UpdateOccupancy).
         occupancy: View<'a, u8>,
@@ -90,6 +87,8 @@ operator! {
         /// The colour behind everything: finite.
         background: Vec3 = Vec3::ZERO,
     }
+    outputs RenderRaysOutputs;
+    backward RenderRaysGrads<'a>, upstream RenderRaysUpstream<'a>;
 }
 
 outputs!(RenderRaysOutputs, RenderRaysTargets for RenderRays {
@@ -104,18 +103,31 @@ upstream!(RenderRaysUpstream for RenderRays { color: Vec3, depth: f32, final_tra
 grads!(RenderRaysGrads for RenderRays { density: f32, color: Vec3 });
 
 impl<'a> RenderRays<'a> {
-    fn start(self) -> Result<(Call<'a>, kernels::Scene)> {
-        let RenderRaysInputs { origins, directions, density, color, bounds, spacing } = self.inputs;
-        let (clip, spacing) = (bounds.clip(Self::OP, self.near, self.far)?, arguments::spacing(Self::OP, spacing)?);
-        let steps = bounds.diagonal_steps(spacing);
+    /// The most steps of a ray, and the nodes of the grids and of the mask, all within their limits.
+    fn sizes(&self) -> Result<(usize, [[u32; 3]; 2])> {
+        let RenderRaysInputs { origins, density, bounds, spacing, .. } = self.inputs;
+        bounds.checked(Self::OP)?;
+        ray_count(Self::OP, origins)?;
+        let steps = bounds.diagonal_steps(arguments::spacing(Self::OP, spacing)?);
         let steps =
             limit(Self::OP, "the number of steps of `spacing` along the box's diagonal", steps as u128, MAX_STEPS)?;
+        let nodes = grid_size(Self::OP, "density", density.shape(), NODES, 3)?;
+        let mask_nodes =
+            self.occupancy.map_or(Ok(nodes), |mask| grid_size(Self::OP, "occupancy", mask.shape(), NODES, 1))?;
+        Ok(((2 * steps).min(MAX_STEPS), [nodes, mask_nodes]))
+    }
 
-        let (shape, mut call) = (density.shape(), Call::new(Self::OP, origins.device()));
+    fn start(self) -> Result<(Call<'a>, kernels::Scene)> {
+        let RenderRaysInputs { origins, directions, density, color, bounds, spacing } = self.inputs;
+        let clip = bounds.clip(Self::OP, self.near, self.far)?;
+        let (max_steps, [nodes, mask_nodes]) = self.sizes()?;
+
+        let shape = density.shape();
+        let mut call = Call::new(Self::OP, origins.device());
         let mask_shape = self.occupancy.map_or(shape, |mask| mask.shape());
         let scene = kernels::Scene {
-            max_steps: (2 * steps).min(MAX_STEPS) as u32,
-            lattice: Lattice::new(grid_size(Self::OP, "density", shape, NODES, 3)?, clip.bounds),
+            max_steps: max_steps as u32,
+            lattice: Lattice::new(nodes, clip.bounds),
             opacity: arguments::opacity(Self::OP, self.bias, self.thickness)?,
             stop: arguments::stop(Self::OP, self.stop)?,
             cull: not_negative(Self::OP, "cull", self.cull)?,
@@ -125,7 +137,7 @@ impl<'a> RenderRays<'a> {
             color: call.read("color", color, &shape)?,
             occupancy: Occupancy::spanning(
                 call.read("occupancy", self.occupancy, &mask_shape)?,
-                grid_size(Self::OP, "occupancy", mask_shape, NODES, 1)?,
+                mask_nodes,
                 clip.bounds,
             ),
         };
@@ -134,7 +146,9 @@ impl<'a> RenderRays<'a> {
 
     /// Renders into new tensors.
     pub fn forward(&self) -> Result<RenderRaysOutputs> {
-        let (device, rays) = (self.inputs.origins.device(), [ray_count(Self::OP, self.inputs.origins)?]);
+        self.sizes()?;
+        let device = self.inputs.origins.device();
+        let rays = [ray_count(Self::OP, self.inputs.origins)?];
         let mut outputs = RenderRaysOutputs {
             color: device.unwritten(rays)?,
             depth: device.unwritten(rays)?,
@@ -161,7 +175,8 @@ impl<'a> RenderRays<'a> {
     /// Turns the gradients of the outputs into those asked for. It marches again, and needs nothing from `forward`.
     pub fn backward(&self, upstream: RenderRaysUpstream<'_>, grads: RenderRaysGrads<'_>) -> Result<()> {
         let (mut call, scene) = self.start()?;
-        let (rays, shape) = ([scene.march.rays.count], self.inputs.density.shape());
+        let rays = [scene.march.rays.count];
+        let shape = self.inputs.density.shape();
         let d_rgb = call.read("upstream.color", upstream.color, &rays)?;
         let d_depth = call.read("upstream.depth", upstream.depth, &rays)?;
         let d_final_transmittance = call.read("upstream.final_transmittance", upstream.final_transmittance, &rays)?;

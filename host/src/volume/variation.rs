@@ -6,15 +6,6 @@ use crate::call::Call;
 use crate::error::limit;
 use crate::{Float, Result, Vec3, View, ViewMut};
 
-/// What [`TotalVariationAddGrad`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct TotalVariationAddGradInputs<'a, T: Float> {
-    /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
-    pub grid: View<'a, T>,
-    /// The penalty's weight along each axis: finite.
-    pub axis_weights: Vec3,
-}
-
 operator! {
     /// Adds the gradient of a smoothness penalty to a grid's gradient, in place.
     ///
@@ -34,11 +25,18 @@ operator! {
     /// assert_eq!(grad.to_vec()?, [-0.5, -0.5, 1.0]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct TotalVariationAddGrad<T>(TotalVariationAddGradInputs<'a, T>) as "total_variation_add_grad";
+    pub struct TotalVariationAddGrad<T> as "total_variation_add_grad";
+    inputs TotalVariationAddGradInputs {
+        /// `[X, Y, Z, C]`, or `[X, Y, Z]` of vectors, which are their own [channels](crate::sampling#channels).
+        grid: View<'a, T>,
+        /// The penalty's weight along each axis: finite.
+        axis_weights: Vec3,
+    }
     options {
         /// Whether an element whose gradient is ±0 is left alone, which keeps a sparse gradient sparse.
         skip_zero: bool = false,
     }
+    updates apply(grad: T);
 }
 
 impl<T: Float> TotalVariationAddGrad<'_, T> {
@@ -46,7 +44,8 @@ impl<T: Float> TotalVariationAddGrad<'_, T> {
     pub fn apply(&self, grad: ViewMut<'_, T>) -> Result<()> {
         let TotalVariationAddGradInputs { grid, axis_weights } = self.inputs;
         let (grid, grad) = (grid.open_channels()?, grad.open_channels()?);
-        let (shape, mut call) = (grid.shape(), Call::new(Self::OP, grid.device()));
+        let shape = grid.shape();
+        let mut call = Call::new(Self::OP, grid.device());
         let [planes, rows, _] = grid_size(Self::OP, "grid", shape, NODES_AND_CHANNELS, 1)?;
         limit(Self::OP, "the number of floats in a plane", (shape.count() / shape[0]) as u128, i32::MAX as usize)?;
         let variation = Variation {

@@ -4,17 +4,6 @@ use super::arguments::{self, Packing};
 use crate::call::Call;
 use crate::{Result, View};
 
-/// What [`Alpha2Weight`] reads.
-#[derive(Clone, Copy, Debug)]
-pub struct Alpha2WeightInputs<'a> {
-    /// `[M]`, in `[0, 1]`. Gets a gradient.
-    pub alpha: View<'a, f32>,
-    /// `[M]`: each sample's ray, sorted.
-    pub ray_index: View<'a, i32>,
-    /// The number of rays `R`.
-    pub rays: usize,
-}
-
 operator! {
     /// Front-to-back compositing weights of packed samples (Max, "Optical Models for Direct Volume Rendering", 1995).
     ///
@@ -41,11 +30,21 @@ operator! {
     /// assert_eq!((out.final_transmittance.to_vec()?, out.used.to_vec()?), (vec![1.0, 0.0], vec![0, 2]));
     /// # Ok::<(), Error>(())
     /// ```
-    pub struct Alpha2Weight(Alpha2WeightInputs<'a>) as "alpha2weight";
+    pub struct Alpha2Weight as "alpha2weight";
+    inputs Alpha2WeightInputs {
+        /// `[M]`, in `[0, 1]`. Gets a gradient.
+        alpha: View<'a, f32>,
+        /// `[M]`: each sample's ray, sorted.
+        ray_index: View<'a, i32>,
+        /// The number of rays `R`.
+        rays: usize,
+    }
     options {
         /// The transmittance below which a ray ends, in `[0, 1]`. With 0 it never does.
         stop: f32 = 1e-3,
     }
+    outputs Alpha2WeightOutputs;
+    backward Alpha2WeightGrads<'a>, upstream Alpha2WeightUpstream<'a>;
 }
 
 outputs!(Alpha2WeightOutputs, Alpha2WeightTargets for Alpha2Weight {
@@ -68,7 +67,8 @@ impl<'a> Alpha2Weight<'a> {
 
     /// The call and its inputs, with the shapes `[M]` and `[R]`.
     fn start(self) -> Result<(Call<'a>, kernels::Alphas, [[usize; 1]; 2])> {
-        let (packing, mut call) = (self.packing()?, Call::new(Self::OP, self.inputs.alpha.device()));
+        let packing = self.packing()?;
+        let mut call = Call::new(Self::OP, self.inputs.alpha.device());
         let alphas = kernels::Alphas {
             stop: arguments::stop(Self::OP, self.stop)?,
             alpha: call.read("alpha", self.inputs.alpha, &[packing.samples])?,
@@ -79,7 +79,8 @@ impl<'a> Alpha2Weight<'a> {
 
     /// Computes all outputs into new tensors.
     pub fn forward(&self) -> Result<Alpha2WeightOutputs> {
-        let (device, Packing { samples, rays, .. }) = (self.inputs.alpha.device(), self.packing()?);
+        let device = self.inputs.alpha.device();
+        let Packing { samples, rays, .. } = self.packing()?;
         let mut outputs = Alpha2WeightOutputs {
             weights: device.unwritten([samples])?,
             transmittance: device.unwritten([samples])?,

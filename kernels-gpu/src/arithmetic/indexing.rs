@@ -17,6 +17,9 @@ pub struct Rows {
 
 impl Rows {
     /// Where the item lies in the table, unless its index is out of range.
+    ///
+    /// # Safety
+    /// The item must be in range.
     #[inline(always)]
     unsafe fn locate(&self, item: usize) -> Option<usize> {
         let (slot, column) = self.width.div_rem(item);

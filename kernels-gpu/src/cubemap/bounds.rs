@@ -35,7 +35,8 @@ impl Cone {
         if facing < 0.0 || leading < MIN_LEADING {
             return 0..size;
         }
-        let (middle, reach) = (along * facing, self.sin * sqrt(along * along + leading));
+        let middle = along * facing;
+        let reach = self.sin * sqrt(along * along + leading);
         let line = |root: f32| (root * recip(leading) + 1.0) * 0.5 * size as f32;
         // Line `i` is at `i + 1/2` on this scale, which leaves half a texel for rounding at either end.
         line(middle - reach) as u32..((line(middle + reach) + 1.0) as u32).min(size)
@@ -70,7 +71,8 @@ impl Bounds {
     /// components exchanged, it answers for a column.
     #[inline(always)]
     fn meets(&self, axis: [f32; 3], line: u32) -> bool {
-        let (n, w) = (self.size.get() as f32, self.centred(line as f32));
+        let n = self.size.get() as f32;
+        let w = self.centred(line as f32);
         let holds = |index: f32| {
             let [x, y, z] = self.direction(self.centred(index), w);
             let (x, y, z) = (x - axis[0], y - axis[1], z - axis[2]);
@@ -98,7 +100,8 @@ impl Bounds {
     #[inline(always)]
     fn face_box(&self, [u, w, n]: [f32; 3]) -> [i32; 4] {
         let size = self.size.get() as u32;
-        let (columns, rows) = (self.cone.lines(size, u, n), self.cone.lines(size, w, n));
+        let columns = self.cone.lines(size, u, n);
+        let rows = self.cone.lines(size, w, n);
         let rows = self.trim([u, w, n], if columns.is_empty() { 0..0 } else { rows });
         let columns = self.trim([w, u, n], if rows.is_empty() { 0..0 } else { columns });
         let (columns, rows) = if columns.is_empty() { (0..0, 0..0) } else { (columns, rows) };
@@ -129,8 +132,8 @@ impl ItemKernel for Bounds {
     unsafe fn item(&self, index: usize) {
         let (row, x) = self.size.div_rem32(index as u32);
         let (face, y) = self.size.div_rem32(row);
-        let ([u, w, n], [across, down, out]) =
-            (self.direction(self.centred(x as f32), self.centred(y as f32)), frame(face));
+        let [u, w, n] = self.direction(self.centred(x as f32), self.centred(y as f32));
+        let [across, down, out] = frame(face);
         let axis = across * u + down * w + out * n;
         for face in 0..6 {
             let [across, down, out] = frame(face);

@@ -168,7 +168,8 @@ impl Filter {
     /// Where a lane's columns start in a row: two groups of four and a single one, so that each access is dense.
     #[inline(always)]
     fn lane_columns() -> [usize; 3] {
-        let (lane, lanes) = ((warp::lane_id() % HALF_WARP) as usize, HALF_WARP as usize);
+        let lane = (warp::lane_id() % HALF_WARP) as usize;
+        let lanes = HALF_WARP as usize;
         [4 * lane, 4 * (lanes + lane), 8 * lanes + lane]
     }
 
@@ -182,8 +183,8 @@ impl Filter {
         let [first, second, last] = Self::lane_columns();
         // SAFETY: the columns are within the row, and rows are a multiple of 4 long.
         unsafe {
-            let ([a, b, c, d], [e, f, g, h]) =
-                (self.folded.read_wide(row + first), self.folded.read_wide(row + second));
+            let [a, b, c, d] = self.folded.read_wide(row + first);
+            let [e, f, g, h] = self.folded.read_wide(row + second);
             [a, b, c, d, e, f, g, h, self.folded.read(row + last)]
         }
     }
@@ -202,7 +203,8 @@ impl Kernel for Filter {
     /// of the warp runs through 16 of the sources, with 144 multiply-adds in a lane for 7 loads.
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (warp_index, lane) = (thread::thread_idx() / warp::SIZE, warp::lane_id());
+        let warp_index = thread::thread_idx() / warp::SIZE;
+        let lane = warp::lane_id();
         let index = thread::block_idx() as usize * JOBS_PER_BLOCK + warp_index as usize;
         if index >= self.job_count {
             return;
@@ -213,7 +215,7 @@ impl Kernel for Filter {
         // The upper half keeps texel `t` in `sums[t ^ 8]`, so that in the end both halves hand over `sums[8..]`.
         let half = lane / HALF_WARP;
         let mut sums = [[0.0; LANE_COLUMNS]; PATCH_TEXELS];
-        // SAFETY: positions are held within the job, whose sources exist. The shared words are this warp's, with a
+        // SAFETY: positions are clamped to the job, whose sources exist. The shared words are this warp's, with a
         // barrier between each write and the reads on either side of it. The slot is this job's alone.
         unsafe {
             let (job, tile, mut cursor) = self.job(index);
@@ -248,7 +250,8 @@ impl Kernel for Filter {
                 }
                 warp::sync_warp();
 
-                let (mut done, count) = (0, (job.end - start).min(warp::SIZE));
+                let mut done = 0;
+                let count = (job.end - start).min(warp::SIZE);
                 while done < count {
                     // The last round loads the first rows again, which is cheaper than a branch.
                     let [a, b, c, _] = sources.read4((done + ROUND) % warp::SIZE + RING as u32 * half);

@@ -131,7 +131,8 @@ impl Patch {
     /// a mirror through the texel: such a symmetry only repeats another's image, and must not write it again.
     #[inline(always)]
     fn mirrors(&self, texel: u32, size: u32) -> Option<u32> {
-        let (x, y) = (self.x + texel % PATCH as u32, self.y + texel / PATCH as u32);
+        let x = self.x + texel % PATCH as u32;
+        let y = self.y + texel / PATCH as u32;
         let mirrors = u32::from(2 * x + 1 == size) | u32::from(2 * y + 1 == size) << 1 | u32::from(x == y) << 2;
         (x <= y && 2 * y < size).then_some(mirrors)
     }
@@ -173,7 +174,7 @@ impl Kernel for Fold {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let rows = Shared::<f32>::at(0);
-        // SAFETY: positions are held to the face. Each shared word has one writer, before the barrier, and the
+        // SAFETY: positions are clamped to the face. Each shared word has one writer, before the barrier, and the
         // patch's rows are this block's.
         unsafe {
             let patch = self.patches.get(thread::block_idx() as usize);
@@ -203,7 +204,7 @@ impl Kernel for Fold {
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        // SAFETY: positions are held to the face, and the patch's rows are this task's.
+        // SAFETY: positions are clamped to the face, and the patch's rows are this task's.
         unsafe {
             let patch = self.patches.get(task);
             for texel in 0..PATCH_TEXELS {
@@ -252,7 +253,8 @@ impl Kernel for Unfold {
     unsafe fn gpu(&self) {
         /// Parts loaded at once. A small map has few tiles and many parts, and would wait for each in turn.
         const BATCH: usize = 4;
-        let (index, rows) = (thread::block_idx() as usize, Shared::<f32>::at(0));
+        let index = thread::block_idx() as usize;
+        let rows = Shared::<f32>::at(0);
         // SAFETY: parts are in range. Each shared word has one writer, before the barrier. Every texel of the cube
         // is the image of one texel of the wedge, under one symmetry that `mirrors` lets through.
         unsafe {
@@ -320,7 +322,8 @@ impl Kernel for Unfold {
                 let (x, y) = tile.position(texel as u32, self.size);
                 for symmetry in (0..SYMMETRIES).filter(|&symmetry| symmetry as u32 & mirrors == 0) {
                     let image = self.maps.get(symmetry).apply(x, y);
-                    let ([scale], start) = (self.scale.at(&[image]), (image.in_cube * self.channels) as usize);
+                    let [scale] = self.scale.at(&[image]);
+                    let start = (image.in_cube * self.channels) as usize;
                     let [r, g, b] = [0, 1, 2].map(|channel| totals[3 * symmetry + channel] * scale);
                     match self.channels {
                         1 => self.cube.put(start, [r]),

@@ -36,7 +36,7 @@ impl MipShape {
         self.len().div_ceil(THREADS as usize * TURNS)
     }
 
-    /// This GPU thread's item for `turn`, held in range, and whether it was in range.
+    /// This GPU thread's item for `turn`, clamped into range, and whether it was in range.
     #[inline(always)]
     fn item(&self, turn: usize) -> (u32, bool) {
         let index = (thread::block_idx() * TURNS as u32 + turn as u32) * THREADS + thread::thread_idx();
@@ -51,7 +51,8 @@ impl MipShape {
     /// Calls `block` with each coarse float of a CPU task and the four fine floats under it.
     #[inline(always)]
     fn for_each_block(&self, task: usize, mut block: impl FnMut(usize, [usize; 4])) {
-        let (row_len, channels) = (self.row_len.get(), self.channels.get());
+        let row_len = self.row_len.get();
+        let channels = self.channels.get();
         for row in task_range(task, self.rows_per_task(), self.rows) {
             for texel in (0..row_len).step_by(channels) {
                 for channel in 0..channels {
@@ -63,7 +64,8 @@ impl MipShape {
 
     #[inline(always)]
     fn block_at(&self, corner: usize) -> [usize; 4] {
-        let (across, down) = (self.channels.get(), 2 * self.row_len.get());
+        let across = self.channels.get();
+        let down = 2 * self.row_len.get();
         [corner, corner + across, corner + down, corner + down + across]
     }
 }

@@ -16,13 +16,17 @@ struct Tile {
 }
 
 impl Tile {
+    /// # Safety
+    /// `x` must hold the layout's elements, and `first` be one of them.
     #[inline(always)]
     unsafe fn load(layout: &Layout, x: Input<f32>, first: usize) -> Self {
-        let (mut tile, width) = (Self { x: [0.0; TILE], first_features: [0; TILE] }, layout.width.get());
-        let (mut place, mut column) = (layout.first_feature(first), layout.width.div_rem(first).1);
+        let mut tile = Self { x: [0.0; TILE], first_features: [0; TILE] };
+        let width = layout.width.get();
+        let mut place = layout.first_feature(first);
+        let mut column = layout.width.div_rem(first).1;
         let to_next_row = layout.bands.blocks().saturating_sub(1) as usize * width + 1;
         for lane in 0..TILE {
-            // SAFETY: the index is held to the last element.
+            // SAFETY: the index is clamped to the last element.
             tile.x[lane] = unsafe { x.read((first + lane).min(layout.elements - 1)) };
             tile.first_features[lane] = place;
             if first + lane + 1 < layout.elements {
@@ -47,6 +51,8 @@ impl Layout {
 }
 
 impl Encode {
+    /// # Safety
+    /// As for [`Kernel::cpu`](crate::kernel::Kernel::cpu).
     #[inline(always)]
     pub(super) unsafe fn cpu(&self, task: usize) {
         for first in task_range(task, ELEMENTS_PER_TASK, self.layout.elements).step_by(TILE) {
@@ -74,6 +80,8 @@ impl Encode {
 }
 
 impl EncodeBackward {
+    /// # Safety
+    /// As for [`Kernel::cpu`](crate::kernel::Kernel::cpu).
     #[inline(always)]
     pub(super) unsafe fn cpu(&self, task: usize) {
         for first in task_range(task, ELEMENTS_PER_TASK, self.layout.elements).step_by(TILE) {
@@ -84,7 +92,8 @@ impl EncodeBackward {
                     tile.x,
                     #[inline(always)]
                     |block| {
-                        let (offset, mut upstream) = (block as usize * self.layout.width.get(), [0.0; TILE]);
+                        let offset = block as usize * self.layout.width.get();
+                        let mut upstream = [0.0; TILE];
                         for (run, values) in upstream.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
                             let places = &tile.first_features[run * RUN..];
                             if tile.is_run(run * RUN) {

@@ -23,9 +23,11 @@ impl<const N: usize> Kernel for Direct<Encode, N> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (Encode { layout, x, y }, element) = (self.0, own_element(N));
+        let Encode { layout, x, y } = self.0;
+        let element = own_element(N);
         if element < layout.elements {
-            let (first, width) = (layout.first_feature(element), layout.width.get());
+            let first = layout.first_feature(element);
+            let width = layout.width.get();
             // SAFETY: the elements are in range, aligned and in one row, and their features this thread's.
             unsafe {
                 let store = |block, features| y.write_wide::<N>(first + block as usize * width, features);
@@ -55,9 +57,11 @@ impl<const N: usize> Kernel for Direct<EncodeBackward, N> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (EncodeBackward { layout, x, d_y, d_x }, element) = (self.0, own_element(N));
+        let EncodeBackward { layout, x, d_y, d_x } = self.0;
+        let element = own_element(N);
         if element < layout.elements {
-            let (first, width) = (layout.first_feature(element), layout.width.get());
+            let first = layout.first_feature(element);
+            let width = layout.width.get();
             // SAFETY: the elements are in range, aligned and in one row, and their gradients this thread's.
             unsafe {
                 let load = |block| d_y.read_wide::<N>(first + block as usize * width);

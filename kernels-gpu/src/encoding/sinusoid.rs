@@ -97,14 +97,17 @@ impl Bands {
         load: impl Fn(u32) -> [f32; N],
     ) -> [f32; N] {
         let mut d_x = if self.include_input { load(2 * self.degrees) } else { [0.0; N] };
-        let (phases, mut first, mut upstream) = (phases(x), 0, [[[0.0; N]; 2]; STEPS]);
+        let phases = phases(x);
+        let mut first = 0;
+        let mut upstream = [[[0.0; N]; 2]; STEPS];
         while first < self.degrees {
             for step in 0..STEPS {
-                let held = (first + step as u32).min(self.degrees - 1);
-                upstream[step] = [load(2 * held), load(2 * held + 1)];
+                let clamped = (first + step as u32).min(self.degrees - 1);
+                upstream[step] = [load(2 * clamped), load(2 * clamped + 1)];
             }
             for step in 0..STEPS {
-                let (degree, [d_sin, d_cos]) = (first + step as u32, &upstream[step]);
+                let degree = first + step as u32;
+                let [d_sin, d_cos] = &upstream[step];
                 for lane in 0..N {
                     let term = sin_cos_backward(phases[lane], degree, d_sin[lane], d_cos[lane]);
                     d_x[lane] += if degree < self.degrees { term } else { 0.0 };

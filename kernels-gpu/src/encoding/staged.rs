@@ -17,7 +17,8 @@ const STAGE: Shared<f32> = Shared::at(0);
 
 /// The rows for each block, or 0 if they are too long for this schedule.
 pub fn staged_rows(layout: &Layout) -> u32 {
-    let (threads, blocks) = (THREADS as usize, layout.bands.blocks().max(1) as usize);
+    let threads = THREADS as usize;
+    let blocks = layout.bands.blocks().max(1) as usize;
     let fitting = (FEATURES as usize / blocks).min(threads * ELEMENTS);
     let whole_rounds = if fitting > threads { fitting / threads * threads } else { fitting };
     (whole_rounds / layout.width.get() / ROW_STEP * ROW_STEP) as u32
@@ -48,7 +49,8 @@ struct Piece {
 impl Piece {
     #[inline(always)]
     fn own(layout: &Layout, rows: u32) -> Self {
-        let (full, blocks) = (rows as usize * layout.width.get(), layout.bands.blocks());
+        let full = rows as usize * layout.width.get();
+        let blocks = layout.bands.blocks();
         let first_element = thread::block_idx() as usize * full;
         let elements = full.min(layout.elements - first_element) as u32;
         Self { first_element, first_feature: first_element * blocks as usize, elements, features: elements * blocks }
@@ -70,9 +72,11 @@ impl Piece {
         turn as u32 * THREADS + thread::thread_idx()
     }
 
+    /// # Safety
+    /// `x` must hold the layout's elements, and the piece must not be empty.
     #[inline(always)]
     unsafe fn read_elements(&self, x: Input<f32>) -> [f32; ELEMENTS] {
-        // SAFETY: the index is held to the piece's last element.
+        // SAFETY: the index is clamped to the piece's last element.
         core::array::from_fn(|turn| unsafe {
             x.read(self.first_element + Self::nth(turn).min(self.elements - 1) as usize)
         })
@@ -95,7 +99,8 @@ impl Kernel for Staged<Encode> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let Encode { layout, x, y } = self.pass;
-        let (piece, width) = (Piece::own(&layout, self.rows), layout.width.get() as u32);
+        let piece = Piece::own(&layout, self.rows);
+        let width = layout.width.get() as u32;
         // SAFETY: the piece fits the stage, starts aligned and is this block's; the barrier parts writes from reads.
         unsafe {
             let x = piece.read_elements(x);
@@ -138,7 +143,8 @@ impl Kernel for Staged<EncodeBackward> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let EncodeBackward { layout, x, d_y, d_x } = self.pass;
-        let (piece, width) = (Piece::own(&layout, self.rows), layout.width.get() as u32);
+        let piece = Piece::own(&layout, self.rows);
+        let width = layout.width.get() as u32;
         // SAFETY: the piece fits the stage, starts aligned and is this block's; the barrier parts writes from reads.
         unsafe {
             let x = piece.read_elements(x);

@@ -13,7 +13,8 @@ pub const fn sum_bytes(threads: u32, values: u32) -> u32 {
 /// Whole warps must call it, and [`sum_bytes`] at `partials` must be free for it.
 #[inline(always)]
 pub unsafe fn deposit(partials: Shared<f32>, values: &[f32]) {
-    let (own, count) = (warp::sum_each(values), values.len() as u32);
+    let own = warp::sum_each(values);
+    let count = values.len() as u32;
     if warp::lane_id() < count {
         // SAFETY: the slot is below `warps * count`, and has one writer.
         unsafe { partials.write(thread::thread_idx() / warp::SIZE * count + warp::lane_id(), own) }

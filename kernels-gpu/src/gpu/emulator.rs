@@ -9,6 +9,7 @@ use std::{thread_local, vec, vec::Vec};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder, stack::DefaultStack};
 
+use super::form::Form;
 use super::warp;
 use crate::kernel::Kernel;
 
@@ -25,6 +26,7 @@ enum Wait {
 thread_local! {
     static BLOCK: Cell<u32> = const { Cell::new(0) };
     static THREAD: Cell<u32> = const { Cell::new(0) };
+    static FORM: Cell<Form> = const { Cell::new(Form { paths: 0, variant: 0 }) };
     static CLOCK: Cell<u64> = const { Cell::new(0) };
     static YIELDER: Cell<*const Yielder<(), Wait>> = const { Cell::new(core::ptr::null()) };
     static EXCHANGED: Cell<[u32; LANES]> = const { Cell::new([0; LANES]) };
@@ -37,6 +39,7 @@ thread_local! {
 /// # Safety
 /// As for [`Kernel::gpu`].
 pub unsafe fn run<K: Kernel>(kernel: &K) {
+    FORM.set(kernel.form());
     // SAFETY: the caller's contract.
     run_grid(kernel.blocks(), K::THREADS, K::SHARED_BYTES, &|| unsafe { kernel.gpu() });
 }
@@ -102,6 +105,10 @@ pub(super) fn thread_idx() -> u32 {
 
 pub(super) fn block_idx() -> u32 {
     BLOCK.get()
+}
+
+pub(super) fn form() -> Form {
+    FORM.get()
 }
 
 pub(super) fn nanoseconds() -> u64 {

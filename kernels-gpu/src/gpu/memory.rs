@@ -35,7 +35,11 @@ fn check_access<T>(address: *const T) {
     let _ = address;
 }
 
-/// Reads memory that no thread writes during the kernel. The compiler may move, merge or drop the load.
+/// Reads memory that no thread of this kernel writes. The compiler may merge or drop the load, and move it as far as
+/// the nearest store or barrier.
+///
+/// It is an ordinary load. PTX defines `ld.global.nc` only for memory that stays the same for the kernel's whole life,
+/// and under an early launch that life starts while the kernel ahead still writes.
 ///
 /// # Safety
 /// `address` must be readable and aligned to the size of `T`.
@@ -44,7 +48,7 @@ pub unsafe fn load_constant<T: Copy>(address: *const T) -> T {
     check_access(address);
     // SAFETY: the caller's contract.
     unsafe {
-        per_target!(ptx: load_sized!("ld.global.nc", address, pure, readonly, nostack), host: address.read_unaligned())
+        per_target!(ptx: load_sized!("ld.global", address, pure, readonly, nostack), host: address.read_unaligned())
     }
 }
 
@@ -56,7 +60,7 @@ pub unsafe fn load_constant<T: Copy>(address: *const T) -> T {
 pub unsafe fn load_once<T: Copy>(address: *const T) -> T {
     // SAFETY: the caller's contract.
     unsafe {
-        per_target!(ptx: load_sized!("ld.global.cs.nc", address, pure, readonly, nostack), host: load_constant(address))
+        per_target!(ptx: load_sized!("ld.global.cs", address, pure, readonly, nostack), host: load_constant(address))
     }
 }
 
@@ -135,7 +139,7 @@ pub fn offset(start: *mut u8, index: u32, step: u32) -> *mut u8 {
 
 /// `word << shift`, without the masking of the shift that Rust would add.
 #[inline(always)]
-pub fn widen(word: u32, shift: u32) -> u32 {
+pub fn shift_left(word: u32, shift: u32) -> u32 {
     per_target!(ptx: super::ptx_value!("shl.b32 {}, {}, {};", reg32, word, shift), host: word << shift)
 }
 

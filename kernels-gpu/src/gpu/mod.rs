@@ -9,6 +9,7 @@ pub mod atomic;
 pub mod block;
 #[cfg(all(feature = "emulator", not(target_os = "cuda")))]
 pub mod emulator;
+pub mod form;
 pub mod memory;
 pub mod shared;
 pub mod thread;
@@ -70,7 +71,8 @@ pub(crate) use ptx_value;
 pub fn launch_bounds<K: crate::kernel::Kernel>() {
     // SAFETY: a comment does nothing.
     unsafe {
-        core::arch::asm!("// launch_bounds {} {}", const K::THREADS, const K::RESIDENT_BLOCKS, options(nomem, nostack))
+        core::arch::asm!("// launch_bounds {} {} {}", const K::THREADS, const K::RESIDENT_BLOCKS, const K::VARIANTS,
+            options(nomem, nostack))
     }
 }
 

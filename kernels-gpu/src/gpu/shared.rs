@@ -47,7 +47,8 @@ impl<T: Word> Shared<T> {
     /// The element must lie within shared memory, with a barrier between this access and any by another thread.
     #[inline(always)]
     pub unsafe fn write(self, index: u32, value: T) {
-        let (address, word) = (self.address(index), value.to_word());
+        let address = self.address(index);
+        let word = value.to_word();
         gpu_only!(
             // SAFETY: the caller's contract.
             ptx: unsafe { core::arch::asm!("st.shared.b32 [{}], {};", in(reg32) address, in(reg32) word, options(nostack)) },

@@ -94,9 +94,11 @@ pub fn running_total(mut value: u32) -> u32 {
 pub fn sum_each(values: &[f32]) -> f32 {
     let mut carried: [f32; 16] = core::array::from_fn(|slot| values.get(slot).copied().unwrap_or(0.0));
     for level in 0..5 {
-        let (upper, left) = (lane_id() >> level & 1 == 1, values.len().div_ceil(1 << level));
+        let upper = lane_id() >> level & 1 == 1;
+        let left = values.len().div_ceil(1 << level);
         for pair in 0..8 {
-            let (even, odd) = (carried[2 * pair], carried[2 * pair + 1]);
+            let even = carried[2 * pair];
+            let odd = carried[2 * pair + 1];
             if 2 * pair + 1 < left {
                 carried[pair] =
                     (if upper { odd } else { even }) + shuffle_xor(if upper { even } else { odd }, 1 << level);
@@ -148,7 +150,8 @@ impl TripleTranspose {
     #[inline(always)]
     pub fn for_this_lane() -> Self {
         // Word 32 j + l is component (l - j) mod 3 of lane (32 j + l) / 3, so each component is wanted exactly once.
-        let (lane, rotation) = (lane_id(), lane_id() % 3);
+        let lane = lane_id();
+        let rotation = lane_id() % 3;
         let source = |component: u32| ((rotation + 3 - component) % 3 * SIZE + lane) / 3;
         Self { sources: [source(0), source(1), source(2)], rotation }
     }

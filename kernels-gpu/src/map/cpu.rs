@@ -3,10 +3,12 @@
 
 use core::ops::Range;
 
-use super::value::{MAX_LANES, MAX_ROWS, Visitor};
-use super::{Access, Chunk, MAX_OUTPUTS, Map, MapKernel, Operand, Value, Values};
+use super::formula::{Map, apply_all};
+use super::operands::{Access, MAX_OUTPUTS, MapKernel, Operand};
+use super::tiling::Chunk;
+use super::value::{MAX_LANES, MAX_ROWS, Value, Values, Visitor};
 use crate::kernel::vectorized;
-use crate::math::float;
+use crate::math::half;
 
 const TILE: usize = 64;
 
@@ -32,9 +34,12 @@ impl Tile<'_> {
     }
 }
 
+/// # Safety
+/// The operands must cover the tiling as their `access` says, and the chunks be in range and this task's.
 #[inline(always)]
 pub unsafe fn run<M: Map>(kernel: &MapKernel<M>, chunks: Range<usize>) {
-    let (mut inputs, mut outputs) = (Rows([[0; TILE]; MAX_ROWS]), Rows([[0; TILE]; MAX_ROWS]));
+    let mut inputs = Rows([[0; TILE]; MAX_ROWS]);
+    let mut outputs = Rows([[0; TILE]; MAX_ROWS]);
     let mut sums = [[[0.0; TILE]; MAX_LANES]; MAX_OUTPUTS];
     // A copy, so that the compiler knows that the parameters stay fixed while the loop stores.
     let map = kernel.map;
@@ -42,19 +47,36 @@ pub unsafe fn run<M: Map>(kernel: &MapKernel<M>, chunks: Range<usize>) {
         let chunk = kernel.tiling.chunk(number as u32);
         for first in (0..chunk.len as usize).step_by(TILE) {
             let tile = Tile { chunk: &chunk, first, len: TILE.min(chunk.len as usize - first) };
-            M::In::visit(&mut Gather { operands: &kernel.inputs, tile: &tile, rows: &mut inputs }, 0, 0);
+            // SAFETY: the caller's contract, and the tile lies within the chunk.
+            unsafe { M::In::visit(&mut Gather { operands: &kernel.inputs, tile: &tile, rows: &mut inputs }, 0, 0) };
             // In this form the compiler sees the bound, and leaves no scalar loop behind the vector one.
-            super::apply_all(&map, &inputs.0, &mut outputs.0, tile.len.div_ceil(16).min(TILE / 16) * 16);
-            M::Out::visit(
-                &mut Scatter { operands: &kernel.outputs, tile: &tile, rows: &outputs, sums: &mut sums },
-                0,
-                0,
-            );
+            apply_variant(map, &inputs, &mut outputs, tile.len.div_ceil(16).min(TILE / 16) * 16);
+            // SAFETY: as above.
+            unsafe {
+                M::Out::visit(
+                    &mut Scatter { operands: &kernel.outputs, tile: &tile, rows: &outputs, sums: &mut sums },
+                    0,
+                    0,
+                )
+            };
         }
     }
 }
 
-/// Only [`run`] builds the visitors, so its contract covers their accesses.
+/// Gives each formula a loop of its own, in which the compiler knows the choice.
+#[inline(always)]
+fn apply_variant<M: Map>(map: M, inputs: &Rows, outputs: &mut Rows, items: usize) {
+    macro_rules! loops {
+        ($($variant:literal)*) => {{
+            const { assert!(M::VARIANTS as usize <= [$($variant),*].len()) };
+            $(if const { $variant < M::VARIANTS } && map.variant() == $variant {
+                apply_all(&map.with_variant($variant), &inputs.0, &mut outputs.0, items);
+            })*
+        }};
+    }
+    loops!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+}
+
 struct Gather<'a> {
     operands: &'a [Operand],
     tile: &'a Tile<'a>,
@@ -63,11 +85,13 @@ struct Gather<'a> {
 
 impl Visitor for Gather<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, operand: usize, lane: usize) {
+    unsafe fn visit<V: Value>(&mut self, operand: usize, lane: usize) {
         let operand = &self.operands[operand];
         // An input that is constant along the row is still in its rows from the chunk's first tile.
         if operand.access != Access::Absent && (operand.step != 0 || self.tile.first == 0) {
-            let (address, len, rows) = (self.tile.address(operand), self.tile.len, &mut self.rows.0[lane..]);
+            let address = self.tile.address(operand);
+            let len = self.tile.len;
+            let rows = &mut self.rows.0[lane..];
             // SAFETY: the operand covers the tile.
             vectorized(
                 #[inline(always)]
@@ -77,6 +101,8 @@ impl Visitor for Gather<'_> {
     }
 }
 
+/// # Safety
+/// `address` must be that of `len` items of the operand, of the type that its `access` says.
 #[inline(always)]
 unsafe fn gather<V: Value>(operand: &Operand, address: *mut u8, len: usize, rows: &mut [Row]) {
     let step = operand.step as usize;
@@ -84,14 +110,18 @@ unsafe fn gather<V: Value>(operand: &Operand, address: *mut u8, len: usize, rows
     unsafe {
         if V::SCALAR_BYTES == 1 {
             gather_as::<V, u8>(address, step, len, rows, u32::from);
-        } else if operand.access == Access::Bf16 {
-            gather_as::<V, u16>(address, step, len, rows, |half| u32::from(half) << 16);
+        } else if operand.is_f16 {
+            gather_as::<V, u16>(address, step, len, rows, |bits| half::from_f16(bits.into()).to_bits());
+        } else if operand.access == Access::Half {
+            gather_as::<V, u16>(address, step, len, rows, |bits| u32::from(bits) << 16);
         } else {
             gather_as::<V, u32>(address, step, len, rows, |word| word);
         }
     }
 }
 
+/// # Safety
+/// `start` must be the address of `len` items of `S`, `step` bytes apart.
 #[inline(always)]
 unsafe fn gather_as<V: Value, S: Copy>(
     start: *mut u8,
@@ -134,9 +164,11 @@ struct Scatter<'a> {
 
 impl Visitor for Scatter<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, index: usize, lane: usize) {
-        let (operand, tile, rows, sums) =
-            (&self.operands[index], self.tile, &self.rows.0[lane..], &mut self.sums[index]);
+    unsafe fn visit<V: Value>(&mut self, index: usize, lane: usize) {
+        let operand = &self.operands[index];
+        let tile = self.tile;
+        let rows = &self.rows.0[lane..];
+        let sums = &mut self.sums[index];
         if operand.access != Access::Absent {
             // SAFETY: the operand covers the tile, which is this task's.
             vectorized(
@@ -147,6 +179,8 @@ impl Visitor for Scatter<'_> {
     }
 }
 
+/// # Safety
+/// The operand must cover the tile as its `access` says, and the tile be this task's.
 #[inline(always)]
 unsafe fn scatter<V: Value>(operand: &Operand, tile: &Tile, rows: &[Row], sums: &mut Sums) {
     // SAFETY: the caller passes a tile of the operand, whose type `access` says.
@@ -155,8 +189,10 @@ unsafe fn scatter<V: Value>(operand: &Operand, tile: &Tile, rows: &[Row], sums: 
             scatter_as::<V, u8>(operand, tile, rows, |slot, word| *slot = word as u8);
         } else if operand.access == Access::ChunkSum {
             add_to_sums::<V>(operand, tile, rows, sums);
-        } else if operand.access == Access::Bf16 {
-            scatter_as::<V, u16>(operand, tile, rows, |slot, word| *slot = float::to_bf16(f32::from_bits(word)));
+        } else if operand.is_f16 {
+            scatter_as::<V, u16>(operand, tile, rows, |slot, word| *slot = half::to_f16(f32::from_bits(word)));
+        } else if operand.access == Access::Half {
+            scatter_as::<V, u16>(operand, tile, rows, |slot, word| *slot = half::to_bf16(f32::from_bits(word)));
         } else if matches!(operand.access, Access::Add | Access::WideAdd) {
             scatter_as::<V, f32>(operand, tile, rows, |slot, word| *slot += f32::from_bits(word));
         } else {
@@ -165,9 +201,13 @@ unsafe fn scatter<V: Value>(operand: &Operand, tile: &Tile, rows: &[Row], sums: 
     }
 }
 
+/// # Safety
+/// As for [`scatter`], with scalars of `S`.
 #[inline(always)]
 unsafe fn scatter_as<V: Value, S>(operand: &Operand, tile: &Tile, rows: &[Row], put: impl Fn(&mut S, u32)) {
-    let (start, step, rows) = (tile.address(operand), operand.step as usize, &rows[..V::WIDTH]);
+    let start = tile.address(operand);
+    let step = operand.step as usize;
+    let rows = &rows[..V::WIDTH];
     // SAFETY: as for `scatter`.
     unsafe {
         if step == V::WIDTH * size_of::<S>() && tile.len == TILE {
@@ -192,10 +232,14 @@ fn interleave<V: Value, S>(rows: &[Row], scalars: &mut [S], put: impl Fn(&mut S,
 }
 
 /// Adds a tile to the chunk's sums, and after its last tile stores and clears them.
+///
+/// # Safety
+/// The operand must have a sum for each chunk, and the tile's chunk be this task's.
 #[inline(always)]
 unsafe fn add_to_sums<V: Value>(operand: &Operand, tile: &Tile, rows: &[Row], sums: &mut Sums) {
     for lane in 0..V::WIDTH {
-        let (row, sums) = (rows[lane], &mut sums[lane]);
+        let row = rows[lane];
+        let sums = &mut sums[lane];
         for item in 0..TILE {
             sums[item] += if item < tile.len { f32::from_bits(row[item]) } else { 0.0 };
         }

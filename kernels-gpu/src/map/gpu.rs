@@ -2,11 +2,14 @@
 //!
 //! Neighbouring threads take neighbouring items, so accesses coalesce at any alignment and no size is special.
 
-use super::value::{MAX_LANES, MAX_ROWS, Visitor};
-use super::{Access, Chunk, Map, MapKernel, Operand, THREADS, Value, Values};
+use super::formula::{Map, apply_all};
+use super::operands::{Access, MapKernel, Operand, path};
+use super::tiling::{Chunk, THREADS};
+use super::value::{MAX_LANES, MAX_ROWS, Value, Values, Visitor};
 use crate::buffer::add_exclusive;
+use crate::gpu::form::{self, has_path};
 use crate::gpu::{block, memory, shared::Shared, thread, warp};
-use crate::math::float;
+use crate::math::half;
 
 const MAX_ITEMS: usize = 8;
 
@@ -55,66 +58,76 @@ impl Share {
 
     /// Items past the end stand for the last one, which spares a branch around each load.
     #[inline(always)]
-    fn held_position(&self, item: usize) -> u32 {
+    fn clamped_position(&self, item: usize) -> u32 {
         if self.live_len.is_none() { self.position(item) } else { self.position(item).min(self.chunk.len - 1) }
     }
 }
 
+/// # Safety
+/// The operands must cover the tiling as their `access` says, and the grid and form be the kernel's.
 #[inline(always)]
 pub unsafe fn run<M: Map>(kernel: &MapKernel<M>) {
     const { assert!(M::ITEMS <= MAX_ITEMS && M::In::LANES <= MAX_ROWS && M::Out::LANES <= MAX_ROWS) };
-    let (tiling, index, items) = (&kernel.tiling, thread::thread_idx(), M::ITEMS);
+    let tiling = &kernel.tiling;
+    let index = thread::thread_idx();
+    let items = M::ITEMS;
     let group_shift = tiling.group_shift;
     // The usual block has a whole chunk to itself. Its copy of the code needs no bounds, and far less addressing.
     let (row, along) = tiling.row_and_index(thread::block_idx());
-    if along < tiling.lean_chunks {
+    if !has_path(path::BOUNDED) || has_path(path::WHOLE) && along < tiling.whole_chunks {
         let chunk = Chunk { outer: [row, 0, 0], deep: false, index: along, first: 0, len: THREADS * items as u32 };
         let origin = along * chunk.len;
-        return work(
-            kernel,
-            &Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None },
-        );
+        let share = Share { chunk, member: index, group_shift: THREADS.ilog2(), items, origin, live_len: None };
+        // SAFETY: the caller's contract, and the chunk is this block's.
+        return unsafe { work(kernel, &share) };
     }
     let number = thread::block_idx() * (THREADS >> group_shift) + (index >> group_shift);
     let chunk = tiling.chunk(number.min(tiling.chunks - 1));
     let live_len = Some(if number < tiling.chunks { chunk.len } else { 0 });
-    work(kernel, &Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items, origin: 0, live_len });
+    let share = Share { chunk, member: index & ((1 << group_shift) - 1), group_shift, items, origin: 0, live_len };
+    // SAFETY: the caller's contract, and the chunk is this group's unless none of it is live.
+    unsafe { work(kernel, &share) }
 }
 
+/// # Safety
+/// As for [`run`], and the share must be this thread's.
 #[inline(always)]
-fn work<M: Map>(kernel: &MapKernel<M>, share: &Share) {
-    let mut inputs = [[0; MAX_ITEMS]; MAX_ROWS];
-    if share.live_len.is_none() && kernel.tiling.plain_inputs {
-        M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: true }, 0, 0);
-    } else {
-        M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: false }, 0, 0);
-        M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
-    }
-    let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
-    super::apply_all(&kernel.map, &inputs, &mut outputs, M::ITEMS);
-    let transpose = warp::TripleTranspose::for_this_lane();
-    M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs, transpose }, 0, 0);
-    if kernel.tiling.block_sums {
-        thread::sync_threads();
-        M::Out::visit(&mut CollectSums { operands: &kernel.outputs, share }, 0, 0);
+unsafe fn work<M: Map>(kernel: &MapKernel<M>, share: &Share) {
+    // SAFETY: the caller's contract, and the visitors hold the kernel's own operands.
+    unsafe {
+        let mut inputs = [[0; MAX_ITEMS]; MAX_ROWS];
+        if share.live_len.is_none() && kernel.tiling.plain_inputs {
+            M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: true }, 0, 0);
+        } else {
+            M::In::visit(&mut Load { operands: &kernel.inputs, share, rows: &mut inputs, plain: false }, 0, 0);
+            M::In::visit(&mut Widen { operands: &kernel.inputs, items: M::ITEMS, rows: &mut inputs }, 0, 0);
+        }
+        let mut outputs = [[0; MAX_ITEMS]; MAX_ROWS];
+        apply_all(&kernel.map.with_variant(form::variant()), &inputs, &mut outputs, M::ITEMS);
+        let transpose = warp::TripleTranspose::for_this_lane();
+        M::Out::visit(&mut Store { operands: &kernel.outputs, share, rows: &outputs, transpose }, 0, 0);
+        if has_path(path::SUMS) && kernel.tiling.block_sums {
+            thread::sync_threads();
+            M::Out::visit(&mut CollectSums { operands: &kernel.outputs, share }, 0, 0);
+        }
     }
 }
 
-/// Only [`run`] leads to the visitors, so its contract covers their accesses.
 struct Load<'a> {
     operands: &'a [Operand],
     share: &'a Share,
     rows: &'a mut Rows,
-    /// No operand is absent or bf16, so the loads need no branch between them.
+    /// No operand is absent or of 16 bits, so the loads need no branch between them.
     plain: bool,
 }
 
 impl Visitor for Load<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
-        let (operand, share) = (&self.operands[operand], self.share);
+    unsafe fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+        let operand = &self.operands[operand];
+        let share = self.share;
         let start = share.start(operand);
-        let address = |item| memory::offset(start, share.held_position(item), operand.step);
+        let address = |item| memory::offset(start, share.clamped_position(item), operand.step);
         let rows = &mut self.rows[first_lane..];
         // SAFETY: every address is that of an item of the chunk, and `access` says what lies there.
         unsafe {
@@ -123,7 +136,7 @@ impl Visitor for Load<'_> {
                 for item in 0..share.items {
                     rows[0][item] = memory::load::<u8>(address(item)).into();
                 }
-            } else if !self.plain && share.is(operand, Access::Bf16) {
+            } else if !self.plain && has_path(path::BF16 | path::F16) && share.is(operand, Access::Half) {
                 for item in 0..share.items {
                     for lane in 0..V::WIDTH {
                         rows[lane][item] = memory::load_half_word(address(item).cast::<u16>().wrapping_add(lane));
@@ -150,13 +163,26 @@ struct Widen<'a> {
     rows: &'a mut Rows,
 }
 
-impl Visitor for Widen<'_> {
+impl Widen<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+    fn convert<V: Value>(&mut self, first_lane: usize, convert: impl Fn(u32) -> u32) {
         for lane in first_lane..first_lane + V::WIDTH {
             for item in 0..self.items {
-                self.rows[lane][item] = memory::widen(self.rows[lane][item], self.operands[operand].widen);
+                self.rows[lane][item] = convert(self.rows[lane][item]);
             }
+        }
+    }
+}
+
+impl Visitor for Widen<'_> {
+    #[inline(always)]
+    unsafe fn visit<V: Value>(&mut self, operand: usize, first_lane: usize) {
+        let operand = &self.operands[operand];
+        if has_path(path::BF16) {
+            self.convert::<V>(first_lane, |word| memory::shift_left(word, operand.widen));
+        }
+        if has_path(path::F16) && operand.is_f16 {
+            self.convert::<V>(first_lane, |word| half::from_f16(word).to_bits());
         }
     }
 }
@@ -170,8 +196,10 @@ struct Store<'a> {
 
 impl Visitor for Store<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, index: usize, first_lane: usize) {
-        let (operand, share, rows) = (&self.operands[index], self.share, &self.rows[first_lane..]);
+    unsafe fn visit<V: Value>(&mut self, index: usize, first_lane: usize) {
+        let operand = &self.operands[index];
+        let share = self.share;
+        let rows = &self.rows[first_lane..];
         // SAFETY: the operand covers the chunk as its `access` says, and that is the same in the whole grid.
         unsafe {
             // The usual case comes first, since each test stalls the warp.
@@ -180,14 +208,17 @@ impl Visitor for Store<'_> {
             } else if share.is(operand, Access::Absent) {
             } else if V::SCALAR_BYTES == 1 {
                 store_items::<V, u8>(operand, share, rows, |address, word| memory::store(address, word as u8));
-            } else if share.is(operand, Access::ChunkSum) {
+            } else if has_path(path::SUMS) && share.is(operand, Access::ChunkSum) {
                 store_sum::<V>(operand, share, rows, block_sums(index));
-            } else if share.is(operand, Access::Bf16) {
-                let narrow = |address, word| memory::store(address, float::to_bf16(f32::from_bits(word)));
-                store_items::<V, u16>(operand, share, rows, narrow);
-            } else if V::WIDTH > 1 && share.is(operand, Access::WideAdd) {
+            } else if has_path(path::BF16 | path::F16) && share.is(operand, Access::Half) {
+                let is_f16 = has_path(path::F16) && operand.is_f16;
+                let narrow = |value| if is_f16 { half::to_f16(value) } else { half::to_bf16(value) };
+                store_items::<V, u16>(operand, share, rows, |address, word| {
+                    memory::store(address, narrow(f32::from_bits(word)))
+                });
+            } else if V::WIDTH > 1 && has_path(path::ADDS) && share.is(operand, Access::WideAdd) {
                 store_wide::<V, true>(operand, share, rows, self.transpose);
-            } else if share.is(operand, Access::Add) {
+            } else if has_path(path::ADDS) && share.is(operand, Access::Add) {
                 store_items::<V, u32>(operand, share, rows, |address, word| put::<1, true>(address, [word]));
             } else {
                 store_items::<V, u32>(operand, share, rows, |address, word| put::<1, false>(address, [word]));
@@ -196,7 +227,10 @@ impl Visitor for Store<'_> {
     }
 }
 
-/// Sets or adds words in one access. They must be this thread's, and aligned to their joint size.
+/// Sets or adds words in one access.
+///
+/// # Safety
+/// The words must be this thread's, and aligned to their joint size.
 #[inline(always)]
 unsafe fn put<const N: usize, const ADD: bool>(address: *mut u32, words: [u32; N]) {
     // SAFETY: the caller's contract.
@@ -222,6 +256,8 @@ fn store_items<V: Value, S>(operand: &Operand, share: &Share, rows: &[[u32; MAX_
     }
 }
 
+/// # Safety
+/// The operand must be wide and cover the share's chunk, and the whole warp call it.
 #[inline(always)]
 unsafe fn store_wide<V: Value, const ADD: bool>(
     operand: &Operand,
@@ -231,8 +267,8 @@ unsafe fn store_wide<V: Value, const ADD: bool>(
 ) {
     let start = share.start(operand);
     for item in 0..share.items {
-        let (lane, address) =
-            (|lane: usize| rows[lane][item], memory::offset(start, share.position(item), operand.step));
+        let lane = |lane: usize| rows[lane][item];
+        let address = memory::offset(start, share.position(item), operand.step);
         // SAFETY: the items are this warp's, and a wide operand is contiguous or aligned as its width needs.
         unsafe {
             if V::WIDTH == 3 {
@@ -255,6 +291,9 @@ unsafe fn store_wide<V: Value, const ADD: bool>(
 }
 
 /// The host makes a summing group a whole block, or at most a warp.
+///
+/// # Safety
+/// The operand must have a sum for each chunk, `partials` be its own, and the whole block call it.
 #[inline(always)]
 unsafe fn store_sum<V: Value>(operand: &Operand, share: &Share, rows: &[[u32; MAX_ITEMS]], partials: Shared<f32>) {
     let target = operand.locate(&share.chunk, true).cast::<f32>();
@@ -298,8 +337,9 @@ struct CollectSums<'a> {
 
 impl Visitor for CollectSums<'_> {
     #[inline(always)]
-    fn visit<V: Value>(&mut self, index: usize, _: usize) {
-        let (operand, lane) = (&self.operands[index], self.share.member.wrapping_sub(index as u32 * warp::SIZE));
+    unsafe fn visit<V: Value>(&mut self, index: usize, _: usize) {
+        let operand = &self.operands[index];
+        let lane = self.share.member.wrapping_sub(index as u32 * warp::SIZE);
         if lane < V::WIDTH as u32 && self.share.is(operand, Access::ChunkSum) {
             let target = operand.locate(&self.share.chunk, true).cast::<f32>().wrapping_add(lane as usize);
             // SAFETY: the barrier has passed, and the chunk's slot is this block's.

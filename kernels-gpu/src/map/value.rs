@@ -20,7 +20,10 @@ pub trait Value: Copy {
 /// Sees each operand of a [`Values`] in turn.
 pub trait Visitor {
     /// `operand` counts operands and `lane` counts lanes, from the first operand.
-    fn visit<V: Value>(&mut self, operand: usize, lane: usize);
+    ///
+    /// # Safety
+    /// The operands that the visitor holds must cover its items as their `access` says, with values of `V`.
+    unsafe fn visit<V: Value>(&mut self, operand: usize, lane: usize);
 }
 
 /// A value, or a tuple of these.
@@ -28,7 +31,10 @@ pub trait Values: Copy {
     const OPERANDS: usize;
     const LANES: usize;
 
-    fn visit(visitor: &mut impl Visitor, operand: usize, lane: usize);
+    /// # Safety
+    /// As for [`Visitor::visit`], for each operand.
+    unsafe fn visit(visitor: &mut impl Visitor, operand: usize, lane: usize);
+
     /// Builds the values from `rows[lane][item]`, one row for each lane.
     fn read<const N: usize>(rows: &[[u32; N]], item: usize) -> Self;
     fn write<const N: usize>(self, rows: &mut [[u32; N]], item: usize);
@@ -73,8 +79,9 @@ impl<V: Value> Values for V {
     const LANES: usize = V::WIDTH;
 
     #[inline(always)]
-    fn visit(visitor: &mut impl Visitor, operand: usize, lane: usize) {
-        visitor.visit::<V>(operand, lane);
+    unsafe fn visit(visitor: &mut impl Visitor, operand: usize, lane: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { visitor.visit::<V>(operand, lane) }
     }
 
     #[inline(always)]
@@ -100,9 +107,10 @@ macro_rules! tuples {
             const LANES: usize = 0 $(+ $member::LANES)*;
 
             #[inline(always)]
-            fn visit(visitor: &mut impl Visitor, mut operand: usize, mut lane: usize) {
+            unsafe fn visit(visitor: &mut impl Visitor, mut operand: usize, mut lane: usize) {
                 $(
-                    $member::visit(visitor, operand, lane);
+                    // SAFETY: the caller's contract.
+                    unsafe { $member::visit(visitor, operand, lane) };
                     operand += $member::OPERANDS;
                     lane += $member::LANES;
                 )*

@@ -87,7 +87,7 @@ pub fn round_ties_even(x: f32) -> f32 {
     per_target!(ptx: ptx_value!("cvt.rni.f32.f32 {}, {};", reg32, x), host: x.round_ties_even())
 }
 
-/// `x` held to `[low, high]`. NaN stays NaN, so that a diverged fit shows.
+/// `x` clamped to `[low, high]`. NaN stays NaN, so that a diverged fit shows.
 #[inline(always)]
 pub fn clamp(x: f32, low: f32, high: f32) -> f32 {
     let raised = if x < low { low } else { x };
@@ -122,12 +122,12 @@ pub fn exp2(x: f32) -> f32 {
     per_target!(
         ptx: ptx_value!("ex2.approx.ftz.f32 {}, {};", reg32, x),
         host: {
-            let held = clamp(x, -126.0, 129.0);
-            let rounded = held + ROUNDER;
-            let y = (held - (rounded - ROUNDER)) * LN_2;
+            let clamped = clamp(x, -126.0, 129.0);
+            let rounded = clamped + ROUNDER;
+            let y = (clamped - (rounded - ROUNDER)) * LN_2;
             let series = polynomial(y, [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]);
             // 2^128 is not a float, so the upper half of the range is scaled in two steps.
-            let (bias, doubled) = if held > 0.0 { (126, series + series) } else { (127, series) };
+            let (bias, doubled) = if clamped > 0.0 { (126, series + series) } else { (127, series) };
             if x < -126.0 { 0.0 } else { doubled * f32::from_bits(rounded.to_bits().wrapping_add(bias) << 23) }
         },
     )
@@ -168,14 +168,6 @@ pub fn sigmoid(x: f32) -> f32 {
     recip(1.0 + exp(-x))
 }
 
-/// The bits of the nearest bf16, the even one on a tie.
-#[inline(always)]
-pub fn to_bf16(x: f32) -> u16 {
-    let bits = x.to_bits();
-    // Rounding a NaN's payload could carry it to infinity or zero.
-    if x.is_nan() { 0x7fc0 } else { (bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16) as u16 }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -198,14 +190,5 @@ mod tests {
         assert_eq!([exp2(-200.0), exp2(128.0), exp2(f32::INFINITY)], [0.0, f32::INFINITY, f32::INFINITY]);
         assert_eq!([sigmoid(-1e30), sigmoid(1e30)], [0.0, 1.0]);
         assert!(exp2(f32::NAN).is_nan() && log2(f32::NAN).is_nan() && clamp(f32::NAN, 0.0, 1.0).is_nan());
-    }
-
-    #[test]
-    fn bf16_rounding_matches_the_half_crate() {
-        let ties = (0..=u16::MAX).map(|high| u32::from(high) << 16 | 0x8000);
-        for x in (0..=u32::MAX).step_by(40_009).chain(ties).map(f32::from_bits) {
-            let ours = half::bf16::from_bits(to_bf16(x));
-            assert!(ours == half::bf16::from_f32(x) || (ours.is_nan() && x.is_nan()), "{x:e}");
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod divisor;
 pub mod float;
+pub mod half;
 pub mod over;
 pub mod vector;
 

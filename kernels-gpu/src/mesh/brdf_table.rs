@@ -56,8 +56,10 @@ impl ItemKernel for FillBrdfTable {
 
     #[inline(always)]
     unsafe fn item(&self, index: usize) {
-        let ((row, column), last) = (self.size.div_rem(index), (self.size.get() - 1) as f32);
-        let (roughness, cosine) = (row as f32 / last, column as f32 / last);
+        let (row, column) = self.size.div_rem(index);
+        let last = (self.size.get() - 1) as f32;
+        let roughness = row as f32 / last;
+        let cosine = column as f32 / last;
         let entry = scale_and_bias(cosine.max(MIN_COSINE), (roughness * roughness).max(MIN_ALPHA));
         // SAFETY: the entry is in range and this item's.
         unsafe { self.table.write_wide(2 * index, entry.to_array()) }
@@ -94,14 +96,17 @@ impl BrdfTable {
             let first = ((coordinate * last) as u32).min(self.size - 2);
             (first, coordinate * last - first as f32)
         };
-        let ((column, across), (row, down)) = (cell(cosine), cell(roughness));
+        let (column, across) = cell(cosine);
+        let (row, down) = cell(roughness);
         let line = |row: u32| {
             // SAFETY: `cell` leaves room for the next row and column.
             let entry = |column| Vec2::from(unsafe { self.entries.read_wide(2 * (row * self.size + column) as usize) });
-            let (left, right) = (entry(column), entry(column + 1));
+            let left = entry(column);
+            let right = entry(column + 1);
             (left + (right - left) * across, right - left)
         };
-        let ((top, top_slope), (bottom, bottom_slope)) = (line(row), line(row + 1));
+        let (top, top_slope) = line(row);
+        let (bottom, bottom_slope) = line(row + 1);
         Response {
             value: top + (bottom - top) * down,
             by_cosine: (top_slope + (bottom_slope - top_slope) * down) * last,

@@ -32,6 +32,9 @@ impl Corners {
     }
 
     /// The edges from corner 0 to corners 1 and 2, for rows of `N` floats that are in range.
+    ///
+    /// # Safety
+    /// The rows must be in range.
     #[inline(always)]
     unsafe fn edges<const N: usize, V>(&self, rows: [usize; 3]) -> (V, V)
     where
@@ -45,6 +48,9 @@ impl Corners {
 }
 
 /// Adjoint of [`Corners::edges`], for the `N` floats at each corner's place in `grad`.
+///
+/// # Safety
+/// If `grad` is wanted, the `N` floats at each place must be in bounds.
 #[inline(always)]
 unsafe fn edges_backward<const N: usize>(grad: &Accumulator, places: [usize; 3], first: [f32; N], second: [f32; N]) {
     // SAFETY: the caller passes places that are in range.
@@ -114,6 +120,9 @@ pub struct Tangent {
 
 impl Tangent {
     /// The texture rows, the steps in `v` along both edges, and the winding in the texture; `None` without an area.
+    ///
+    /// # Safety
+    /// The triangle must be in range.
     #[inline(always)]
     unsafe fn chart(&self, triangle: usize) -> Option<([usize; 3], Vec2, f32)> {
         // SAFETY: the caller passes a triangle in range, and `rows` checks its indices.
@@ -146,7 +155,8 @@ impl FaceVector for Tangent {
         // SAFETY: the caller's contract.
         unsafe {
             let Some((uv_rows, steps, winding)) = self.chart(triangle) else { return };
-            let ((first, second), d_out) = (self.positions.edges(rows), d_out * winding);
+            let (first, second) = self.positions.edges(rows);
+            let d_out = d_out * winding;
             edges_backward(&grads[0], rows.map(|row| 3 * row), (d_out * steps.y).into(), (d_out * -steps.x).into());
             // Only the winding depends on `u`.
             edges_backward(&grads[1], uv_rows.map(|row| 2 * row + 1), [-d_out.dot(second)], [d_out.dot(first)]);

@@ -17,11 +17,15 @@ pub struct Neighbors {
 
 impl Neighbors {
     /// The sum of `values − origin` over the neighbours of a vertex in range, and their number.
+    ///
+    /// # Safety
+    /// The vertex must be in range, and `values` have a vector for each vertex.
     #[inline(always)]
     unsafe fn sum(&self, vertex: usize, values: Input<f32>, origin: Vec3) -> (Vec3, f32) {
         // SAFETY: the tables are in range, and `values` has a vector for each vertex.
         unsafe {
-            let ([first, end], mut sum) = (self.starts.read_array(vertex), Vec3::ZERO);
+            let [first, end] = self.starts.read_array(vertex);
+            let mut sum = Vec3::ZERO;
             if values.is_present() {
                 for slot in first as usize..end as usize {
                     sum += Vec3::from(values.read_array(3 * self.list.read(slot) as usize)) - origin;
@@ -55,7 +59,8 @@ impl ItemKernel for LaplacianTerms {
             // Summing differences keeps the digits of a mesh that lies far from the origin.
             let (sum, degree) =
                 self.neighbors.sum(vertex, self.positions, self.positions.read_array(3 * vertex).into());
-            let (share, scale) = (float::recip(degree.max(1.0)), float::recip(self.neighbors.vertices as f32));
+            let share = float::recip(degree.max(1.0));
+            let scale = float::recip(self.neighbors.vertices as f32);
             let offset = sum * share;
             if self.terms.is_present() {
                 self.terms.write(vertex, offset.dot(offset) * scale);

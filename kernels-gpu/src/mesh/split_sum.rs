@@ -8,7 +8,7 @@ use crate::math::float;
 use crate::math::vector::{Unit, keep_if};
 use crate::shading::{DIELECTRIC_F0, unattenuated_f0};
 
-/// Adjoint of a clamp to `[low, high]` that includes `high`, so that a roughness held to 1 can leave it.
+/// Adjoint of a clamp to `[low, high]` that includes `high`, so that a roughness clamped to 1 can leave it.
 #[inline(always)]
 fn within(roughness: f32, low: f32, high: f32, d_out: f32) -> f32 {
     if (roughness > low) & (roughness <= high) { d_out } else { 0.0 }
@@ -38,7 +38,9 @@ impl Map for SplitSumLookups {
 
     #[inline(always)]
     fn apply(&self, (material, position, normal, eye): Self::In) -> Self::Out {
-        let ([low, high], normal, to_eye) = (self.ramp, Unit::of(normal), Unit::of(eye - position).direction);
+        let [low, high] = self.ramp;
+        let normal = Unit::of(normal);
+        let to_eye = Unit::of(eye - position).direction;
         let cosine = normal.direction.dot(to_eye);
         let level = (float::clamp(material.y, low, high) - low) * self.slopes[0]
             + (float::clamp(material.y, high, 1.0) - high) * self.slopes[1];
@@ -55,7 +57,9 @@ impl Adjoint for SplitSumLookups {
         (material, position, normal, eye): Self::In,
         (d_mirror, d_level, d_cosine): Self::Out,
     ) -> Self::In {
-        let ([low, high], normal, to_eye) = (self.ramp, Unit::of(normal), Unit::of(eye - position));
+        let [low, high] = self.ramp;
+        let normal = Unit::of(normal);
+        let to_eye = Unit::of(eye - position);
         let (n, v) = (normal.direction, to_eye.direction);
         let d_cosine = d_cosine + 2.0 * n.dot(d_mirror);
         let d_eye = to_eye.backward(n * d_cosine - d_mirror);
@@ -93,7 +97,9 @@ impl Adjoint for SplitSumCombine {
         let Vec3 { x: attenuation, y: roughness, z: metalness } = material;
         let response = self.table.at(float::clamp(cosine, 0.0, 1.0), float::clamp(roughness, self.min_roughness, 1.0));
         let base = unattenuated_f0(albedo, metalness);
-        let (f0, d_reflectance, d_tinted) = (base * (1.0 - attenuation), d_out * specular, d_out * diffuse);
+        let f0 = base * (1.0 - attenuation);
+        let d_reflectance = d_out * specular;
+        let d_tinted = d_out * diffuse;
         let d_response = Vec2::new(d_reflectance.dot(f0), d_reflectance.element_sum());
         let d_f0 = d_reflectance * response.value.x;
         let d_base = d_f0 * (1.0 - attenuation);

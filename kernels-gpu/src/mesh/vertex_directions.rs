@@ -82,20 +82,25 @@ struct Projection {
 
 impl Projection {
     /// Absent normals read as zero, and so remove nothing.
+    ///
+    /// # Safety
+    /// The vertex must be in range of both buffers, and no other thread may write its sum.
     #[inline(always)]
     unsafe fn at(vertex: usize, sums: Output<f32>, normals: Input<f32>) -> Self {
         // SAFETY: the caller passes a vertex of its own.
         let (sum, normal) = unsafe {
             (sums.read_wide(4 * vertex), if normals.is_present() { normals.read_array(3 * vertex) } else { [0.0; 3] })
         };
-        let (sum, normal) = (unpadded(sum), Unit::of(normal.into()));
+        let sum = unpadded(sum);
+        let normal = Unit::of(normal.into());
         Self { sum, normal, result: Unit::of(sum - normal.direction * normal.direction.dot(sum)) }
     }
 
     /// The gradients of the sum and of the normal.
     #[inline(always)]
     fn backward(&self, d_result: Vec3) -> (Vec3, Vec3) {
-        let (d_flat, normal) = (self.result.backward(d_result), self.normal.direction);
+        let d_flat = self.result.backward(d_result);
+        let normal = self.normal.direction;
         let along = normal.dot(d_flat);
         (d_flat - normal * along, self.normal.backward(-(d_flat * normal.dot(self.sum) + self.sum * along)))
     }

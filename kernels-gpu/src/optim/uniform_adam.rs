@@ -1,5 +1,6 @@
 //! Adam with one second moment for a whole tensor, so that a step keeps the direction of the mean gradient.
 
+use super::step_size::StepSize;
 use crate::buffer::{Input, Output};
 use crate::kernel::ItemKernel;
 use crate::math::float;
@@ -16,8 +17,7 @@ pub struct UniformAdamStep {
     pub old_square: Input<f32>,
     pub square: Output<f32>,
     pub len: usize,
-    /// The learning rate times the bias correction.
-    pub step_size: f32,
+    pub step_size: StepSize,
     pub beta1: f32,
     pub beta2: f32,
     pub eps: f32,
@@ -37,7 +37,7 @@ impl ItemKernel for UniformAdamStep {
             let square =
                 self.beta2 * self.old_square.read(0) + (1.0 - self.beta2) * self.energy.read(0) / self.len as f32;
             let mean = self.beta1 * self.mean.read(index) + (1.0 - self.beta1) * self.grad.read(index);
-            let change = self.step_size * mean / (float::sqrt_rounded(square) + self.eps);
+            let change = self.step_size.get() * mean / (float::sqrt_rounded(square) + self.eps);
             self.value.write(index, self.value.read(index) - change);
             self.mean.write(index, mean);
             if index == 0 {

@@ -42,6 +42,9 @@ impl Discs {
     }
 
     /// The points of `N` slots and their radii, unless all are empty.
+    ///
+    /// # Safety
+    /// The slots must be in range, and `first` a multiple of `N`.
     #[inline(always)]
     unsafe fn read<const N: usize>(&self, first: usize) -> Option<([i32; N], [f32; N])> {
         // SAFETY: the caller passes aligned slots in range. If one is filled, the first point exists.
@@ -62,6 +65,8 @@ pub struct DiscAlphas {
 }
 
 impl DiscAlphas {
+    /// # Safety
+    /// The slots must be in range and this thread's, and `first` a multiple of `N`.
     #[inline(always)]
     unsafe fn slots<const N: usize>(&self, first: usize) {
         let mut alphas = [0.0; N];
@@ -106,6 +111,8 @@ pub struct DiscAlphasBackward {
 }
 
 impl DiscAlphasBackward {
+    /// # Safety
+    /// The slots must be in range and this thread's, and `first` a multiple of `N`.
     #[inline(always)]
     unsafe fn slots<const N: usize>(&self, first: usize) {
         let mut d_dists = [0.0; N];

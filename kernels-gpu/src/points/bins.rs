@@ -68,7 +68,8 @@ impl Cells {
     /// `starts` must come from [`PlaceRows`], and the other arguments be in range.
     #[inline(always)]
     pub(super) unsafe fn run(&self, starts: Input<u32>, image: u32, level: u32, row: u32, columns: Span) -> Range<u32> {
-        let (first, cells) = (self.row_start(image, level, row), Self::near(columns, level));
+        let first = self.row_start(image, level, row);
+        let cells = Self::near(columns, level);
         // SAFETY: the caller's contract, and a row has one more entry than cells.
         unsafe { starts.read((first + cells.start) as usize)..starts.read((first + cells.end) as usize) }
     }
@@ -84,6 +85,8 @@ pub struct Cloud {
 }
 
 impl Cloud {
+    /// # Safety
+    /// The point must be in range.
     #[inline(always)]
     unsafe fn read(&self, point: usize) -> [f32; 4] {
         // SAFETY: the caller passes a point in range.
@@ -108,6 +111,9 @@ pub struct CountPoints {
 
 impl CountPoints {
     /// Some image in range, even if the offsets are malformed.
+    ///
+    /// # Safety
+    /// There must be at least one image, and an offset for each.
     #[inline(always)]
     unsafe fn image_of(&self, point: usize) -> u32 {
         let (mut low, mut high) = (0, self.cells.images);
@@ -130,7 +136,8 @@ impl ItemKernel for CountPoints {
     unsafe fn item(&self, point: usize) {
         // SAFETY: the point is in range and its ticket this item's. Bounds lie within the screen, so their cell exists.
         unsafe {
-            let (disc, image) = (Disc::from_array(self.cloud.read(point)), self.image_of(point));
+            let disc = Disc::from_array(self.cloud.read(point));
+            let image = self.image_of(point);
             let mut ticket = [NO_CELL, 0];
             if let Some(([top, bottom], [left, right])) = self.cells.screen.bounds(&disc).filter(|_| disc.is_drawn()) {
                 let level = level_for((bottom - top).max(right - left));
@@ -162,6 +169,8 @@ impl PlaceRows {
         self.cells.images as usize * self.cells.rows as usize
     }
 
+    /// # Safety
+    /// The counts must have their extra last word, which threads access only atomically.
     #[inline(always)]
     unsafe fn reserve(&self, discs: u32) -> u32 {
         // SAFETY: the counter follows the cells, and is only accessed atomically.
@@ -169,6 +178,9 @@ impl PlaceRows {
     }
 
     /// A GPU thread's cells from `first` on, with zeros from `end` on.
+    ///
+    /// # Safety
+    /// `end` must lie within the counts, and the cells from `first` on be this thread's.
     #[inline(always)]
     unsafe fn read_counts(&self, first: usize, end: usize) -> [u32; Self::CELLS_PER_THREAD] {
         // SAFETY: the caller passes an end within the counts, and the cells before it are this thread's.
@@ -188,8 +200,10 @@ impl Kernel for PlaceRows {
     unsafe fn gpu(&self) {
         const STEP: usize = PlaceRows::CELLS_PER_THREAD * warp::SIZE as usize;
         let row = (thread::block_idx() * (Self::THREADS / warp::SIZE) + thread::thread_idx() / warp::SIZE) as usize;
-        let (pitch, lane) = (self.cells.pitch as usize, warp::lane_id());
-        let (first, end) = (row * pitch + lane as usize * Self::CELLS_PER_THREAD, (row + 1) * pitch);
+        let pitch = self.cells.pitch as usize;
+        let lane = warp::lane_id();
+        let first = row * pitch + lane as usize * Self::CELLS_PER_THREAD;
+        let end = (row + 1) * pitch;
         if row >= self.rows() {
             return;
         }
@@ -262,7 +276,8 @@ impl ItemKernel for FillCells {
     unsafe fn item(&self, point: usize) {
         // SAFETY: the point is in range. The tickets of a cell count up from 0, so each has a place of its own.
         unsafe {
-            let ([cell, rank], disc) = (self.tickets.read_wide(2 * point), self.cloud.read(point));
+            let [cell, rank] = self.tickets.read_wide(2 * point);
+            let disc = self.cloud.read(point);
             if cell != NO_CELL {
                 let place = (self.starts.read(cell as usize) + rank) as usize;
                 self.discs.write_wide(4 * place, disc);

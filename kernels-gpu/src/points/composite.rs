@@ -37,9 +37,13 @@ impl Layers {
         self.index_planes.len.div_ceil(BATCH as u32)
     }
 
+    /// # Safety
+    /// The pixel and the batch must be in range.
     #[inline(always)]
     unsafe fn batch(&self, pixel: [usize; 3], number: u32) -> Batch {
-        let (first, indices, alphas) = (number * BATCH as u32, &self.index_planes, &self.alpha_planes);
+        let first = number * BATCH as u32;
+        let indices = &self.index_planes;
+        let alphas = &self.alpha_planes;
         // SAFETY: the caller passes a pixel and a batch in range.
         let mut batch = unsafe {
             Batch {
@@ -58,6 +62,9 @@ impl Layers {
     }
 
     /// `tables` are packed like the features.
+    ///
+    /// # Safety
+    /// The pixel must be in range.
     #[inline(always)]
     unsafe fn warm<const TABLES: usize>(&self, pixel: [usize; 3], tables: [Input<f32>; TABLES]) {
         let tables = tables.map(|table| (table, 4 * self.teams.quads as usize));
@@ -65,6 +72,8 @@ impl Layers {
         unsafe { warm(&self.pixels, pixel, (self.indices, &self.index_planes), self.points, tables) }
     }
 
+    /// # Safety
+    /// The quad must be in range, and the batch have a filled slot.
     #[inline(always)]
     unsafe fn gather(&self, batch: &Batch, quad: u32) -> [[f32; 4]; BATCH] {
         let mut features = [[0.0; 4]; BATCH];
@@ -96,16 +105,19 @@ impl<const BLEND: u8> ItemKernel for Composite<BLEND> {
     #[inline(always)]
     unsafe fn item(&self, item: usize) {
         let Self { layers, image, image_planes } = self;
-        let (pixel, mut quad) = (layers.pixels.locate(layers.teams.team(item)), layers.teams.member(item));
+        let pixel = layers.pixels.locate(layers.teams.team(item));
+        let mut quad = layers.teams.member(item);
         // SAFETY: the pixel, the batches and the quads are in range, and the pixel's quads this item's.
         unsafe {
             layers.warm(pixel, [layers.features]);
             while quad < layers.teams.quads {
-                let (mut sums, mut front) = ([0.0; 4], Front::<BLEND>::START);
+                let mut sums = [0.0; 4];
+                let mut front = Front::<BLEND>::START;
                 for number in 0..layers.batches() {
                     let batch = layers.batch(pixel, number);
                     if batch.any_filled {
-                        let (features, visibility) = (layers.gather(&batch, quad), front.pass(&batch.alphas));
+                        let features = layers.gather(&batch, quad);
+                        let visibility = front.pass(&batch.alphas);
                         for slot in 0..BATCH {
                             if batch.points[slot] >= 0 {
                                 for lane in 0..4 {
@@ -145,6 +157,8 @@ impl<const BLEND: u8> CompositeBackward<BLEND> {
         [threads, if BLEND == OVER { layers.batches().saturating_sub(2) as usize } else { 0 }]
     }
 
+    /// # Safety
+    /// The pixel and the quad must be in range.
     #[inline(always)]
     unsafe fn upstream(&self, pixel: [usize; 3], quad: u32) -> [f32; 4] {
         // SAFETY: the caller passes a pixel and a quad in range.
@@ -152,9 +166,13 @@ impl<const BLEND: u8> CompositeBackward<BLEND> {
     }
 
     /// The whole warp must call it together.
+    ///
+    /// # Safety
+    /// The pixel and the quad must be in range, and the batch be that pixel's.
     #[inline(always)]
     unsafe fn dots(&self, pixel: [usize; 3], mut quad: u32, batch: &Batch) -> PerSlot {
-        let (teams, mut dots) = (&self.layers.teams, [0.0; BATCH]);
+        let teams = &self.layers.teams;
+        let mut dots = [0.0; BATCH];
         while batch.any_filled && quad < teams.quads {
             // SAFETY: the pixel and the quad are in range, and a slot is filled.
             let (upstream, features) = unsafe { (self.upstream(pixel, quad), self.layers.gather(batch, quad)) };
@@ -168,6 +186,8 @@ impl<const BLEND: u8> CompositeBackward<BLEND> {
         dots
     }
 
+    /// # Safety
+    /// The pixel and the quad must be in range, and the batch be that pixel's.
     #[inline(always)]
     unsafe fn scatter(&self, pixel: [usize; 3], mut quad: u32, batch: &Batch, weights: &PerSlot) {
         // SAFETY: the pixel and the quad are in range, and so is the point of a filled slot.
@@ -205,10 +225,15 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
     #[inline(always)]
     unsafe fn item(&self, item: usize) {
         let layers = &self.layers;
-        let (team, member, batches) = (layers.teams.team(item), layers.teams.member(item), layers.batches());
-        let (is_spare, pixel) = (team >= layers.pixels.count, layers.pixels.locate(team.min(layers.pixels.count - 1)));
+        let team = layers.teams.team(item);
+        let member = layers.teams.member(item);
+        let batches = layers.batches();
+        let is_spare = team >= layers.pixels.count;
+        let pixel = layers.pixels.locate(team.min(layers.pixels.count - 1));
         let checkpoint = |number: u32| item * (batches - 2) as usize + (number - 1) as usize;
-        let (mut front, mut blended, mut displaced) = (Front::<BLEND>::START, 0.0, 0.0);
+        let mut front = Front::<BLEND>::START;
+        let mut blended = 0.0;
+        let mut displaced = 0.0;
         // SAFETY: the pixel and the batches are in range. The checkpoints are this item's, and the pixel's alphas its
         // first member's. The branches around `dots` are the same in the whole grid.
         unsafe {
@@ -224,7 +249,8 @@ impl<const BLEND: u8> ItemKernel for CompositeBackward<BLEND> {
                 }
             }
             for number in (0..batches).rev() {
-                let (batch, is_last) = (layers.batch(pixel, number), number + 1 == batches);
+                let batch = layers.batch(pixel, number);
+                let is_last = number + 1 == batches;
                 let mut visibility = [1.0; BATCH];
                 if BLEND == OVER {
                     if !is_last {

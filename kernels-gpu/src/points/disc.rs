@@ -26,11 +26,14 @@ impl Screen {
     /// Holds every pixel along an axis of `size` that the disc can cover.
     #[inline(always)]
     fn span(self, coordinate: f32, radius: f32, size: u32) -> Option<Span> {
-        let (scale, last) = (0.5 * self.height.min(self.width) as f32, (size - 1) as f32);
+        let scale = 0.5 * self.height.min(self.width) as f32;
+        let last = (size - 1) as f32;
         let (offset, extent) = (coordinate * scale, radius * scale);
-        let (middle, reach) = (0.5 * last - offset, extent + ROUNDING * (offset.abs() + extent + last + 1.0));
+        let middle = 0.5 * last - offset;
+        let reach = extent + ROUNDING * (offset.abs() + extent + last + 1.0);
         // After an overflow these are NaN, which `max` and `min` replace by the whole axis.
-        let (low, high) = (float::ceil(middle - reach).max(0.0), float::floor(middle + reach).min(last));
+        let low = float::ceil(middle - reach).max(0.0);
+        let high = float::floor(middle + reach).min(last);
         (low <= high).then_some([low as u32, high as u32])
     }
 

@@ -18,7 +18,8 @@ impl Table {
     /// Calls `visit` with the list, the first channel and the packed place of each of the item's quads.
     #[inline(always)]
     fn for_each_quad(&self, item: usize, visit: impl Fn(usize, u32, usize)) {
-        let (point, mut quad) = (self.teams.team(item), self.teams.member(item));
+        let point = self.teams.team(item);
+        let mut quad = self.teams.member(item);
         while quad < self.teams.quads {
             visit(self.planes.list([0, 0, point]), 4 * quad, 4 * (point * self.teams.quads as usize + quad as usize));
             quad += self.teams.size();

@@ -94,9 +94,10 @@ impl Planes {
         list: usize,
         first: u32,
     ) -> [T; N] {
-        let (mut values, present) = ([T::default(); N], self.present::<N>(first));
+        let mut values = [T::default(); N];
+        let present = self.present::<N>(first);
         let start = self.place(list, first);
-        // SAFETY: every entry is held within the list.
+        // SAFETY: every entry is clamped to the list.
         unsafe {
             if self.in_quads {
                 for quad in 0..N / 4 {
@@ -134,7 +135,8 @@ impl Planes {
     /// As for [`Planes::read`], and the entries must be this thread's to write.
     #[inline(always)]
     pub(super) unsafe fn put<const N: usize>(&self, sink: Sink, list: usize, first: u32, values: [f32; N]) {
-        let (start, present) = (self.place(list, first), self.present::<N>(first));
+        let start = self.place(list, first);
+        let present = self.present::<N>(first);
         // SAFETY: only entries within the list are written.
         unsafe {
             if self.in_quads {

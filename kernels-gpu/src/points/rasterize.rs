@@ -64,6 +64,8 @@ impl<const N: usize> Rasterize<N> {
             * self.slots
     }
 
+    /// # Safety
+    /// The place must lie within a cell's run.
     #[inline(always)]
     unsafe fn stored(&self, place: u32) -> (Disc, Key) {
         // SAFETY: the caller passes a place within a run.
@@ -72,6 +74,9 @@ impl<const N: usize> Rasterize<N> {
     }
 
     /// Writes a round's keys to a pixel's slots from `done` on.
+    ///
+    /// # Safety
+    /// The pixel must be in range and this thread's, and the keys' rows in range.
     #[inline(always)]
     unsafe fn write(&self, pixel: usize, done: usize, centre: [f32; 2], keys: &[Key; N]) {
         let mut dists = [-1.0; N];
@@ -92,6 +97,8 @@ impl<const N: usize> Rasterize<N> {
         }
     }
 
+    /// # Safety
+    /// `output` must be absent or have the slots of every pixel, and this pixel be this thread's.
     #[inline(always)]
     unsafe fn write_slots<T: Copy>(&self, output: Output<T>, pixel: usize, done: usize, value: impl Fn(usize) -> T) {
         let count = if output.is_present() { (self.slots - done).min(N) } else { 0 };
@@ -115,6 +122,9 @@ impl<const N: usize> Rasterize<N> {
     /// Offers a run's discs to the pixels of a warp, 32 discs at a time. The lanes first take a disc each, and keep
     /// those that touch the tile and are not hidden all over it. Then each lane marks the ones that cover its own
     /// pixel, so that the costly insertion runs as often as the busiest pixel needs, and not once for every disc.
+    ///
+    /// # Safety
+    /// The run must lie within the stored discs, and the whole warp call it.
     #[inline(always)]
     unsafe fn offer_run(
         &self,
@@ -124,13 +134,16 @@ impl<const N: usize> Rasterize<N> {
         nearest: &mut Nearest<N>,
     ) {
         // Each candidate has x, y, the squared radius and the key's high word; the low words follow them all.
-        let (candidates, low_words) = (Shared::<u32>::at(0), Shared::<u32>::at(WARPS * warp::SIZE * 16));
-        let (lane, own) = (warp::lane_id(), thread::thread_idx() / warp::SIZE * warp::SIZE);
-        // SAFETY: places are held within the run. A warp uses its own 32 candidates, with barriers around the writes.
+        let candidates = Shared::<u32>::at(0);
+        let low_words = Shared::<u32>::at(WARPS * warp::SIZE * 16);
+        let lane = warp::lane_id();
+        let own = thread::thread_idx() / warp::SIZE * warp::SIZE;
+        // SAFETY: places are clamped to the run. A warp uses its own 32 candidates, with barriers around the writes.
         unsafe {
             let mut next = self.stored((run.start + lane).min(run.end - 1));
             while run.start < run.end {
-                let ((disc, key), exists) = (next, run.start + lane < run.end);
+                let (disc, key) = next;
+                let exists = run.start + lane < run.end;
                 run.start += warp::SIZE;
                 next = self.stored((run.start + lane).min(run.end - 1));
 
@@ -143,7 +156,8 @@ impl<const N: usize> Rasterize<N> {
                         limit = limit.max(warp::shuffle_xor(limit, 1 << level));
                     }
                 }
-                let ([high, low], [least, most]) = (key.words(), corners);
+                let [high, low] = key.words();
+                let [least, most] = corners;
                 let closest = [float::clamp(disc.x, least[0], most[0]), float::clamp(disc.y, least[1], most[1])];
                 let is_kept = exists & disc.covers(closest) & (high <= limit);
                 let kept = warp::ballot(is_kept);
@@ -214,22 +228,27 @@ impl<const N: usize> Kernel for Rasterize<N> {
         if tile.image >= self.cells.images {
             return;
         }
-        let (screen, lane) = (self.cells.screen, warp::lane_id());
+        let screen = self.cells.screen;
+        let lane = warp::lane_id();
         // Lanes past the edge of the image repeat a pixel on it.
-        let (row, column) = (tile.rows[0] + lane / WARP_TILE[1], tile.columns[0] + lane % WARP_TILE[1]);
+        let row = tile.rows[0] + lane / WARP_TILE[1];
+        let column = tile.columns[0] + lane % WARP_TILE[1];
         let centre = [
             screen.centre(column.min(tile.columns[1]), screen.width),
             screen.centre(row.min(tile.rows[1]), screen.height),
         ];
         let corners = [warp::SIZE - 1, 0].map(|lane| centre.map(|coordinate| warp::shuffle(coordinate, lane)));
-        let (level, cell_rows) = (lane / 2, Cells::near(tile.rows, lane / 2));
+        let level = lane / 2;
+        let cell_rows = Cells::near(tile.rows, lane / 2);
         let cell_row = cell_rows.start + lane % 2;
         // SAFETY: the tile, the level and the row of cells are in range, and a pixel within the image is this lane's.
         unsafe {
             let has_run = level < self.cells.levels && cell_row < cell_rows.end;
             let run =
                 if has_run { self.cells.run(self.starts, tile.image, level, cell_row, tile.columns) } else { 0..0 };
-            let (mut runs, mut nearest, mut done) = (warp::ballot(!run.is_empty()), Nearest::<N>::START, 0);
+            let mut runs = warp::ballot(!run.is_empty());
+            let mut nearest = Nearest::<N>::START;
+            let mut done = 0;
             while done < self.slots {
                 let mut left = runs;
                 while left != 0 {
@@ -255,12 +274,14 @@ impl<const N: usize> Kernel for Rasterize<N> {
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         const COLUMNS: usize = TASK_TILE[1] as usize;
-        let (screen, tile) = (self.cells.screen, self.tile(task as u32, TASK_TILE));
+        let screen = self.cells.screen;
+        let tile = self.tile(task as u32, TASK_TILE);
         let centres = Centres {
             y: core::array::from_fn(|row| screen.centre(tile.rows[0] + row as u32, screen.height)),
             x: core::array::from_fn(|column| screen.centre(tile.columns[0] + column as u32, screen.width)),
         };
-        let (mut pixels, mut may_find_more) = ([Nearest::<N>::START; TASK_TILE[0] as usize * COLUMNS], true);
+        let mut pixels = [Nearest::<N>::START; TASK_TILE[0] as usize * COLUMNS];
+        let mut may_find_more = true;
         // SAFETY: the tile, the levels and their rows of cells are in range, and the tile's pixels this task's.
         unsafe {
             for done in (0..self.slots).step_by(N) {
@@ -274,8 +295,8 @@ impl<const N: usize> Kernel for Rasterize<N> {
                 may_find_more = false;
                 for (down, row) in (tile.rows[0]..tile.rows[1] + 1).enumerate() {
                     for (across, column) in (tile.columns[0]..tile.columns[1] + 1).enumerate() {
-                        let (nearest, centre) =
-                            (&mut pixels[down * COLUMNS + across], [centres.x[across], centres.y[down]]);
+                        let nearest = &mut pixels[down * COLUMNS + across];
+                        let centre = [centres.x[across], centres.y[down]];
                         self.write(self.first_slot(tile.image, row, column), done, centre, &nearest.keys);
                         may_find_more |= nearest.is_full();
                         nearest.next_round();

@@ -34,7 +34,8 @@ impl ItemKernel for RasterizeBackward {
 
     #[inline(always)]
     unsafe fn item(&self, item: usize) {
-        let (screen, pixel @ [_, row, column]) = (self.screen, self.pixels.locate(item));
+        let screen = self.screen;
+        let pixel @ [_, row, column] = self.pixels.locate(item);
         let centre = [screen.centre(column as u32, screen.width), screen.centre(row as u32, screen.height)];
         let list = self.planes.list(pixel);
         let tables = [(self.points, 3), (self.d_points.target.as_input(), 4)];
@@ -49,7 +50,8 @@ impl ItemKernel for RasterizeBackward {
                 if !(0..BATCH).fold(false, |any, slot| any | filled(slot)) {
                     continue;
                 }
-                let (mut d_z, mut d_xy) = ([0.0; BATCH], [[0.0; 2]; BATCH]);
+                let mut d_z = [0.0; BATCH];
+                let mut d_xy = [[0.0; 2]; BATCH];
                 if self.d_zbuf.is_present() {
                     d_z = self.planes.read(self.d_zbuf, list, first);
                 }

@@ -1,25 +1,12 @@
 //! Drawing triangles, and antialiasing their silhouettes.
 
-mod barycentric;
-mod batch;
-mod blend;
-mod crossing;
-mod draw;
-mod outline;
-mod pairs;
-mod queue;
-mod resolve;
+mod antialias;
+mod rasterize;
 mod scene;
-mod topology;
 
-pub use blend::{Blend, BlendBackward, ForEachPair};
-pub use crossing::Rendering;
-pub use draw::{Canvas, Draw, DrawQueued, RecallDepth};
-pub use pairs::{FindPairs, PassThrough};
-pub use queue::Queue;
-pub use resolve::{RasterizeBackward, Resolve};
+pub use antialias::*;
+pub use rasterize::*;
 pub use scene::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
-pub use topology::{EdgeTable, FindWings, InsertEdges, MAX_TOPOLOGY_TRIANGLES};
 
 entries!("raster":
     rasterize_draw = Draw,

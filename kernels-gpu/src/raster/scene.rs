@@ -23,7 +23,7 @@ pub struct Mesh {
     pub indices: Input<i32>,
     /// `V`, or 0 if all images share the positions.
     pub image_stride: usize,
-    /// `V`, held to 2^31, so that no negative index is below it.
+    /// `V`, clamped to 2^31, so that no negative index is below it.
     pub vertices: u32,
     /// At most 2^31 - 2.
     pub triangles: u32,

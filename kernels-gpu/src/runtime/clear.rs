@@ -20,7 +20,9 @@ impl Kernel for Clear {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (block, index, len) = (thread::block_idx() as usize, thread::thread_idx() as usize, self.0.count());
+        let block = thread::block_idx() as usize;
+        let index = thread::thread_idx() as usize;
+        let len = self.0.count();
         let head = (self.0.address(0, 0).addr().wrapping_neg() % QUAD).min(len);
         let tail = (len - head) % QUAD;
         // SAFETY: the quads between head and tail are aligned, and each quad and each other byte has one writer.

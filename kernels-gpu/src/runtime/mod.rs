@@ -13,7 +13,7 @@ use crate::gpu::thread;
 use crate::kernel::ItemKernel;
 use crate::map::{Map, MapKernel, Value};
 
-/// Copies values bit for bit; the driver does the rest: strides, bf16, adding and summing.
+/// Copies values bit for bit; the driver does the rest: strides, storage, adding and summing.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Identity<V>(PhantomData<V>);

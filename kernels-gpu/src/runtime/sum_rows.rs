@@ -71,7 +71,8 @@ impl Kernel for SumBatch {
     unsafe fn gpu(&self) {
         let block = thread::block_idx() as usize;
         for job in 0..Self::MAX_JOBS {
-            let (first, end) = (self.first_blocks[job], self.first_blocks[job + 1]);
+            let first = self.first_blocks[job];
+            let end = self.first_blocks[job + 1];
             if first <= block && block < end {
                 // SAFETY: the block is one of this job's.
                 unsafe { self.jobs[job].gpu((block - first) as u32) };
@@ -100,13 +101,17 @@ impl SumRows {
         if self.columns == 0 { 0 } else { self.slabs() * self.column_blocks.get() }
     }
 
+    /// # Safety
+    /// The buffers must have the stated sizes, and the whole block call it with one of this job's numbers.
     #[inline(always)]
     unsafe fn gpu(&self, block: u32) {
-        let (index, width) = (thread::thread_idx(), 1 << self.column_shift);
+        let index = thread::thread_idx();
+        let width = 1 << self.column_shift;
         let (slab, column_block) = self.column_blocks.div_rem32(block);
         let column = ((column_block as usize) << self.column_shift) + (index & (width - 1)) as usize;
         let first = slab as usize * self.slab_rows() + (index >> self.column_shift) as usize;
-        let (mut terms, partials) = ([0.0; ROWS_PER_THREAD], Shared::<f32>::at(0));
+        let mut terms = [0.0; ROWS_PER_THREAD];
+        let partials = Shared::<f32>::at(0);
         // SAFETY: rows and columns are tested; shared slots are below `THREADS`, and written before the barrier.
         unsafe {
             for turn in 0..ROWS_PER_THREAD {
@@ -137,10 +142,13 @@ impl SumRows {
         self.slabs() * self.columns.div_ceil(COLUMNS_PER_TASK)
     }
 
+    /// # Safety
+    /// The buffers must have the stated sizes, and the task be one of this job's, run once.
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         let across = self.columns.div_ceil(COLUMNS_PER_TASK);
-        let (slab, columns) = (task / across, task_range(task % across, COLUMNS_PER_TASK, self.columns));
+        let slab = task / across;
+        let columns = task_range(task % across, COLUMNS_PER_TASK, self.columns);
         if self.rows == 1 && self.sums.write == Write::Add {
             // SAFETY: the columns are in range, and these sums are this task's.
             return unsafe { add_sparse(self.sums.target.slice(columns.clone()), self.input.slice(columns)) };

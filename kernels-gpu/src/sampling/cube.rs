@@ -3,8 +3,7 @@
 use glam::{Vec2, Vec3};
 
 use super::mips::Extents;
-use super::planar::Boundary;
-use super::taps::{Differential, Projection, Taps, cell};
+use super::taps::{Boundary, Differential, Projection, Taps, cell};
 use crate::math::float;
 
 /// The frame of one of [`FRAMES`](crate::cubemap::FRAMES), as selects rather than a table.
@@ -58,7 +57,8 @@ impl Face {
     #[inline(always)]
     fn texel_beyond(self, x: i32, y: i32, size: u32) -> u32 {
         // In half texels from the cube's centre, faces lie at ±size, and the outermost texel centres at ±(size - 1).
-        let (side, last) = (size as f32, size as i32 - 1);
+        let side = size as f32;
+        let last = size as i32 - 1;
         let centred = |index: i32| float::clamp((2 * index - last) as f32, -side, side);
         let is_off = (x as u32 >= size) | (y as u32 >= size);
         let centre = self.world(Vec3::new(centred(x), centred(y), if is_off { side - 1.0 } else { side }));
@@ -114,7 +114,9 @@ impl Projection for Cube {
 
     #[inline(always)]
     fn backward(&self, steps: [Vec3; 2], d_uv: Differential<Vec2>) -> Differential<Vec3> {
-        let (mut d_at, mut d_depth, mut d_steps) = (d_uv.at, 0.0, [Vec3::ZERO; 2]);
+        let mut d_at = d_uv.at;
+        let mut d_depth = 0.0;
+        let mut d_steps = [Vec3::ZERO; 2];
         for axis in 0..2 {
             // Steps that are not finite have no gradient, and must not spoil the direction's.
             if d_uv.steps[axis] != Vec2::ZERO {
@@ -129,7 +131,9 @@ impl Projection for Cube {
     #[inline(always)]
     fn taps(&self, Extents { width: size, .. }: Extents, is_nearest: bool) -> Taps {
         let cell = |slope: f32| cell(float::mul_add(slope, 0.5, 0.5), size, is_nearest);
-        let ((x, along), (y, down), last) = (cell(self.slopes.x), cell(self.slopes.y), size - 1);
+        let (x, along) = cell(self.slopes.x);
+        let (y, down) = cell(self.slopes.y);
+        let last = size - 1;
         let first = (self.face.number() * size + (y as u32).min(last)) * size + (x as u32).min(last);
         let mut taps = Taps::square(first, size, Vec2::new(along, down));
         let (crosses_x, crosses_y) = (x as u32 >= last, y as u32 >= last);

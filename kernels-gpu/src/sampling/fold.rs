@@ -39,6 +39,7 @@ pub struct FoldLevels<const W: usize, const WHOLE: bool> {
 }
 
 impl<const W: usize, const WHOLE: bool> FoldLevels<W, WHOLE> {
+    /// # Safety
     /// The row and the chunk must be in range.
     #[inline(always)]
     unsafe fn chunk(&self, rows: Input<f32>, row: usize, chunk: u32) -> [f32; W] {
@@ -46,10 +47,14 @@ impl<const W: usize, const WHOLE: bool> FoldLevels<W, WHOLE> {
         unsafe { rows.read_chunk(self.channels.locate::<W>(row, chunk)) }
     }
 
-    /// A texel's share of the gradients of the up to four that overlap it in the first ancestor. It must be in range.
+    /// A texel's share of the gradients of the up to four that overlap it in the first ancestor.
+    ///
+    /// # Safety
+    /// The texel and the chunk must be in range.
     #[inline(always)]
     unsafe fn overlapped(&self, face: u32, x: u32, y: u32, chunk: u32) -> [f32; W] {
-        let (Extents { width, height }, Ancestor { first_row, extents, .. }) = (self.extents, self.ancestors[0]);
+        let Extents { width, height } = self.extents;
+        let Ancestor { first_row, extents, .. } = self.ancestors[0];
         let covering = |fine: u32, extent: u32| {
             fine.saturating_sub(is_split(extent).into()) / 2..(fine / 2 + 1).min((extent / 2).max(1))
         };
@@ -65,12 +70,17 @@ impl<const W: usize, const WHOLE: bool> FoldLevels<W, WHOLE> {
         sum
     }
 
-    /// A texel's share of the gradients of the one that holds it in each ancestor. It must be in range.
+    /// A texel's share of the gradients of the one that holds it in each ancestor.
+    ///
+    /// # Safety
+    /// The texel and the chunk must be in range, and the levels halve evenly.
     #[inline(always)]
     unsafe fn inherited<const WARP: bool>(&self, face: u32, x: u32, y: u32, chunk: u32) -> [f32; W] {
-        let (mut sum, mut row) = ([0.0; W], 0);
+        let mut sum = [0.0; W];
+        let mut row = 0;
         for step in 0..FOLD_DEPTH {
-            let (ancestor, is_used) = (self.ancestors[step], step == 0 || (step as u32) < self.depth);
+            let ancestor = self.ancestors[step];
+            let is_used = step == 0 || (step as u32) < self.depth;
             // The GPU reads the last row again rather than branch, so that all loads are in flight together.
             if is_used {
                 row = ancestor.first_row as usize + ancestor.extents.texel(face, x >> (step + 1), y >> (step + 1));

@@ -1,6 +1,6 @@
 //! Parting the gradient of all levels among levels that the caller supplied.
 
-use super::lookup::MAX_LEVELS;
+use super::staging::MAX_LEVELS;
 use crate::buffer::{Input, Sink};
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
@@ -31,7 +31,8 @@ impl HandOut {
     pub fn new(source: Input<f32>, mut targets: impl Iterator<Item = (usize, Sink)>) -> Self {
         let mut blocks = 0;
         let parts = core::array::from_fn(|_| {
-            let ((first_float, target), first_block) = (targets.next().unwrap_or((0, Sink::SKIP)), blocks);
+            let (first_float, target) = targets.next().unwrap_or((0, Sink::SKIP));
+            let first_block = blocks;
             blocks += target.target.count().div_ceil(FLOATS_PER_BLOCK);
             Part { target, first_float, first_block }
         });
@@ -62,7 +63,7 @@ impl Kernel for HandOut {
         let (part, floats) = self.locate(thread::block_idx() as usize);
         let float = |turn: usize| floats.start + turn * THREADS + thread::thread_idx() as usize;
         let mut values = [0.0; FLOATS_PER_THREAD];
-        // SAFETY: reads are held within the block's floats, of which there is at least one, and each has one writer.
+        // SAFETY: reads are clamped to the block's floats, of which there is at least one, and each has one writer.
         unsafe {
             for turn in 0..FLOATS_PER_THREAD {
                 values[turn] = self.source.read(part.first_float + float(turn).min(floats.end - 1));

@@ -83,6 +83,9 @@ pub(super) fn channel_of<const W: usize>(corners: &[[f32; W]; 3], channel: usize
 impl Surface {
     /// An empty pixel loads nothing more, which spares most of the input of a typical image. `ONCE` leaves the cache
     /// to the attributes and their gradient.
+    ///
+    /// # Safety
+    /// The pixel must be in range.
     #[inline(always)]
     pub(super) unsafe fn hit<const WARP: bool, const ONCE: bool>(&self, pixel: Pixel<WARP>, triangle: i32) -> Hit {
         let mut hit = Hit { rows: [NO_ROW; 3], bary: [0.0; 2], bary_da: [0.0; 4] };
@@ -100,7 +103,8 @@ impl Surface {
                     gather::<WARP, i32, 3>(self.indices, Channels::whole(3), triangle as u32, 0)
                 }
             };
-            let (vertices, base) = ([first as u32, second as u32, third as u32], pixel.image * self.image_stride);
+            let vertices = [first as u32, second as u32, third as u32];
+            let base = pixel.image * self.image_stride;
             if vertices[0].max(vertices[1]).max(vertices[2]) < self.vertices {
                 hit.rows = [base + vertices[0], base + vertices[1], base + vertices[2]];
             }
@@ -108,7 +112,8 @@ impl Surface {
         hit
     }
 
-    /// The pixel must be covered, and the chunk in range.
+    /// # Safety
+    /// The hit must be a covered one from [`Surface::hit`], and the chunk in range.
     #[inline(always)]
     pub(super) unsafe fn corners<const WARP: bool, const W: usize>(&self, hit: &Hit, chunk: u32) -> [[f32; W]; 3] {
         let mut corners = [[0.0; W]; 3];
@@ -157,13 +162,15 @@ impl<const W: usize> PixelBody for Interpolate<W> {
 
     #[inline(always)]
     unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32, (): &mut ()) {
-        let (surface, sink_da) = (&self.surface, Sink::set(self.value_da));
+        let surface = &self.surface;
+        let sink_da = Sink::set(self.value_da);
         let derived = surface.derived_channels();
         // SAFETY: chunks and listed channels are in range, and only covered pixels read corners.
         unsafe {
             let hit = surface.hit::<WARP, false>(pixel, triangle);
             for chunk in 0..surface.channels.chunks {
-                let (mut value, mut value_da) = ([0.0; W], [[0.0; 2]; W]);
+                let mut value = [0.0; W];
+                let mut value_da = [[0.0; 2]; W];
                 if hit.is_covered() {
                     let corners = surface.corners::<WARP, W>(&hit, chunk);
                     for channel in 0..W {
@@ -175,7 +182,8 @@ impl<const W: usize> PixelBody for Interpolate<W> {
                 if surface.derivatives != Derivatives::All {
                 } else if W.is_multiple_of(2) {
                     for pair in 0..W / 2 {
-                        let ([a, b], [c, d]) = (value_da[2 * pair], value_da[2 * pair + 1]);
+                        let [a, b] = value_da[2 * pair];
+                        let [c, d] = value_da[2 * pair + 1];
                         pixel.put(sink_da, derived, chunk * (W / 2) as u32 + pair as u32, [a, b, c, d]);
                     }
                 } else {

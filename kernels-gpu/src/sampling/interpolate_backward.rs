@@ -44,6 +44,7 @@ fn value_da_backward(hit: &Hit, corners: [f32; 3], [d_x, d_y]: [f32; 2], d_bary_
 }
 
 impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
+    /// # Safety
     /// The pixel must be in range, and `place` below the number of derived channels.
     #[inline(always)]
     unsafe fn upstream_da(&self, pixel: usize, place: u32) -> [f32; 2] {
@@ -52,6 +53,9 @@ impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
     }
 
     /// The gradients of a chunk of the corners of a covered pixel.
+    ///
+    /// # Safety
+    /// The pixel must be covered, the hit be its own, and the chunk in range.
     #[inline(always)]
     unsafe fn chunk_backward<const WARP: bool>(
         &self,
@@ -59,8 +63,11 @@ impl<const W: usize, const PLAIN: bool> InterpolateBackward<W, PLAIN> {
         d_bary: &mut [f32; 2],
         d_bary_da: &mut [f32; 4],
     ) -> [[f32; W]; 3] {
-        let (surface, is_derived) = (&self.surface, self.surface.derivatives == Derivatives::All);
-        let (mut d_value, mut d_value_da, mut d_corners) = ([0.0; W], [[0.0; 2]; W], [[0.0; W]; 3]);
+        let surface = &self.surface;
+        let is_derived = self.surface.derivatives == Derivatives::All;
+        let mut d_value = [0.0; W];
+        let mut d_value_da = [[0.0; 2]; W];
+        let mut d_corners = [[0.0; W]; 3];
         // SAFETY: the caller passes a pixel and a chunk in range.
         let corners = unsafe {
             if self.d_value.is_present() {
@@ -113,7 +120,9 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
     #[inline(always)]
     unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, triangle: i32, (): &mut ()) {
         let surface = &self.surface;
-        let (sums, mut d_bary, mut d_bary_da) = ((&self.d_attributes, surface.channels), [0.0; 2], [0.0; 4]);
+        let sums = (&self.d_attributes, surface.channels);
+        let mut d_bary = [0.0; 2];
+        let mut d_bary_da = [0.0; 4];
         // SAFETY: chunks and listed channels are in range, only covered pixels have rows, and the branches around
         // `scatter` are the same in the whole warp.
         unsafe {
@@ -130,7 +139,8 @@ impl<const W: usize, const PLAIN: bool> PixelBody for InterpolateBackward<W, PLA
                     }
                 }
                 for place in 0..surface.listed() {
-                    let (channel, mut d_corners) = (surface.list.read(place as usize), [0.0; 3]);
+                    let channel = surface.list.read(place as usize);
+                    let mut d_corners = [0.0; 3];
                     if hit.is_covered() {
                         let corners = channel_of(&surface.corners::<WARP, 1>(&hit, channel), 0);
                         let d_value_da = self.upstream_da(pixel.index(), place);

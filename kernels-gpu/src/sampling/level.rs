@@ -28,7 +28,8 @@ fn dot_rounded(a: Vec2, b: Vec2) -> f32 {
 impl Footprint {
     #[inline(always)]
     pub fn new(sides @ [f, g]: [Vec2; 2]) -> Self {
-        let (f_squared, g_squared) = (dot_rounded(f, f), dot_rounded(g, g));
+        let f_squared = dot_rounded(f, f);
+        let g_squared = dot_rounded(g, g);
         let skew = Vec2::new(0.5 * (f_squared - g_squared), dot_rounded(f, g));
         let stretch = float::sqrt(skew.dot(skew));
         Self { sides, skew, stretch, major_axis_squared: 0.5 * (f_squared + g_squared) + stretch }
@@ -45,7 +46,8 @@ impl Footprint {
     #[inline(always)]
     pub fn level_backward(&self, d_level: f32) -> [Vec2; 2] {
         let skew = self.skew * if self.stretch > 0.0 { float::recip(self.stretch) } else { 0.0 };
-        let ([f, g], inverse) = (self.sides, float::recip(self.major_axis_squared));
+        let [f, g] = self.sides;
+        let inverse = float::recip(self.major_axis_squared);
         let scale = 0.5 * LOG2_E * d_level;
         [(f * (1.0 + skew.x) + g * skew.y) * inverse * scale, (g * (1.0 - skew.x) + f * skew.y) * inverse * scale]
     }
@@ -64,7 +66,7 @@ pub struct Blend {
 impl Blend {
     pub const FIRST_LEVEL: Self = Self { finer: 0, fraction: 0.0, is_sloped: false };
 
-    /// `level` is held to `[0, last]`, and NaN is 0.
+    /// `level` is clamped to `[0, last]`, and NaN is 0.
     #[inline(always)]
     pub fn new(level: f32, last: u32, blends: bool) -> Self {
         let is_sloped = blends & (level >= 0.0) & (level < last as f32);

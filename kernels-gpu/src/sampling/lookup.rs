@@ -7,16 +7,12 @@ use glam::{Vec2, Vec3};
 use super::level::{Blend, Footprint};
 use super::mips::Extents;
 use super::pixels::Pixel;
-use super::planar::Boundary;
 use super::rows::{Channels, gather, is_zero};
-use super::staging::LEVELS;
-use super::taps::{Differential, Projection, Taps};
+use super::staging::{LEVELS, MAX_LEVELS};
+use super::taps::{Boundary, Differential, Projection, Taps};
 use crate::buffer::{Input, Output};
 use crate::gpu::thread;
 use crate::math::resize;
-
-/// The full chain of a side of 65 536.
-pub const MAX_LEVELS: usize = 17;
 
 /// The cases that RGB and RGBA lookups have kernels for. Only this one takes a batch of textures, or several chunks.
 pub const ANY: u8 = 0;
@@ -120,7 +116,8 @@ impl<P: Projection> Lookup<P> {
         }
     }
 
-    /// The whole block must call it together.
+    /// # Safety
+    /// The whole block must call it together, with room in shared memory for the levels.
     #[inline(always)]
     pub(super) unsafe fn share_levels(&self) {
         if self.last_level == 0 {
@@ -140,10 +137,12 @@ impl<P: Projection> Lookup<P> {
         thread::sync_threads();
     }
 
+    /// # Safety
     /// The pixel must be in range.
     #[inline(always)]
     pub(super) unsafe fn query(&self, pixel: usize) -> Query {
-        let (mut da, mut bias) = ([0.0; 6], 0.0);
+        let mut da = [0.0; 6];
+        let mut bias = 0.0;
         // SAFETY: the caller's contract, for the inputs that are present.
         let at = unsafe {
             if !self.coordinates_da.is_present() {
@@ -169,7 +168,8 @@ impl<P: Projection> Lookup<P> {
 
     #[inline(always)]
     pub(super) fn footprint(&self, point: &P, query: &Query) -> Footprint {
-        let ([x, y], size) = (query.coordinates.steps, self.extents.size());
+        let [x, y] = query.coordinates.steps;
+        let size = self.extents.size();
         Footprint::new([point.step(x) * size, point.step(y) * size])
     }
 
@@ -182,7 +182,8 @@ impl<P: Projection> Lookup<P> {
         Blend::new(level + query.bias, self.last_level, self.filter == Filter::LinearMipmapLinear)
     }
 
-    /// The point must be valid, and the level at most the last.
+    /// # Safety
+    /// The point must be valid, the level at most the last, and on the GPU the levels shared.
     #[inline(always)]
     pub(super) unsafe fn taps<const WARP: bool>(&self, pixel: Pixel<WARP>, point: &P, number: u32) -> LevelTaps {
         let extents = self.extents.at_level(number);
@@ -207,6 +208,7 @@ impl<P: Projection> Lookup<P> {
         LevelTaps { taps, level, extents }
     }
 
+    /// # Safety
     /// The chunk must be in range, and the level's texels present.
     #[inline(always)]
     pub(super) unsafe fn values<const WARP: bool, const W: usize>(&self, at: &LevelTaps, chunk: u32) -> [[f32; W]; 4] {
@@ -224,7 +226,8 @@ impl<P: Projection> Lookup<P> {
     pub(super) fn query_backward(&self, point: &P, query: &Query, d_uv: Vec2, d_level: f32) -> Differential<Vec3> {
         let mut d_uv = Differential { at: d_uv, steps: [Vec2::ZERO; 2] };
         if self.coordinates_da.is_present() && d_level != 0.0 {
-            let ([d_x, d_y], size) = (self.footprint(point, query).level_backward(d_level), self.extents.size());
+            let [d_x, d_y] = self.footprint(point, query).level_backward(d_level);
+            let size = self.extents.size();
             d_uv.steps = [d_x * size, d_y * size];
         }
         point.backward(query.coordinates.steps, d_uv)

@@ -185,12 +185,14 @@ impl<const W: usize> Kernel for HalveTiles<W> {
             if !self.coarser[step].is_present() {
                 break;
             }
-            let (fine, side) = (self.fine_extents.at_level(step as u32), TILE >> step);
+            let fine = self.fine_extents.at_level(step as u32);
+            let side = TILE >> step;
             let coarse = fine.at_level(1);
             for turn in 0..(side * side).div_ceil(THREADS) {
                 let slot = turn * THREADS + thread::thread_idx();
-                let (x, y) = (across * side + slot % side, down * side + slot / side);
-                // SAFETY: global reads are held within the level. A barrier parts each level's writes to shared
+                let x = across * side + slot % side;
+                let y = down * side + slot / side;
+                // SAFETY: global reads are clamped to the level. A barrier parts each level's writes to shared
                 // memory from its reads, which are of texels that were made. Each texel has one writer.
                 unsafe {
                     let mut mean = [0.0; W];

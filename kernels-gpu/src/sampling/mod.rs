@@ -1,7 +1,7 @@
 //! Attributes and textures, read at pixels.
 //!
 //! Every kernel here reads rows of a table: the channels of a vertex or of a texel. It is compiled for chunks of
-//! `W` = 1 to 4 channels, and loops over the chunks of a longer row. The commonest cases, where that costs measurably,
+//! `W` = 1, 3 or 4 channels, or 2 to interpolate, and loops over the chunks of a longer row. The commonest cases, where that costs measurably,
 //! have kernels of their own: the same code, with some of its parameters made constant.
 
 mod cube;
@@ -25,12 +25,13 @@ pub use fold::{Ancestor, FOLD_DEPTH, FoldLevels};
 pub use hand_out::HandOut;
 pub use interpolate::{Derivatives, Interpolate, LIST_PIECE, ListChannels, Surface};
 pub use interpolate_backward::InterpolateBackward;
-pub use lookup::{ANY, BILINEAR, Filter, Level, Lookup, MAX_LEVELS, TRILINEAR};
+pub use lookup::{ANY, BILINEAR, Filter, Level, Lookup, TRILINEAR};
 pub use mips::{Extents, HALVING_DEPTH, Halve, HalveTiles};
 pub use pixels::{MAX_PIXELS, PerPixel, Pixels};
-pub use planar::{Boundary, Planar};
+pub use planar::Planar;
 pub use rows::Channels;
-pub use taps::Projection;
+pub use staging::MAX_LEVELS;
+pub use taps::{Boundary, Projection};
 pub use texture::{Texture, TextureBackward};
 
 entries!("sampling":
@@ -46,7 +47,6 @@ entries!("sampling":
     interpolate_backward_plain_3 = PerPixel<InterpolateBackward<3, true>>,
     interpolate_backward_4 = PerPixel<InterpolateBackward<4, false>>,
     texture_1 = PerPixel<Texture<Planar, 1, ANY>>,
-    texture_2 = PerPixel<Texture<Planar, 2, ANY>>,
     texture_3 = PerPixel<Texture<Planar, 3, ANY>>,
     texture_bilinear_3 = PerPixel<Texture<Planar, 3, BILINEAR>>,
     texture_trilinear_3 = PerPixel<Texture<Planar, 3, TRILINEAR>>,
@@ -54,12 +54,10 @@ entries!("sampling":
     texture_bilinear_4 = PerPixel<Texture<Planar, 4, BILINEAR>>,
     texture_trilinear_4 = PerPixel<Texture<Planar, 4, TRILINEAR>>,
     texture_backward_1 = PerPixel<TextureBackward<Planar, 1, ANY>>,
-    texture_backward_2 = PerPixel<TextureBackward<Planar, 2, ANY>>,
     texture_backward_3 = PerPixel<TextureBackward<Planar, 3, ANY>>,
     texture_backward_trilinear_3 = PerPixel<TextureBackward<Planar, 3, TRILINEAR>>,
     texture_backward_4 = PerPixel<TextureBackward<Planar, 4, ANY>>,
     cube_texture_1 = PerPixel<Texture<Cube, 1, ANY>>,
-    cube_texture_2 = PerPixel<Texture<Cube, 2, ANY>>,
     cube_texture_3 = PerPixel<Texture<Cube, 3, ANY>>,
     cube_texture_bilinear_3 = PerPixel<Texture<Cube, 3, BILINEAR>>,
     cube_texture_trilinear_3 = PerPixel<Texture<Cube, 3, TRILINEAR>>,
@@ -67,21 +65,17 @@ entries!("sampling":
     cube_texture_bilinear_4 = PerPixel<Texture<Cube, 4, BILINEAR>>,
     cube_texture_trilinear_4 = PerPixel<Texture<Cube, 4, TRILINEAR>>,
     cube_texture_backward_1 = PerPixel<TextureBackward<Cube, 1, ANY>>,
-    cube_texture_backward_2 = PerPixel<TextureBackward<Cube, 2, ANY>>,
     cube_texture_backward_3 = PerPixel<TextureBackward<Cube, 3, ANY>>,
     cube_texture_backward_trilinear_3 = PerPixel<TextureBackward<Cube, 3, TRILINEAR>>,
     cube_texture_backward_4 = PerPixel<TextureBackward<Cube, 4, ANY>>,
     halve_1 = PerPixel<Halve<1>>,
-    halve_2 = PerPixel<Halve<2>>,
     halve_3 = PerPixel<Halve<3>>,
     halve_4 = PerPixel<Halve<4>>,
     fold_levels_1 = PerPixel<FoldLevels<1, false>>,
-    fold_levels_2 = PerPixel<FoldLevels<2, false>>,
     fold_levels_3 = PerPixel<FoldLevels<3, false>>,
     fold_levels_whole_3 = PerPixel<FoldLevels<3, true>>,
     fold_levels_4 = PerPixel<FoldLevels<4, false>>,
     halve_tiles_1 = HalveTiles<1>,
-    halve_tiles_2 = HalveTiles<2>,
     halve_tiles_3 = HalveTiles<3>,
     halve_tiles_4 = HalveTiles<4>,
 );

@@ -3,7 +3,7 @@
 //! A warp takes a tile of 8 × 4 pixels, whose gathers touch far fewer cache lines than those of a row of 32. It
 //! moves down the image a tile at a time, and starts the next tile's loads before it works on this one.
 
-use super::staging::TRIPLES_END;
+use super::staging::{THREADS, TRIPLES_END};
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
 use crate::math::Divisor;
@@ -13,7 +13,6 @@ pub const MAX_PIXELS: usize = i32::MAX as usize;
 
 pub(super) const TILE_WIDTH: u32 = 8;
 const TILE_HEIGHT: u32 = warp::SIZE / TILE_WIDTH;
-pub(super) const THREADS: u32 = 128;
 /// A block's tiles lie side by side.
 const STRIP_WIDTH: u32 = THREADS / TILE_HEIGHT;
 const MAX_WIDTH: usize = 1 << 20;
@@ -138,13 +137,15 @@ impl<B: PixelBody> Kernel for PerPixel<B> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let Pixels { count, width, turns, strips, .. } = self.pixels;
-        let ((band, strip), lane) = (strips.div_rem32(thread::block_idx()), warp::lane_id());
+        let (band, strip) = strips.div_rem32(thread::block_idx());
+        let lane = warp::lane_id();
         let left = strip * STRIP_WIDTH + thread::thread_idx() / warp::SIZE * TILE_WIDTH;
-        let (step, within_tile) = (width * TILE_HEIGHT, lane / TILE_WIDTH * width + lane % TILE_WIDTH);
+        let step = width * TILE_HEIGHT;
+        let within_tile = lane / TILE_WIDTH * width + lane % TILE_WIDTH;
         let body = self.body.narrowed();
         let mut corner = band * turns * step + left;
         let end = (corner + turns * step).min(count);
-        // SAFETY: fetches are held in range, tiles do not overlap, and every branch is the same in the whole warp.
+        // SAFETY: fetches are clamped into range, tiles do not overlap, and every branch is the same in the whole warp.
         unsafe {
             let mut fetched = body.fetch((corner + within_tile).min(count - 1) as usize);
             body.prepare_block();
@@ -153,7 +154,8 @@ impl<B: PixelBody> Kernel for PerPixel<B> {
             }
             let mut memory = B::Memory::default();
             while corner < end {
-                let (pixel, current) = (Pixel::<true>::at(corner + within_tile, &self.pixels), fetched);
+                let pixel = Pixel::<true>::at(corner + within_tile, &self.pixels);
+                let current = fetched;
                 corner += step;
                 if corner < end {
                     fetched = body.fetch((corner + within_tile).min(count - 1) as usize);
@@ -169,7 +171,8 @@ impl<B: PixelBody> Kernel for PerPixel<B> {
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        let (body, mut memory) = (self.body.narrowed(), B::Memory::default());
+        let body = self.body.narrowed();
+        let mut memory = B::Memory::default();
         for index in task_range(task, PIXELS_PER_TASK, self.pixels.count as usize) {
             // SAFETY: the pixel is in range and this task's.
             unsafe { body.run(Pixel::<false>::at(index as u32, &self.pixels), body.fetch(index), &mut memory) }

@@ -3,16 +3,8 @@
 use glam::{Vec2, Vec3};
 
 use super::mips::Extents;
-use super::taps::{Differential, Projection, Taps, cell};
+use super::taps::{Boundary, Differential, Projection, Taps, cell};
 use crate::math::float;
-
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Boundary {
-    Wrap,
-    Clamp,
-    Zero,
-}
 
 #[derive(Clone, Copy)]
 pub struct Planar {
@@ -26,7 +18,8 @@ impl Planar {
     /// The columns or rows `first` and `first + 1`, brought into range.
     #[inline(always)]
     fn pair(&self, first: i32, extent: u32) -> [u32; 2] {
-        let (last, second) = (extent as i32 - 1, first + 1);
+        let last = extent as i32 - 1;
+        let second = first + 1;
         let (before, after) = if self.boundary == Boundary::Wrap { (last, 0) } else { (0, last) };
         [
             if first < 0 { before } else { first.min(last) } as u32,
@@ -61,12 +54,14 @@ impl Projection for Planar {
 
     #[inline(always)]
     fn taps(&self, Extents { width, height }: Extents, is_nearest: bool) -> Taps {
-        let ((x, along), (y, down)) = (cell(self.uv.x, width, is_nearest), cell(self.uv.y, height, is_nearest));
+        let (x, along) = cell(self.uv.x, width, is_nearest);
+        let (y, down) = cell(self.uv.y, height, is_nearest);
         let fractions = Vec2::new(along, down);
         if !is_nearest & ((x as u32) < width - 1) & ((y as u32) < height - 1) {
             return Taps::square(y as u32 * width + x as u32, width, fractions);
         }
-        let ([left, right], [upper, lower]) = (self.pair(x, width), self.pair(y, height));
+        let [left, right] = self.pair(x, width);
+        let [upper, lower] = self.pair(y, height);
         let mut missing = if is_nearest { Taps::ALL_BUT_FIRST } else { 0 };
         if self.boundary == Boundary::Zero {
             let outside = |index: i32, extent: u32, taps: u32| if index as u32 >= extent { taps } else { 0 };

@@ -16,8 +16,9 @@ pub struct Channels {
 }
 
 impl Channels {
-    pub fn new(count: u32) -> Self {
-        Self { count, chunks: count / Self { count, chunks: 0 }.width() as u32 }
+    /// Chunks of the first of `widths` that divides the row, or else of 1.
+    pub fn new(count: u32, widths: &[u32]) -> Self {
+        Self { count, chunks: count / widths.iter().find(|&&width| count.is_multiple_of(width)).unwrap_or(&1) }
     }
 
     /// A row of one chunk.
@@ -26,9 +27,9 @@ impl Channels {
         Self { count: width as u32, chunks: 1 }
     }
 
-    /// The `W` of the kernels for this row: the largest that divides it.
+    /// The `W` of the kernels for this row.
     pub fn width(self) -> usize {
-        [4, 3, 2].into_iter().find(|&width| (self.count as usize).is_multiple_of(width)).unwrap_or(1)
+        self.count.checked_div(self.chunks).unwrap_or(4) as usize
     }
 
     /// The index of a chunk's first float.
@@ -105,6 +106,9 @@ impl<const WARP: bool> Pixel<WARP> {
     }
 
     /// Regroups the triples of each row of a tile, which are consecutive, into six stores of 16 bytes.
+    ///
+    /// # Safety
+    /// `sink` must have three floats for each pixel, and the whole warp must call it.
     #[inline(always)]
     unsafe fn put_triple(self, sink: Sink, triple: [f32; 3]) {
         let (thread, column) = (thread::thread_idx(), thread::thread_idx() % TILE_WIDTH);

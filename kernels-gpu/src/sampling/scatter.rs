@@ -55,7 +55,10 @@ fn record(number: u32) -> u32 {
     (thread::thread_idx() / warp::SIZE * warp::SIZE + number) * RECORD
 }
 
-/// Writes a record for each run of lanes with the same rows, and gives their number. The whole warp must call it.
+/// Writes a record for each run of lanes with the same rows, and gives their number.
+///
+/// # Safety
+/// The whole warp must call it, with room in shared memory for the records.
 #[inline(always)]
 unsafe fn list_runs<const N: usize, const W: usize>(rows: [u32; N], mut terms: [[f32; W]; N]) -> u32 {
     // Idle lanes stay out of runs, whose length sets the number of steps.
@@ -84,6 +87,9 @@ unsafe fn list_runs<const N: usize, const W: usize>(rows: [u32; N], mut terms: [
 }
 
 /// Adds the terms of the warp's first `records`.
+///
+/// # Safety
+/// [`list_runs`] must have written that many records, whose rows are in range, as the chunk is.
 #[inline(always)]
 unsafe fn deal_out<const N: usize, const W: usize>(
     (sums, channels): (&Accumulator, Channels),
@@ -94,13 +100,16 @@ unsafe fn deal_out<const N: usize, const W: usize>(
     let piece = if W.is_multiple_of(2) { W as u32 } else { 1 };
     let per_row = W as u32 / piece;
     // Each turn takes whole rows, so a lane keeps to one channel, and lanes left over stay idle.
-    let (rows_per_turn, part) = (warp::SIZE / per_row, warp::lane_id() % per_row);
+    let rows_per_turn = warp::SIZE / per_row;
+    let part = warp::lane_id() % per_row;
     let mut number = if warp::lane_id() < rows_per_turn * per_row { warp::lane_id() / per_row } else { u32::MAX };
     while number < records * N as u32 {
-        let (start, place) = (record(number / N as u32), number % N as u32);
+        let start = record(number / N as u32);
+        let place = number % N as u32;
         // SAFETY: the record was written, and its rows are those that `scatter` was given.
         unsafe {
-            let (row, term) = (RECORD_ROWS.read(start + place), start + place * W as u32 + part);
+            let row = RECORD_ROWS.read(start + place);
+            let term = start + place * W as u32 + part;
             let index = channels.locate::<W>(row as usize, chunk) + part as usize;
             let values = match piece {
                 1 => resize([RECORD_TERMS.read(term)]),

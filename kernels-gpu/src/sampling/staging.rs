@@ -1,8 +1,11 @@
 //! The shared memory of a [`PerPixel`](super::PerPixel) kernel. Each takes as much of it, from the start, as it needs.
 
-use super::lookup::MAX_LEVELS;
-use super::pixels::THREADS;
 use crate::gpu::shared::Shared;
+
+/// In a block.
+pub const THREADS: u32 = 128;
+/// The full chain of a side of 65 536.
+pub const MAX_LEVELS: usize = 17;
 
 /// Three floats for each thread, on their way to a wide store.
 pub const TRIPLES: Shared<f32> = Shared::at(0);

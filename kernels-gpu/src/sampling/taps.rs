@@ -3,9 +3,16 @@
 use glam::{Vec2, Vec3};
 
 use super::mips::Extents;
-use super::planar::Boundary;
 use super::rows::add_scaled;
 use crate::math::float;
+
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Boundary {
+    Wrap,
+    Clamp,
+    Zero,
+}
 
 /// A point, or its gradient, with its derivatives for a step along a row and along a column of the image.
 #[derive(Clone, Copy, Default)]
@@ -74,7 +81,8 @@ impl Taps {
     #[inline(always)]
     fn weights(&self, scale: f32) -> [f32; 4] {
         let Vec2 { x, y } = self.fractions;
-        let (upper, lower) = (scale * (1.0 - y), scale * y);
+        let upper = scale * (1.0 - y);
+        let lower = scale * y;
         [upper * (1.0 - x), upper * x, lower * (1.0 - x), lower * x]
     }
 
@@ -112,14 +120,18 @@ impl Taps {
     #[inline(always)]
     pub fn blend_backward<const W: usize>(&self, values: &[[f32; W]; 4], d_sum: [f32; W]) -> (Vec2, f32) {
         // Texels are subtracted before they are weighted, or a smooth texture's slopes would be lost to rounding.
-        let (mut first, mut along_upper, mut along_lower, mut down) = (0.0, 0.0, 0.0, 0.0);
+        let mut first = 0.0;
+        let mut along_upper = 0.0;
+        let mut along_lower = 0.0;
+        let mut down = 0.0;
         for channel in 0..W {
             first += d_sum[channel] * values[0][channel];
             along_upper += d_sum[channel] * (values[1][channel] - values[0][channel]);
             along_lower += d_sum[channel] * (values[3][channel] - values[2][channel]);
             down += d_sum[channel] * (values[2][channel] - values[0][channel]);
         }
-        let (Vec2 { x, y }, twist) = (self.fractions, along_lower - along_upper);
+        let Vec2 { x, y } = self.fractions;
+        let twist = along_lower - along_upper;
         let d_fractions = Vec2::new(along_upper + y * twist, down + x * twist);
         (d_fractions, first + x * along_upper + y * d_fractions.y)
     }

@@ -54,7 +54,8 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for Texture<P, W, 
 
     #[inline(always)]
     unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, query: Query, background: &mut Option<[f32; W]>) {
-        let (lookup, sink) = (&self.lookup, Sink { target: self.value, write: Write::Set });
+        let lookup = &self.lookup;
+        let sink = Sink { target: self.value, write: Write::Set };
         let is_background = query.is_background() & (lookup.channels.chunks == 1) & (lookup.textures == 1);
         let known = if P::IS_CUBE { Some([0.0; W]) } else { *background };
         if !pixel.any(!is_background | known.is_none()) {
@@ -96,14 +97,19 @@ pub struct TextureBackward<P, const W: usize, const CASE: u8> {
 }
 
 impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> {
-    /// Adds to the texels' gradient, and gives those of the coordinates and the level. A whole warp must call it.
+    /// Adds to the texels' gradient, and gives those of the coordinates and the level.
+    ///
+    /// # Safety
+    /// The pixel must be in range, and on the GPU the levels shared and the whole warp calling.
     #[inline(always)]
     unsafe fn backward<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) -> (Differential<Vec3>, f32) {
         let lookup = &self.lookup;
         let sums = (&self.d_texels, lookup.channels);
         let wants_slopes = lookup.filter != Filter::Nearest
             && (self.d_coordinates.is_wanted() | self.d_coordinates_da.is_wanted() | self.d_bias.is_wanted());
-        let (mut d_uv, mut d_level, mut was_read) = (Vec2::ZERO, 0.0, false);
+        let mut d_uv = Vec2::ZERO;
+        let mut d_level = 0.0;
+        let mut was_read = false;
         // SAFETY: only valid points read a level, a sloped blend has a next one, and the branches around exchanges
         // are the same in the whole warp.
         unsafe {
@@ -119,7 +125,9 @@ impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> 
                     if !pixel.any(reads) {
                         break;
                     }
-                    let (weight, mut rows, mut terms) = (blend.weight(offset), [NO_ROW; 4], [[0.0; W]; 4]);
+                    let weight = blend.weight(offset);
+                    let mut rows = [NO_ROW; 4];
+                    let mut terms = [[0.0; W]; 4];
                     if reads {
                         let at = lookup.taps(pixel, &point, blend.finer + offset);
                         if wants_slopes {

@@ -38,9 +38,11 @@ pub fn frostbite_backward(cosines: Cosines, roughness: f32, d_out: f32, d: &mut 
     let retro = 0.5 + 2.0 * l_h * l_h;
     let excess = roughness * retro - 1.0;
     let (light, eye) = (Grazing::at(n_l), Grazing::at(n_v));
-    let (light_scatter, eye_scatter) = (1.0 + excess * light.weight, 1.0 + excess * eye.weight);
+    let light_scatter = 1.0 + excess * light.weight;
+    let eye_scatter = 1.0 + excess * eye.weight;
     let d_scatter = d_out * (1.0 - roughness * ENERGY_LOSS);
-    let (d_light, d_eye) = (d_scatter * eye_scatter, d_scatter * light_scatter);
+    let d_light = d_scatter * eye_scatter;
+    let d_eye = d_scatter * light_scatter;
     let d_excess = d_light * light.weight + d_eye * eye.weight;
     d.n_l += d_light * excess * light.slope;
     d.n_v += d_eye * excess * eye.slope;

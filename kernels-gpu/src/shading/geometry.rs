@@ -41,7 +41,10 @@ impl Geometry {
     /// The gradients of the normal, the light direction and the eye direction.
     #[inline(always)]
     pub fn backward(&self, d: Cosines) -> (Vec3, Vec3, Vec3) {
-        let (n, l, v, h) = (self.normal, self.to_light, self.to_eye, self.half.direction);
+        let n = self.normal;
+        let l = self.to_light;
+        let v = self.to_eye;
+        let h = self.half.direction;
         let d_sum = self.half.backward(n * d.n_h + l * d.l_h + v * d.v_h);
         (l * d.n_l + v * d.n_v + h * d.n_h, d_sum + n * d.n_l + h * d.l_h, d_sum + n * d.n_v + h * d.v_h)
     }

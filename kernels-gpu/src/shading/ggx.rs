@@ -17,8 +17,8 @@ pub struct Term {
 /// The clamped cosine and the squared sine, the latter as a product: `1 - cos²` cancels at a sharp lobe's peak.
 #[inline(always)]
 fn cosine_and_sine_sq(cosine: f32) -> (f32, f32) {
-    let held = float::clamp(cosine, COSINE_MARGIN, 1.0 - COSINE_MARGIN);
-    (held, (1.0 - held) * (1.0 + held))
+    let clamped = float::clamp(cosine, COSINE_MARGIN, 1.0 - COSINE_MARGIN);
+    (clamped, (1.0 - clamped) * (1.0 + clamped))
 }
 
 #[inline(always)]
@@ -29,21 +29,21 @@ fn through_clamp(cosine: f32, slope: f32) -> f32 {
 /// `D = α² / (π t²)`, where `t = sin²θ + α² cos²θ`.
 #[inline(always)]
 pub fn distribution(alpha_sq: f32, cosine: f32) -> Term {
-    let (held, sine_sq) = cosine_and_sine_sq(cosine);
-    let inverse_t = float::recip(sine_sq + alpha_sq * held * held);
+    let (clamped, sine_sq) = cosine_and_sine_sq(cosine);
+    let inverse_t = float::recip(sine_sq + alpha_sq * clamped * clamped);
     let scale = FRAC_1_PI * inverse_t * inverse_t;
     Term {
         value: alpha_sq * scale,
-        by_alpha_sq: scale * inverse_t * (sine_sq - alpha_sq * held * held),
-        by_cosine: through_clamp(cosine, scale * inverse_t * 4.0 * alpha_sq * (1.0 - alpha_sq) * held),
+        by_alpha_sq: scale * inverse_t * (sine_sq - alpha_sq * clamped * clamped),
+        by_cosine: through_clamp(cosine, scale * inverse_t * 4.0 * alpha_sq * (1.0 - alpha_sq) * clamped),
     }
 }
 
 /// `1 + 2Λ = √(1 + α² tan²θ)`, and the `α² tan²θ` under its root.
 #[inline(always)]
 fn smith_root(alpha_sq: f32, cosine: f32) -> (Term, f32) {
-    let (held, sine_sq) = cosine_and_sine_sq(cosine);
-    let secant = float::recip(held);
+    let (clamped, sine_sq) = cosine_and_sine_sq(cosine);
+    let secant = float::recip(clamped);
     let tangent_sq = sine_sq * secant * secant;
     let excess = alpha_sq * tangent_sq;
     let inverse_root = float::rsqrt(1.0 + excess);
@@ -118,7 +118,8 @@ impl Map for MaskingSmith {
 impl Adjoint for MaskingSmith {
     #[inline(always)]
     fn adjoint(&self, input @ (alpha_sq, cos_light, cos_eye): Self::In, d_out: f32) -> Self::In {
-        let (light, eye) = (smith_root(alpha_sq, cos_light).0, smith_root(alpha_sq, cos_eye).0);
+        let light = smith_root(alpha_sq, cos_light).0;
+        let eye = smith_root(alpha_sq, cos_eye).0;
         let masking = self.apply(input);
         let d_root = -0.5 * d_out * masking * masking;
         (d_root * (light.by_alpha_sq + eye.by_alpha_sq), d_root * light.by_cosine, d_root * eye.by_cosine)

@@ -10,7 +10,7 @@ const SRGB_KNEE: f32 = 0.003_130_8;
 const SMAPE_FLOOR: f32 = 0.01;
 const RELMSE_FLOOR: f32 = 0.1;
 
-/// The values of [`ImageLoss`]'s parameter. Each is a kernel of its own, so that none pays for another.
+/// The values of [`ImageLoss::metric`].
 pub struct Metric;
 
 impl Metric {
@@ -22,13 +22,14 @@ impl Metric {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct ImageLoss<const METRIC: u32> {
+pub struct ImageLoss {
     /// One over the number of terms.
     pub scale: f32,
+    pub metric: u32,
     pub log_srgb: bool,
 }
 
-impl<const METRIC: u32> ImageLoss<METRIC> {
+impl ImageLoss {
     /// The tone-mapped value and its derivative.
     #[inline(always)]
     fn tonemap(&self, radiance: f32) -> (f32, f32) {
@@ -39,10 +40,10 @@ impl<const METRIC: u32> ImageLoss<METRIC> {
 
     /// The term and its derivatives by `p` and `q`.
     #[inline(always)]
-    fn metric(p: f32, q: f32) -> (f32, f32, f32) {
+    fn compare(&self, p: f32, q: f32) -> (f32, f32, f32) {
         let difference = p - q;
         let sign = if difference == 0.0 { 0.0 } else { 1.0f32.copysign(difference) };
-        match METRIC {
+        match self.metric {
             Metric::L1 => (difference.abs(), sign, -sign),
             Metric::MSE => (difference * difference, 2.0 * difference, -2.0 * difference),
             Metric::SMAPE => {
@@ -75,28 +76,33 @@ fn log_srgb(x: f32) -> (f32, f32) {
     (if curved { 1.055 * power - 0.055 } else { float::mul_rounded(12.92, y) }, slope)
 }
 
-impl<const METRIC: u32> Map for ImageLoss<METRIC> {
+impl Map for ImageLoss {
     type In = (f32, f32);
     type Out = f32;
+    const VARIANTS: u32 = 8;
 
     #[inline(always)]
     fn apply(&self, (image, target): Self::In) -> f32 {
-        Self::metric(self.tonemap(image).0, self.tonemap(target).0).0 * self.scale
+        self.compare(self.tonemap(image).0, self.tonemap(target).0).0 * self.scale
     }
 
     #[inline(always)]
-    fn variant(&self) -> bool {
-        self.log_srgb
+    fn variant(&self) -> u32 {
+        2 * self.metric + u32::from(self.log_srgb)
+    }
+
+    #[inline(always)]
+    fn with_variant(self, variant: u32) -> Self {
+        Self { metric: variant / 2, log_srgb: variant % 2 == 1, ..self }
     }
 }
 
-impl<const METRIC: u32> Adjoint for ImageLoss<METRIC> {
-    const BACKWARD_RESIDENT_BLOCKS: u32 = 4;
-
+impl Adjoint for ImageLoss {
     #[inline(always)]
     fn adjoint(&self, (image, target): Self::In, d_loss: f32) -> Self::In {
-        let ((p, p_slope), (q, q_slope)) = (self.tonemap(image), self.tonemap(target));
-        let (_, by_p, by_q) = Self::metric(p, q);
+        let (p, p_slope) = self.tonemap(image);
+        let (q, q_slope) = self.tonemap(target);
+        let (_, by_p, by_q) = self.compare(p, q);
         (d_loss * self.scale * by_p * p_slope, d_loss * self.scale * by_q * q_slope)
     }
 }

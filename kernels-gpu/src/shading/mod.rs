@@ -40,10 +40,7 @@ map_entries!("shading":
     masking_smith, masking_smith_backward = MaskingSmith;
     pbr_specular, pbr_specular_backward = PbrSpecular;
     pbr_bsdf, pbr_bsdf_backward = PbrBsdf;
-    image_loss_l1, image_loss_l1_backward = ImageLoss<{ Metric::L1 }>;
-    image_loss_mse, image_loss_mse_backward = ImageLoss<{ Metric::MSE }>;
-    image_loss_smape, image_loss_smape_backward = ImageLoss<{ Metric::SMAPE }>;
-    image_loss_relmse, image_loss_relmse_backward = ImageLoss<{ Metric::RELMSE }>;
+    image_loss, image_loss_backward = ImageLoss;
     pose_matrix, pose_matrix_backward = PoseMatrix;
     perspective_divide, perspective_divide_backward = PerspectiveDivide;
 );

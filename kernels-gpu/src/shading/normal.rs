@@ -37,7 +37,9 @@ struct Frame {
 impl PrepareShadingNormal {
     #[inline(always)]
     fn frame(&self, (position, eye, normal, tangent, face_normal, mapped): <Self as Map>::In) -> Frame {
-        let (normal, tangent, to_eye) = (Unit::of(normal), Unit::of(tangent), Unit::of(eye - position));
+        let normal = Unit::of(normal);
+        let tangent = Unit::of(tangent);
+        let to_eye = Unit::of(eye - position);
         let bitangent = Unit::of(tangent.direction.cross(normal.direction));
         let weights =
             Vec3::new(mapped.x, self.bitangent_sign * mapped.y, float::positive_part(mapped.z + self.default_z));
@@ -77,7 +79,8 @@ impl Adjoint for PrepareShadingNormal {
         );
         let (d_tangent, d_normal) =
             cross_backward(tangent.direction, normal.direction, bitangent.backward(d_sum * weights.y));
-        let (d_tangent, d_normal) = (d_tangent + d_sum * weights.x, d_normal + d_sum * weights.z);
+        let d_tangent = d_tangent + d_sum * weights.x;
+        let d_normal = d_normal + d_sum * weights.z;
         (-d_eye, d_eye, normal.backward(d_normal), tangent.backward(d_tangent), d_out * (1.0 - blend), d_mapped)
     }
 }

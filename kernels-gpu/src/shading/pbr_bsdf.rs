@@ -33,6 +33,7 @@ pub fn unattenuated_f0(albedo: Vec3, metalness: f32) -> Vec3 {
 impl Map for PbrBsdf {
     type In = (Vec3, Vec3, Vec3, Vec3, Vec3, Vec3);
     type Out = Vec3;
+    const VARIANTS: u32 = 2;
 
     #[inline(always)]
     fn apply(&self, (albedo, material, position, normal, eye, light): Self::In) -> Vec3 {
@@ -45,18 +46,28 @@ impl Map for PbrBsdf {
     }
 
     #[inline(always)]
-    fn variant(&self) -> bool {
-        self.frostbite
+    fn variant(&self) -> u32 {
+        self.frostbite.into()
+    }
+
+    #[inline(always)]
+    fn with_variant(self, variant: u32) -> Self {
+        Self { frostbite: variant != 0, ..self }
     }
 }
 
 impl Adjoint for PbrBsdf {
+    /// The assembler aims for this by itself, but spills unless it is told.
+    const BACKWARD_RESIDENT_BLOCKS: u32 = 2;
+
     #[inline(always)]
     fn adjoint(&self, (albedo, material, position, normal, eye, light): Self::In, d_out: Vec3) -> Self::In {
         let Vec3 { x: attenuation, y: roughness, z: metalness } = material;
-        let (to_light, to_eye) = (Unit::of(light - position), Unit::of(eye - position));
+        let to_light = Unit::of(light - position);
+        let to_eye = Unit::of(eye - position);
         let geometry = Geometry::new(normal, to_light.direction, to_eye.direction);
-        let (cosines, mut d_cosines) = (geometry.cosines, Cosines::default());
+        let cosines = geometry.cosines;
+        let mut d_cosines = Cosines::default();
 
         let base = unattenuated_f0(albedo, metalness);
         let f0 = base * (1.0 - attenuation);
@@ -64,7 +75,8 @@ impl Adjoint for PbrBsdf {
         let d_base = d_f0 * (1.0 - attenuation);
         let mut d_roughness = 2.0 * roughness * d_alpha;
 
-        let (diffuse, d_tinted) = (self.diffuse(cosines, roughness), d_out.dot(albedo));
+        let diffuse = self.diffuse(cosines, roughness);
+        let d_tinted = d_out.dot(albedo);
         if self.frostbite {
             d_roughness += frostbite_backward(cosines, roughness, d_tinted * (1.0 - metalness), &mut d_cosines);
         } else {
@@ -75,7 +87,8 @@ impl Adjoint for PbrBsdf {
             Vec3::new(-d_f0.dot(base), d_roughness, d_base.dot(albedo - DIELECTRIC_F0) - d_tinted * diffuse);
 
         let (d_normal, d_to_light, d_to_eye) = geometry.backward(d_cosines);
-        let (d_light, d_eye) = (to_light.backward(d_to_light), to_eye.backward(d_to_eye));
+        let d_light = to_light.backward(d_to_light);
+        let d_eye = to_eye.backward(d_to_eye);
         (d_albedo, d_material, -(d_light + d_eye), d_normal, d_eye, d_light)
     }
 }

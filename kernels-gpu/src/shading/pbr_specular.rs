@@ -27,8 +27,8 @@ impl PbrSpecular {
     #[inline(always)]
     pub fn lobe(&self, cosines: Cosines, f0: Vec3, alpha: f32) -> Vec3 {
         let (lit, scale) = visibility(cosines);
-        let held = float::clamp(alpha, self.min_alpha, 1.0);
-        let alpha_sq = held * held;
+        let clamped = float::clamp(alpha, self.min_alpha, 1.0);
+        let alpha_sq = clamped * clamped;
         let masking = MaskingSmith.apply((alpha_sq, cosines.n_l, cosines.n_v));
         let strength = ggx::distribution(alpha_sq, cosines.n_h).value * masking * scale;
         keep_if(lit, (f0 + (Vec3::ONE - f0) * Grazing::at(cosines.v_h).weight) * strength)
@@ -39,11 +39,14 @@ impl PbrSpecular {
     pub fn lobe_backward(&self, cosines: Cosines, f0: Vec3, alpha: f32, d_out: Vec3, d: &mut Cosines) -> (Vec3, f32) {
         let (lit, scale) = visibility(cosines);
         // An unlit pixel depends on none of these, even if they are not finite.
-        let (d_out, f0, alpha) = (keep_if(lit, d_out), keep_if(lit, f0), if lit { alpha } else { 1.0 });
-        let held = float::clamp(alpha, self.min_alpha, 1.0);
-        let alpha_sq = held * held;
+        let d_out = keep_if(lit, d_out);
+        let f0 = keep_if(lit, f0);
+        let alpha = if lit { alpha } else { 1.0 };
+        let clamped = float::clamp(alpha, self.min_alpha, 1.0);
+        let alpha_sq = clamped * clamped;
         let masking_input = (alpha_sq, cosines.n_l, cosines.n_v);
-        let (distribution, masking) = (ggx::distribution(alpha_sq, cosines.n_h), MaskingSmith.apply(masking_input));
+        let distribution = ggx::distribution(alpha_sq, cosines.n_h);
+        let masking = MaskingSmith.apply(masking_input);
         let grazing = Grazing::at(cosines.v_h);
         let strength = distribution.value * masking * scale;
 
@@ -55,8 +58,8 @@ impl PbrSpecular {
         d.n_v += d_n_v - d_strength * strength * 4.0 * scale;
         d.n_h += d_distribution * distribution.by_cosine;
         d.v_h += toward_white * strength * grazing.slope;
-        let d_alpha = 2.0 * held * (d_alpha_sq + d_distribution * distribution.by_alpha_sq);
-        // The upper limit is included, so that a roughness that an optimiser holds to 1 can leave it.
+        let d_alpha = 2.0 * clamped * (d_alpha_sq + d_distribution * distribution.by_alpha_sq);
+        // The upper limit is included, so that a roughness that an optimiser clamps to 1 can leave it.
         let inside = (alpha > self.min_alpha) & (alpha <= 1.0);
         (d_out * (strength * (1.0 - grazing.weight)), if inside { d_alpha } else { 0.0 })
     }

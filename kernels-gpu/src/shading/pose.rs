@@ -31,10 +31,13 @@ impl Turn {
         // Dropping whole turns may negate the quaternion, which leaves the matrix as it is.
         let turns = float::round_ties_even(0.5 * FRAC_1_PI * angle);
         let half = mul_add(turns, -PI_REST, mul_add(turns, -PI, 0.5 * angle));
-        let (square, inverse, is_reduced) = (half * half, float::recip(angle), turns != 0.0);
+        let square = half * half;
+        let inverse = float::recip(angle);
+        let is_reduced = turns != 0.0;
         let real = polynomial(square, COS);
         let scale = polynomial(square, SINC) * if is_reduced { half * inverse } else { 0.5 };
-        let (far, near) = ((0.25 * real - 0.5 * scale) * inverse * inverse, 0.125 * polynomial(square, SINC_SLOPE));
+        let far = (0.25 * real - 0.5 * scale) * inverse * inverse;
+        let near = 0.125 * polynomial(square, SINC_SLOPE);
         Self { scale, scale_slope: if is_reduced { far } else { near }, real }
     }
 }
@@ -73,12 +76,16 @@ impl Map for PoseMatrix {
 impl Adjoint for PoseMatrix {
     #[inline(always)]
     fn adjoint(&self, (rotation, _): Self::In, (d_x, d_y, d_z, d_origin): Self::Out) -> Self::In {
-        let (Turn { scale, scale_slope, real }, d_x, d_y, d_z) = (Turn::of(rotation), xyz(d_x), xyz(d_y), xyz(d_z));
+        let Turn { scale, scale_slope, real } = Turn::of(rotation);
+        let d_x = xyz(d_x);
+        let d_y = xyz(d_y);
+        let d_z = xyz(d_z);
         // The rotation is (1 − 2 v·v) I + 2 v vᵀ + 2 real [v]×.
         let v = scale * rotation;
         let skew = Vec3::new(d_y.z - d_z.y, d_z.x - d_x.z, d_x.y - d_y.x);
         let symmetric = d_x * v.x + d_y * v.y + d_z * v.z + Vec3::new(d_x.dot(v), d_y.dot(v), d_z.dot(v));
-        let (d_v, d_real) = (2.0 * (symmetric + real * skew) - 4.0 * (d_x.x + d_y.y + d_z.z) * v, 2.0 * skew.dot(v));
+        let d_v = 2.0 * (symmetric + real * skew) - 4.0 * (d_x.x + d_y.y + d_z.z) * v;
+        let d_real = 2.0 * skew.dot(v);
         let d_angle_sq = scale_slope * rotation.dot(d_v) - 0.25 * scale * d_real;
         (scale * d_v + 2.0 * d_angle_sq * rotation, xyz(d_origin))
     }

@@ -13,6 +13,8 @@ const MATRIX_SUM_BYTES: u32 = block::sum_bytes(THREADS as u32, 16);
 
 type Matrix = [[f32; 4]; 4];
 
+/// # Safety
+/// The batch must be in range.
 #[inline(always)]
 unsafe fn read_matrix(matrices: Input<f32>, batch: usize) -> Matrix {
     // SAFETY: the caller passes a batch in range.
@@ -69,12 +71,13 @@ impl<const OUT: usize> Kernel for Transform<OUT> {
     unsafe fn gpu(&self) {
         let (chunk, batch) = self.batches.div_rem(thread::block_idx() as usize);
         let point = |turn: usize| (chunk * POINTS + turn) * THREADS + thread::thread_idx() as usize;
-        // SAFETY: reads are held to the batch's last point, and each point below `count` has one writer.
+        // SAFETY: reads are clamped to the batch's last point, and each point below `count` has one writer.
         unsafe {
             let read =
                 |turn| self.sources.read_array((batch * self.source_stride + point(turn).min(self.count - 1)) * 3);
             let sources: [[f32; 3]; POINTS] = core::array::from_fn(read);
-            let (matrix, first) = (read_matrix(self.matrices, batch), batch * self.count);
+            let matrix = read_matrix(self.matrices, batch);
+            let first = batch * self.count;
             for turn in 0..POINTS {
                 if OUT == 3 {
                     let vector = transform(&matrix, sources[turn]);
@@ -132,6 +135,8 @@ impl<const OUT: usize, const SHARED: bool> TransformBackward<OUT, SHARED> {
         (chunk, if SHARED { 0..self.batches } else { batch..batch + 1 }, batch * self.count)
     }
 
+    /// # Safety
+    /// The batch and the point must be in range.
     #[inline(always)]
     unsafe fn upstream(&self, batch: usize, point: usize) -> [f32; OUT] {
         let index = (batch * self.count + point) * OUT;
@@ -160,19 +165,23 @@ impl<const OUT: usize, const SHARED: bool> Kernel for TransformBackward<OUT, SHA
         let (chunk, mut batches, first) = self.locate(thread::block_idx() as usize);
         let point = |turn: usize| chunk * Self::CHUNK_LEN + turn * THREADS + index;
         let partials = |step: usize| Shared::at(step as u32 * MATRIX_SUM_BYTES);
-        let held = |turn| point(turn).min(self.count - 1);
-        let (mut sources, mut d_sources) = ([[0.0; 3]; POINTS], [[0.0; 3]; POINTS]);
-        // SAFETY: reads are held to the last point and batch; each result has one writer; branches around the block's
+        let clamped = |turn| point(turn).min(self.count - 1);
+        let mut sources = [[0.0; 3]; POINTS];
+        let mut d_sources = [[0.0; 3]; POINTS];
+        // SAFETY: reads are clamped to the last point and batch; each result has one writer; branches around the block's
         // sums are the same in all of it.
         unsafe {
             if self.d_matrix_shares.is_present() {
                 for turn in 0..Self::POINTS {
-                    sources[turn] = self.sources.read_array((first + held(turn)) * 3);
+                    sources[turn] = self.sources.read_array((first + clamped(turn)) * 3);
                 }
             }
             while batches.start < batches.end {
                 let read = |slot: usize| {
-                    self.upstream((batches.start + slot / Self::POINTS).min(batches.end - 1), held(slot % Self::POINTS))
+                    self.upstream(
+                        (batches.start + slot / Self::POINTS).min(batches.end - 1),
+                        clamped(slot % Self::POINTS),
+                    )
                 };
                 let upstream: [[f32; OUT]; POINTS] = core::array::from_fn(read);
                 for step in 0..Self::BATCHES {
@@ -221,7 +230,8 @@ impl<const OUT: usize, const SHARED: bool> Kernel for TransformBackward<OUT, SHA
         // SAFETY: the points and batches are in range, and their results this task's.
         unsafe {
             for batch in batches {
-                let (matrix, mut d_matrix) = (read_matrix(self.matrices, batch), [0.0; 16]);
+                let matrix = read_matrix(self.matrices, batch);
+                let mut d_matrix = [0.0; 16];
                 for (point, d_source) in points.clone().zip(&mut d_sources) {
                     add_source_gradient(&matrix, self.upstream(batch, point), d_source);
                 }

@@ -34,6 +34,8 @@ impl Terms {
     /// So that a block's values can be counted in 32 bits.
     pub const MAX_CHANNELS: usize = 1 << 20;
 
+    /// # Safety
+    /// The sample and the channels must be in range.
     #[inline(always)]
     unsafe fn values<const N: usize>(&self, sample: usize, first: usize) -> [f32; N] {
         if self.values.is_present() {
@@ -63,25 +65,29 @@ impl RayKernel for Accumulate {
     /// The lanes lie over as many whole samples as fit, so that their loads are consecutive.
     #[inline(always)]
     unsafe fn warp(&self, ray: usize) {
-        let (Terms { weights, values, channels }, lane) = (self.terms, warp::lane_id());
-        let (width, stride) = (channels.get() as u32, channels.div_rem32(warp::SIZE).0.max(1));
+        let Terms { weights, values, channels } = self.terms;
+        let lane = warp::lane_id();
+        let width = channels.get() as u32;
+        let stride = channels.div_rem32(warp::SIZE).0.max(1);
         let (slot, column) = channels.div_rem32(lane);
-        // SAFETY: the ray is this warp's, and loads are held within its segment and the channels.
+        // SAFETY: the ray is this warp's, and loads are clamped to its segment and the channels.
         unsafe {
-            let (segment, mut first_channel) = (self.segments.of(ray), 0);
+            let segment = self.segments.of(ray);
+            let mut first_channel = 0;
             while first_channel < width {
                 let channel = (first_channel + column).min(width - 1) as usize;
                 let (mut first, mut sum) = (segment.start, 0.0);
                 while first < segment.end {
                     let sample = |turn: usize| first + turn as u32 * stride + slot;
-                    let held = |turn: usize| sample(turn).min(segment.end - 1) as usize;
-                    let (mut own_weights, mut own_values) = ([0.0; TERMS], [1.0; TERMS]);
+                    let clamped = |turn: usize| sample(turn).min(segment.end - 1) as usize;
+                    let mut own_weights = [0.0; TERMS];
+                    let mut own_values = [1.0; TERMS];
                     for turn in 0..TERMS {
-                        own_weights[turn] = weights.read(held(turn));
+                        own_weights[turn] = weights.read(clamped(turn));
                     }
                     if values.is_present() {
                         for turn in 0..TERMS {
-                            own_values[turn] = values.read(held(turn) * width as usize + channel);
+                            own_values[turn] = values.read(clamped(turn) * width as usize + channel);
                         }
                     }
                     let mut part = 0.0;
@@ -145,6 +151,9 @@ pub struct AccumulateBackward {
 
 impl AccumulateBackward {
     /// Where a sample's row of `upstream` starts. An index out of range is taken as the last ray.
+    ///
+    /// # Safety
+    /// The sample must be in range, and there must be a ray.
     #[inline(always)]
     unsafe fn row_of(&self, sample: usize) -> usize {
         // SAFETY: the caller passes a sample in range.
@@ -152,21 +161,26 @@ impl AccumulateBackward {
     }
 
     /// A thread for each of a block's `len` samples.
+    ///
+    /// # Safety
+    /// The samples must be in range and this block's, and `len` at least 1.
     #[inline(always)]
     unsafe fn put_d_weights(&self, first: usize, len: u32) {
         let place = |turn: usize| turn as u32 * THREADS + thread::thread_idx();
-        let held = |turn: usize| first + place(turn).min(len - 1) as usize;
-        let (mut rows, mut sums, channels) = ([0; TURNS], [0.0; TURNS], self.terms.channels.get());
-        // SAFETY: loads are held within the block's samples, and each of those is written by one thread.
+        let clamped = |turn: usize| first + place(turn).min(len - 1) as usize;
+        let mut rows = [0; TURNS];
+        let mut sums = [0.0; TURNS];
+        let channels = self.terms.channels.get();
+        // SAFETY: loads are clamped to the block's samples, and each of those is written by one thread.
         unsafe {
             for turn in 0..TURNS {
-                rows[turn] = self.row_of(held(turn));
+                rows[turn] = self.row_of(clamped(turn));
             }
             for channel in 0..channels {
                 let mut values = [1.0; TURNS];
                 if self.terms.values.is_present() {
                     for turn in 0..TURNS {
-                        values[turn] = self.terms.values.read(held(turn) * channels + channel);
+                        values[turn] = self.terms.values.read(clamped(turn) * channels + channel);
                     }
                 }
                 for turn in 0..TURNS {
@@ -175,20 +189,25 @@ impl AccumulateBackward {
             }
             for turn in 0..TURNS {
                 if place(turn) < len {
-                    self.d_weights.put(held(turn), [sums[turn]]);
+                    self.d_weights.put(clamped(turn), [sums[turn]]);
                 }
             }
         }
     }
 
     /// A thread for each value of a block's `len` samples, so that the stores are consecutive.
+    ///
+    /// # Safety
+    /// The samples must be in range and this block's, and `len` at least 1.
     #[inline(always)]
     unsafe fn put_d_values(&self, first: usize, len: u32) {
         let channels = self.terms.channels;
-        let (count, mut next) = (len * channels.get() as u32, thread::thread_idx());
+        let count = len * channels.get() as u32;
+        let mut next = thread::thread_idx();
         while next < count {
-            let (place, mut products) = (|turn: usize| next + turn as u32 * THREADS, [0.0; TURNS]);
-            // SAFETY: loads are held within the block's values, and each of those is written by one thread.
+            let place = |turn: usize| next + turn as u32 * THREADS;
+            let mut products = [0.0; TURNS];
+            // SAFETY: loads are clamped to the block's values, and each of those is written by one thread.
             unsafe {
                 for turn in 0..TURNS {
                     let (offset, channel) = channels.div_rem32(place(turn).min(count - 1));
@@ -237,10 +256,12 @@ impl Kernel for AccumulateBackward {
         for sample in task_range(task, SAMPLES_PER_TASK, self.samples) {
             // SAFETY: the sample is this task's, and the groups lie within the channels.
             unsafe {
-                let (row, weight, mut d_weight) = (self.row_of(sample), self.terms.weights.read(sample), 0.0);
+                let row = self.row_of(sample);
+                let weight = self.terms.weights.read(sample);
+                let mut d_weight = 0.0;
                 by_channel_groups!(channels, |first, WIDTH| {
-                    let (d_sums, values) =
-                        (self.upstream.read_array::<WIDTH>(row + first), self.terms.values::<WIDTH>(sample, first));
+                    let d_sums = self.upstream.read_array::<WIDTH>(row + first);
+                    let values = self.terms.values::<WIDTH>(sample, first);
                     d_weight += (0..WIDTH).map(|lane| d_sums[lane] * values[lane]).sum::<f32>();
                     self.d_values.put(sample * channels + first, d_sums.map(|d_sum| d_sum * weight));
                 });

@@ -20,15 +20,19 @@ pub struct Front {
 /// Takes `transmittance`, the same in all lanes, through each lane's sample. A lane without one passes 0.
 #[inline(always)]
 pub fn scan_forward(alpha: f32, stop: f32, transmittance: &mut f32) -> Front {
-    let (lane, entering, mut clear) = (warp::lane_id(), *transmittance, clearness(alpha));
+    let lane = warp::lane_id();
+    let entering = *transmittance;
+    let mut clear = clearness(alpha);
     for level in 0..5 {
         let earlier = warp::shuffle_up(clear, 1 << level);
         clear *= if lane >= 1 << level { earlier } else { 1.0 };
     }
-    let (leaving, running) = (entering * clear, goes_on(entering, stop));
+    let leaving = entering * clear;
+    let running = goes_on(entering, stop);
     // The products are not quite monotonic, so the first lane to stop the ray decides for the rest.
     let last_used = warp::ballot(!goes_on(leaving, stop)).trailing_zeros().min(warp::SIZE - 1);
-    let (arriving, left) = (warp::shuffle_up(leaving, 1), warp::shuffle(leaving, last_used));
+    let arriving = warp::shuffle_up(leaving, 1);
+    let left = warp::shuffle(leaving, last_used);
     *transmittance = if running { left } else { entering };
     Front { used: running & (lane <= last_used), transmittance: if lane == 0 { entering } else { arriving } }
 }
@@ -42,7 +46,8 @@ pub fn scan_backward(alpha: f32, front: Front, d_weight: f32, behind: &mut f32) 
     let (mut gain, mut clear) =
         if front.used { (in_front(alpha, d_weight, 0.0), clearness(alpha)) } else { (0.0, 1.0) };
     for level in 0..5 {
-        let (later_gain, later_clear) = (warp::shuffle_down(gain, 1 << level), warp::shuffle_down(clear, 1 << level));
+        let later_gain = warp::shuffle_down(gain, 1 << level);
+        let later_clear = warp::shuffle_down(clear, 1 << level);
         if lane + (1 << level) < warp::SIZE {
             (gain, clear) = (gain + clear * later_gain, clear * later_clear);
         }

@@ -151,7 +151,8 @@ impl Curve for Background {
     #[inline(always)]
     fn point_backward(&self, ray: &Self::Ray, step: u32, d_folded: Vec3) -> (Vec3, Vec3) {
         let Distant { t, point, norm, inverse_norm, foldable } = self.distant(ray, step);
-        let (on_cube, fading) = (point * inverse_norm, (1.0 - self.inner) * inverse_norm);
+        let on_cube = point * inverse_norm;
+        let fading = (1.0 - self.inner) * inverse_norm;
         let d_norm = -d_folded.dot(on_cube) * (self.inner + 2.0 * fading);
         // On the axis that sets the norm, `on_cube` is its sign. A tie goes to the first.
         let (by_x, by_y) = (point.x.abs() == norm, point.y.abs() == norm);
@@ -190,8 +191,9 @@ impl<C: DenseCurve> Kernel for DenseSamples<C> {
         let index = |turn: usize| {
             (thread::block_idx() * POINTS_PER_THREAD as u32 + turn as u32) * THREADS + thread::thread_idx()
         };
-        let (count, mut points) = (self.count() as u32, [Vec3::ZERO; POINTS_PER_THREAD]);
-        // SAFETY: loads are held within the rays, and whole warps write consecutive points of their own.
+        let count = self.count() as u32;
+        let mut points = [Vec3::ZERO; POINTS_PER_THREAD];
+        // SAFETY: loads are clamped to the rays, and whole warps write consecutive points of their own.
         unsafe {
             let load = |turn: usize| {
                 let (ray, step) = self.samples.div_rem32(index(turn).min(count - 1));
@@ -225,8 +227,8 @@ impl<C: DenseCurve> Kernel for DenseSamples<C> {
             unsafe {
                 let ray = self.curve.ray(ray);
                 for offset in 0..len {
-                    let (index, point) =
-                        (share.start + offset, self.curve.point(&ray, first_step as u32 + offset as u32));
+                    let index = share.start + offset;
+                    let point = self.curve.point(&ray, first_step as u32 + offset as u32);
                     if self.points.is_present() {
                         self.points.write_array(3 * index, point.to_array());
                     }

@@ -30,18 +30,24 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
         Self { probes, upstream, d_grid, teams: Divisor::new(probes.groups.get().div_ceil(4)) }
     }
 
+    /// # Safety
+    /// As for [`Kernel::gpu`], with the team size that the grid was made for.
     #[inline(always)]
     unsafe fn in_teams<const TEAM: u32>(&self) {
-        let (Probes { lattice, points, count, groups, .. }, lane) = (&self.probes, warp::lane_id());
+        let Probes { lattice, points, count, groups, .. } = &self.probes;
+        let lane = warp::lane_id();
         let (run, team) = split(thread::global_idx(THREADS) / TEAM as usize, self.teams);
-        let (member, per_corner) = (lane % TEAM, TEAM / 8);
-        let (corner, group) = (member / per_corner, team as u32 * per_corner + member % per_corner);
+        let member = lane % TEAM;
+        let per_corner = TEAM / 8;
+        let corner = member / per_corner;
+        let group = team as u32 * per_corner + member % per_corner;
         let channels = self.probes.channels_from::<N>(group.min(groups.get() as u32 - 1) * N as u32);
         let start = (run * RUN as usize).min(count - 1);
         let len = (count.saturating_sub(run * RUN as usize)).min(RUN as usize) as u32;
-        let held = |offset: u32| start + offset.min(len.max(1) - 1) as usize;
-        let (stage, mut sum) = (CellStage::at(thread::thread_idx() / warp::SIZE * CellStage::BYTES), NodeSum::EMPTY);
-        // SAFETY: points and channels are held in range, corners are nodes of the lattice, and barriers part the
+        let clamped = |offset: u32| start + offset.min(len.max(1) - 1) as usize;
+        let stage = CellStage::at(thread::thread_idx() / warp::SIZE * CellStage::BYTES);
+        let mut sum = NodeSum::EMPTY;
+        // SAFETY: points and channels are clamped into range, corners are nodes of the lattice, and barriers part the
         // writes to the warp's stage from its reads.
         unsafe {
             let emit = |node, sums| {
@@ -54,7 +60,7 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
             let longest = warp::shuffle(len, 0);
             while offset < longest {
                 if offset % TEAM == 0 {
-                    let mut cell = lattice.cell(lattice.locate(points.get(held(offset + member))));
+                    let mut cell = lattice.cell(lattice.locate(points.get(clamped(offset + member))));
                     cell.weights = if cell.reached & (offset + member < len) { cell.weights } else { [0.0; 8] };
                     warp::sync_warp();
                     stage.write(lane, &cell);
@@ -62,7 +68,7 @@ impl<P: Points, const N: usize> GridScatter<P, N> {
                 }
                 let mut batch = [((0, 0.0), [0.0; N]); RUN_BATCH];
                 for turn in 0..RUN_BATCH {
-                    let d_values = self.upstream.read_chunk(channels.in_row(held(offset + turn as u32)));
+                    let d_values = self.upstream.read_chunk(channels.in_row(clamped(offset + turn as u32)));
                     batch[turn] = (stage.read(lane - member + offset % TEAM + turn as u32, corner), d_values);
                 }
                 for turn in 0..RUN_BATCH {
@@ -126,13 +132,17 @@ pub struct PointGradients<const N: usize> {
 }
 
 impl<const N: usize> PointGradients<N> {
+    /// # Safety
+    /// `index` must be a point's, and `N` divide the channels.
     #[inline(always)]
     unsafe fn of(&self, index: usize) -> [f32; 3] {
-        let (lattice, mut d_weights) = (&self.probes.lattice, [0.0; 8]);
+        let lattice = &self.probes.lattice;
+        let mut d_weights = [0.0; 8];
         // SAFETY: the caller passes a point's index, and `N` divides the channels.
         unsafe {
             let position = lattice.locate(self.probes.points.0.read_once(3 * index).into());
-            let (nodes, mut channels) = (lattice.cell(position).nodes, self.probes.channels_from::<N>(0));
+            let nodes = lattice.cell(position).nodes;
+            let mut channels = self.probes.channels_from::<N>(0);
             while channels.first < channels.count {
                 let d_values: [f32; N] = self.upstream.read_once(channels.in_row(index));
                 for corner in 0..8 {
@@ -155,8 +165,9 @@ impl<const N: usize> Kernel for PointGradients<N> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (index, count) = (thread::global_idx(THREADS), self.probes.count);
-        // SAFETY: the index is held in range, and whole warps take consecutive points.
+        let index = thread::global_idx(THREADS);
+        let count = self.probes.count;
+        // SAFETY: the index is clamped into range, and whole warps take consecutive points.
         unsafe { self.d_points.put_warp_triples(index, count, self.of(index.min(count - 1))) }
     }
 

@@ -91,10 +91,14 @@ impl<P: Points> Probes<P> {
     }
 
     /// Calls `visit` with the cells of each tile of a task's points, and with the indices of those.
+    ///
+    /// # Safety
+    /// The task must be in range, and the points' buffer hold `count` of them.
     #[inline(always)]
     pub(super) unsafe fn for_tiles(&self, task: usize, mut visit: impl FnMut(&CellTile, core::ops::Range<usize>)) {
-        let (share, mut tile, mut points) =
-            (task_range(task, POINTS_PER_TASK, self.count), CellTile::EMPTY, [[0.0; TILE]; 3]);
+        let share = task_range(task, POINTS_PER_TASK, self.count);
+        let mut tile = CellTile::EMPTY;
+        let mut points = [[0.0; TILE]; 3];
         for first in share.clone().step_by(TILE) {
             let len = TILE.min(share.end - first);
             for slot in 0..len {

@@ -59,9 +59,11 @@ impl Lattice {
 
     #[inline(always)]
     pub(super) fn locate(&self, point: Vec3) -> Position {
-        let (mut cells, mut reached) = (point.to_array(), true);
+        let mut cells = point.to_array();
+        let mut reached = true;
         for axis in 0..3 {
-            let (offset, [scale, rest]) = (cells[axis] - self.min[axis], self.scale[axis]);
+            let offset = cells[axis] - self.min[axis];
+            let [scale, rest] = self.scale[axis];
             cells[axis] = float::mul_add(offset, scale, offset * rest);
             reached &= (cells[axis] >= -1.0) & (cells[axis] < self.size[axis] as i32 as f32);
         }
@@ -71,7 +73,8 @@ impl Lattice {
     #[inline(always)]
     fn tap(&self, cells: [f32; 3], axis: usize, parity: u32) -> Tap {
         let whole = float::floor(cells[axis]);
-        let (low, fraction) = (to_integer(whole) as u32, cells[axis] - whole);
+        let low = to_integer(whole) as u32;
+        let fraction = cells[axis] - whole;
         let rise = (low ^ parity) & 1;
         let node = low.wrapping_add(rise);
         let (weight, slope) = if rise == 1 { (fraction, 1.0) } else { (1.0 - fraction, -1.0) };
@@ -104,15 +107,18 @@ impl Lattice {
     pub(super) fn cell_backward(&self, position: Position, d_weights: [f32; 8]) -> Vec3 {
         // An axis at a time, since the weights are products.
         let along = |axis: usize, [even, odd]: [f32; 2]| {
-            let (first, second) = (self.tap(position.cells, axis, 0), self.tap(position.cells, axis, 1));
+            let first = self.tap(position.cells, axis, 0);
+            let second = self.tap(position.cells, axis, 1);
             (first.weight * even + second.weight * odd, first.slope * even + second.slope * odd)
         };
         let line = |xy: usize| along(2, [d_weights[2 * xy], d_weights[2 * xy + 1]]);
         let plane = |x: usize| {
-            let (even, odd) = (line(2 * x), line(2 * x + 1));
+            let even = line(2 * x);
+            let odd = line(2 * x + 1);
             (along(1, [even.0, odd.0]), along(1, [even.1, odd.1]).0)
         };
-        let (((even, even_by_y), even_by_z), ((odd, odd_by_y), odd_by_z)) = (plane(0), plane(1));
+        let ((even, even_by_y), even_by_z) = plane(0);
+        let ((odd, odd_by_y), odd_by_z) = plane(1);
         let d_cells =
             Vec3::new(along(0, [even, odd]).1, along(0, [even_by_y, odd_by_y]).0, along(0, [even_by_z, odd_by_z]).0);
         let scale = Vec3::new(self.scale[0][0], self.scale[1][0], self.scale[2][0]);

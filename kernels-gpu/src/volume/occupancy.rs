@@ -38,7 +38,9 @@ impl Occupancy {
 
     #[inline(always)]
     pub(super) fn node(&self, point: Vec3) -> u32 {
-        let (point, mut node, mut in_range) = (point.to_array(), 0u32, true);
+        let point = point.to_array();
+        let mut node = 0u32;
+        let mut in_range = true;
         for axis in 0..3 {
             let nearest = float::floor(float::mul_add(point[axis], self.scale[axis], self.offset[axis]) + ALMOST_HALF);
             let nearest = to_integer(nearest) as u32;
@@ -80,8 +82,9 @@ impl Kernel for Lookup {
         let first = thread::block_idx() as usize * THREADS * POINTS_PER_THREAD;
         let len = (self.count - first).min(THREADS * POINTS_PER_THREAD) as u32;
         let place = |turn: usize| (turn * THREADS) as u32 + thread::thread_idx();
-        let (mut points, mut occupied) = ([Vec3::ZERO; POINTS_PER_THREAD], [false; POINTS_PER_THREAD]);
-        // SAFETY: reads are held within the block's points, and each of those is written by one thread.
+        let mut points = [Vec3::ZERO; POINTS_PER_THREAD];
+        let mut occupied = [false; POINTS_PER_THREAD];
+        // SAFETY: reads are clamped to the block's points, and each of those is written by one thread.
         unsafe {
             for turn in 0..POINTS_PER_THREAD {
                 points[turn] = self.points.get(first + place(turn).min(len - 1) as usize);
@@ -103,7 +106,8 @@ impl Kernel for Lookup {
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        let (share, mut nodes) = (task_range(task, POINTS_PER_TASK, self.count), [0; TILE]);
+        let share = task_range(task, POINTS_PER_TASK, self.count);
+        let mut nodes = [0; TILE];
         for first in share.clone().step_by(TILE) {
             let len = TILE.min(share.end - first);
             // SAFETY: the points are this task's.
@@ -143,12 +147,15 @@ impl ItemKernel for UpdateOccupancy {
         let (x, y) = self.size[1].div_rem32(row);
         let size = |axis: usize| self.size[axis].get() as u32;
         let around = |node: u32, axis| [node.saturating_sub(1), node, (node + 1).min(size(axis) - 1)];
-        // SAFETY: neighbours are held within the grid, and the node is this item's.
+        // SAFETY: neighbours are clamped to the grid, and the node is this item's.
         unsafe {
             if self.within.is_present() && self.within.read(index) == 0 {
                 return self.occupancy.write(index, 0);
             }
-            let (xs, ys, zs, mut densest) = (around(x, 0), around(y, 1), around(z, 2), f32::NEG_INFINITY);
+            let xs = around(x, 0);
+            let ys = around(y, 1);
+            let zs = around(z, 2);
+            let mut densest = f32::NEG_INFINITY;
             let mut diverged = false;
             for neighbour in 0..27 {
                 let node = (xs[neighbour / 9] * size(1) + ys[neighbour / 3 % 3]) * size(2) + zs[neighbour % 3];

@@ -45,6 +45,9 @@ impl CountSamples {
     }
 
     /// Writes a ray's outputs, and gives its terms of the totals.
+    ///
+    /// # Safety
+    /// The ray must be in range and this thread's.
     #[inline(always)]
     unsafe fn count(&self, ray: usize) -> [u32; 2] {
         // SAFETY: the caller passes a ray of its own.
@@ -121,27 +124,33 @@ impl PackedSamples {
 
     /// A number of samples, or one more than fit if it is past that, so that a warp's sum of them cannot wrap.
     #[inline(always)]
-    fn held(&self, samples: u64) -> u32 {
+    fn clamped(&self, samples: u64) -> u32 {
         samples.min(self.outside.count() as u64 + 1) as u32
     }
 
     /// This lane's share of the samples before a group.
+    ///
+    /// # Safety
+    /// The group must be in range.
     #[inline(always)]
     unsafe fn share_before(&self, group: usize) -> u32 {
-        let (mut earlier, mut share) = (warp::lane_id() as usize, 0);
+        let mut earlier = warp::lane_id() as usize;
+        let mut share = 0;
         // SAFETY: the caller passes a group in range.
         unsafe {
             if self.group_starts.is_present() {
                 return if earlier == 0 { self.group_starts.read(group) as u32 } else { 0 };
             }
             while earlier < group {
-                share = self.held(u64::from(share) + CountSamples::total(self.totals.read_wide(2 * earlier)));
+                share = self.clamped(u64::from(share) + CountSamples::total(self.totals.read_wide(2 * earlier)));
                 earlier += warp::SIZE as usize;
             }
         }
         share
     }
 
+    /// # Safety
+    /// The sample must be in range and this thread's.
     #[inline(always)]
     unsafe fn label(&self, sample: usize, ray: usize, step: u32, path: &Path) {
         // SAFETY: the caller passes a sample of its own.
@@ -161,11 +170,13 @@ impl RayKernel for PackedSamples {
 
     #[inline(always)]
     unsafe fn warp(&self, ray: usize) {
-        let (group, lane) = (ray / RAYS_PER_GROUP, warp::lane_id());
+        let group = ray / RAYS_PER_GROUP;
+        let lane = warp::lane_id();
         let neighbour = group * RAYS_PER_GROUP + lane as usize;
         // SAFETY: the counts give each ray a segment of its own, which is written only if it lies within the outputs.
         unsafe {
-            let (count, path) = (self.held(self.counts.read(neighbour.min(ray)) as u64), self.march.path(ray));
+            let count = self.clamped(self.counts.read(neighbour.min(ray)) as u64);
+            let path = self.march.path(ray);
             let start = warp_total(self.share_before(group) + if neighbour < ray { count } else { 0 });
             let segment = Segment { start, end: start + warp::shuffle(count, warp::SIZE - 1) };
             if segment.end as usize > self.outside.count() {
@@ -195,7 +206,8 @@ impl RayKernel for PackedSamples {
         unsafe {
             let mut start = self.group_starts.read(rays.start / RAYS_PER_GROUP) as usize;
             for ray in rays {
-                let (path, count) = (self.march.path(ray), self.counts.read(ray) as usize);
+                let path = self.march.path(ray);
+                let count = self.counts.read(ray) as usize;
                 for step in 0..count {
                     self.points.write_array(3 * (start + step), path.point(step as u32).to_array());
                 }

@@ -139,13 +139,17 @@ impl Clip {
     /// The slab test.
     #[inline(always)]
     pub(super) fn span(&self, ray: &Ray) -> Span {
-        let (origin, direction) = (ray.origin.to_array(), ray.direction.to_array());
+        let origin = ray.origin.to_array();
+        let direction = ray.direction.to_array();
         let negligible = PARALLEL_RATIO * largest_magnitude(ray.direction);
-        let (mut entry, mut exit, mut lost) = (self.near, self.far, !ray.valid);
+        let mut entry = self.near;
+        let mut exit = self.far;
+        let mut lost = !ray.valid;
         for axis in 0..3 {
             let parallel = direction[axis].abs() <= negligible;
             let slope = if parallel { 1.0 } else { direction[axis] };
-            let (low, high) = (self.bounds.min[axis] - origin[axis], self.bounds.max[axis] - origin[axis]);
+            let low = self.bounds.min[axis] - origin[axis];
+            let high = self.bounds.max[axis] - origin[axis];
             let (earlier, later) = if slope > 0.0 { (low, high) } else { (high, low) };
             let (earlier, later) = (earlier / slope, later / slope);
             entry = if !parallel & (earlier > entry) { earlier } else { entry };

@@ -60,6 +60,8 @@ impl<C: Curve> RayGradients<C> {
         [first.x, first.y, first.z, second.x, second.y, second.z]
     }
 
+    /// # Safety
+    /// `index` must be a ray in range, and this thread's.
     #[inline(always)]
     unsafe fn put(&self, index: usize, ray: &C::Ray, sums: [f32; 6]) {
         let sums = (Vec3::new(sums[0], sums[1], sums[2]), Vec3::new(sums[3], sums[4], sums[5]));
@@ -84,13 +86,17 @@ impl<C: Curve> Kernel for RayGradients<C> {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let index = (thread::block_idx() * (THREADS / GROUP) + thread::thread_idx() / GROUP) as usize;
-        let (held, member, mut sums) = (index.min(self.curve.rays() - 1), thread::thread_idx() % GROUP, [0.0; 6]);
-        // SAFETY: the ray is held in range, loads within its segment, and one thread writes for each ray.
+        let clamped = index.min(self.curve.rays() - 1);
+        let member = thread::thread_idx() % GROUP;
+        let mut sums = [0.0; 6];
+        // SAFETY: the ray is clamped into range, loads within its segment, and one thread writes for each ray.
         unsafe {
-            let (ray, segment) = (self.curve.ray(held), self.curve.segment(held));
+            let ray = self.curve.ray(clamped);
+            let segment = self.curve.segment(clamped);
             let mut next = segment.start + member;
             while next < segment.end {
-                let (sample, mut d_points) = (|turn: usize| next + turn as u32 * GROUP, [[0.0; 3]; TURNS]);
+                let sample = |turn: usize| next + turn as u32 * GROUP;
+                let mut d_points = [[0.0; 3]; TURNS];
                 for turn in 0..TURNS {
                     d_points[turn] = self.upstream.read_array(3 * sample(turn).min(segment.end - 1) as usize);
                 }
@@ -107,7 +113,7 @@ impl<C: Curve> Kernel for RayGradients<C> {
                     sums[lane] += warp::shuffle_xor(sums[lane], 1 << level);
                 }
             }
-            if member == 0 && index == held {
+            if member == 0 && index == clamped {
                 self.put(index, &ray, sums);
             }
         }
@@ -123,7 +129,8 @@ impl<C: Curve> Kernel for RayGradients<C> {
             let mut columns = [[0.0; COLUMNS]; 6];
             // SAFETY: the ray is this task's, and loads stay within its segment.
             unsafe {
-                let (ray, samples) = (self.curve.ray(index), self.curve.segment(index).range());
+                let ray = self.curve.ray(index);
+                let samples = self.curve.segment(index).range();
                 for first in samples.clone().step_by(COLUMNS) {
                     for column in 0..COLUMNS.min(samples.end - first) {
                         let step = (first - samples.start) as u32 + column as u32;

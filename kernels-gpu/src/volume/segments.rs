@@ -25,6 +25,9 @@ pub struct FindSegments {
 
 impl FindSegments {
     /// Where a ray's samples start, which is `samples` from `rays` on.
+    ///
+    /// # Safety
+    /// `ray_index` must hold `samples` indices.
     #[inline(always)]
     unsafe fn search(&self, ray: usize) -> u32 {
         // The offset is in `low..=low + len`.
@@ -34,7 +37,8 @@ impl FindSegments {
             _ => (0, self.samples),
         };
         while len > 0 {
-            let (part, mut passed) = (len / PARTS + 1, 0);
+            let part = len / PARTS + 1;
+            let mut passed = 0;
             for probe in 1..PARTS {
                 // SAFETY: the index is in `low..low + len`, which stays within the samples.
                 let owner = unsafe { self.ray_index.read((low + (probe * part).min(len) - 1) as usize) };
@@ -73,6 +77,8 @@ pub struct FindMarchedSegments {
 impl FindMarchedSegments {
     const GROUP: usize = warp::SIZE as usize;
 
+    /// # Safety
+    /// The march must be for as many rays as the search.
     #[inline(always)]
     unsafe fn count(&self, ray: usize) -> u32 {
         // SAFETY: the ray is in range.
@@ -87,11 +93,14 @@ impl Kernel for FindMarchedSegments {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (ray, lane) = (thread::global_idx(Self::THREADS as usize), warp::lane_id() as usize);
+        let ray = thread::global_idx(Self::THREADS as usize);
+        let lane = warp::lane_id() as usize;
         // SAFETY: the whole warp reaches each exchange, and the offset is this thread's.
         unsafe {
-            let (count, found) = (self.count(ray), self.find.search(ray - lane + lane % 2 * Self::GROUP));
-            let (start, end) = (warp::shuffle(found, 0), warp::shuffle(found, 1));
+            let count = self.count(ray);
+            let found = self.find.search(ray - lane + lane % 2 * Self::GROUP);
+            let start = warp::shuffle(found, 0);
+            let end = warp::shuffle(found, 1);
             let offset = start + warp::running_total(count).wrapping_sub(count).min(end - start);
             if ray <= self.find.rays {
                 self.find.offsets.write(ray, offset);
@@ -107,7 +116,8 @@ impl Kernel for FindMarchedSegments {
     unsafe fn cpu(&self, group: usize) {
         // SAFETY: the group's offsets are this task's.
         unsafe {
-            let (start, end) = (self.find.search(group * Self::GROUP), self.find.search((group + 1) * Self::GROUP));
+            let start = self.find.search(group * Self::GROUP);
+            let end = self.find.search((group + 1) * Self::GROUP);
             let mut before = 0u32;
             for ray in task_range(group, Self::GROUP, self.find.items()) {
                 self.find.offsets.write(ray, start + before.min(end - start));

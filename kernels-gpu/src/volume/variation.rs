@@ -74,12 +74,16 @@ impl Variation {
 
     /// Updates `N` floats at `y` and `column` in the planes from `first` on, which are this thread's. With
     /// `whole_nodes` they lie in one node, so their neighbours along z are aligned too.
+    ///
+    /// # Safety
+    /// The place must be in range, aligned to `N` floats, and this thread's in each of its planes.
     #[inline(always)]
     unsafe fn update_planes<const N: usize>(&self, first: u32, y: u32, column: u32, whole_nodes: bool) {
         let index = |x: u32| x.min(self.planes - 1) * self.plane_len() + y * self.row_len.get() as u32 + column;
-        // SAFETY: planes are held in range, and distances lead to neighbours in range or nowhere.
+        // SAFETY: planes are clamped into range, and distances lead to neighbours in range or nowhere.
         unsafe {
-            let (mut grads, mut line) = ([[0.0; N]; PLANES], [[0.0; N]; PLANES + 2]);
+            let mut grads = [[0.0; N]; PLANES];
+            let mut line = [[0.0; N]; PLANES + 2];
             for plane in 0..PLANES {
                 grads[plane] = self.grad.read_wide(index(first + plane as u32) as usize);
             }
@@ -91,7 +95,8 @@ impl Variation {
                 line[plane] = read(index((first + plane as u32).saturating_sub(1)));
             }
             for plane in 0..PLANES {
-                let (here, [by_x, by_y]) = (index(first + plane as u32), self.across(first + plane as u32, y));
+                let here = index(first + plane as u32);
+                let [by_x, by_y] = self.across(first + plane as u32, y);
                 let beside = [read(here - by_y[0]), read(here + by_y[1])];
                 for lane in 0..N {
                     let by_z = self.along(if whole_nodes { column } else { column + lane as u32 });
@@ -116,6 +121,9 @@ impl Variation {
     }
 
     /// Updates floats of this task's that all have their neighbours at the same distances.
+    ///
+    /// # Safety
+    /// The run must be in range and this task's, and each distance lead to a neighbour in range or be 0.
     #[inline(always)]
     unsafe fn update_run(&self, run: Range<usize>, distances: [[u32; 2]; 3]) {
         for first in run.clone().step_by(CPU_PIECE) {
@@ -128,7 +136,8 @@ impl Variation {
             }
             let sides =
                 |axis: usize| [from(first - distances[axis][0] as usize), from(first + distances[axis][1] as usize)];
-            let (centres, [x, y, z]) = (from(first), [sides(0), sides(1), sides(2)]);
+            let centres = from(first);
+            let [x, y, z] = [sides(0), sides(1), sides(2)];
             for at in 0..len {
                 let neighbours = [[x[0][at], x[1][at]], [y[0][at], y[1][at]], [z[0][at], z[1][at]]];
                 grads[at] = self.updated(grads[at], centres[at], neighbours, distances);
@@ -148,7 +157,8 @@ impl<const N: usize> Kernel for TotalVariation<N> {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (grid, item) = (&self.0, thread::block_idx() * THREADS as u32 + thread::thread_idx());
+        let grid = &self.0;
+        let item = thread::block_idx() * THREADS as u32 + thread::thread_idx();
         let (row, column) = grid.row_len.div_rem32(item * N as u32);
         let (slab, y) = grid.rows.div_rem32(row);
         let first = slab * PLANES as u32;
@@ -170,7 +180,8 @@ impl<const N: usize> Kernel for TotalVariation<N> {
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         let grid = &self.0;
-        let (len, channels) = (grid.row_len.get(), grid.channels as usize);
+        let len = grid.row_len.get();
+        let channels = grid.channels as usize;
         let last_node = (len - channels).max(channels);
         for row in task_range(task, grid.rows_per_task(), grid.planes as usize * grid.rows.get()) {
             let (x, y) = grid.rows.div_rem32(row as u32);

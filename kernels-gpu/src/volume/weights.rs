@@ -29,12 +29,15 @@ fn lane_sample(first: u32, turn: usize) -> u32 {
 }
 
 /// This lane's elements of the batch from `first` on, with 0 outside the segment, which is not empty.
+///
+/// # Safety
+/// The array must cover the segment, which must not be empty.
 #[inline(always)]
 unsafe fn load_batch(array: Input<f32>, segment: Segment, first: u32) -> [f32; TURNS] {
     let mut values = [0.0; TURNS];
     for turn in 0..TURNS {
         let sample = lane_sample(first, turn);
-        // SAFETY: the caller's array covers the segment, and the index is held below its end.
+        // SAFETY: the caller's array covers the segment, and the index is clamped to below its end.
         let value = unsafe { array.read(sample.min(segment.end - 1) as usize) };
         values[turn] = if segment.contains(sample) { value } else { 0.0 };
     }
@@ -53,6 +56,8 @@ pub struct Weights {
 }
 
 impl Weights {
+    /// # Safety
+    /// The sample must be in range and this thread's.
     #[inline(always)]
     unsafe fn put_sample(&self, sample: usize, alpha: f32, Front { used, transmittance }: Front) {
         // SAFETY: the caller passes a sample of its own.
@@ -62,6 +67,8 @@ impl Weights {
         }
     }
 
+    /// # Safety
+    /// The ray must be in range and this thread's.
     #[inline(always)]
     unsafe fn put_ray(&self, ray: usize, transmittance: f32, used: u32) {
         // SAFETY: the caller passes a ray of its own.
@@ -93,7 +100,9 @@ impl RayKernel for Weights {
         // SAFETY: the ray is this warp's, and so are the samples of its segment.
         unsafe {
             let segment = self.alphas.segments.of(ray);
-            let (mut first, mut transmittance, mut used) = (segment.aligned_start(), 1.0, 0);
+            let mut first = segment.aligned_start();
+            let mut transmittance = 1.0;
+            let mut used = 0;
             while first < segment.end {
                 let alphas = load_batch(self.alphas.alpha, segment, first);
                 for turn in 0..TURNS {
@@ -166,8 +175,10 @@ impl RayKernel for WeightsBackward {
         let Alphas { segments, alpha, stop } = self.alphas;
         // SAFETY: the ray is this warp's, and so are its samples and checkpoints, which a barrier hands to all lanes.
         unsafe {
-            let (segment, [mut behind]) = (segments.of(ray), read_or_zeros(self.d_final_transmittance, ray));
-            let (mut first, mut transmittance) = (segment.aligned_start(), 1.0);
+            let segment = segments.of(ray);
+            let [mut behind] = read_or_zeros(self.d_final_transmittance, ray);
+            let mut first = segment.aligned_start();
+            let mut transmittance = 1.0;
             if first == segment.end {
                 return;
             }
@@ -213,8 +224,8 @@ impl RayKernel for WeightsBackward {
         for ray in rays {
             // SAFETY: the ray is this task's, and so are its samples and checkpoints.
             unsafe {
-                let (samples, [mut behind]) =
-                    (segments.of(ray).range(), read_or_zeros(self.d_final_transmittance, ray));
+                let samples = segments.of(ray).range();
+                let [mut behind] = read_or_zeros(self.d_final_transmittance, ray);
                 let batch = |first: usize| (first..samples.end.min(first + BATCH as usize)).enumerate();
                 let mut transmittance = 1.0;
                 for first in samples.clone().step_by(BATCH as usize) {
@@ -231,7 +242,8 @@ impl RayKernel for WeightsBackward {
                         fronts[slot] = step_forward(alpha.read(sample), stop, &mut transmittance);
                     }
                     for (slot, sample) in batch(first).rev() {
-                        let ([d_weight], mut d_alpha) = (read_or_zeros(self.d_weights, sample), 0.0);
+                        let [d_weight] = read_or_zeros(self.d_weights, sample);
+                        let mut d_alpha = 0.0;
                         if fronts[slot].used {
                             d_alpha = over::d_alpha(fronts[slot].transmittance, d_weight, behind);
                             behind = over::in_front(alpha.read(sample), d_weight, behind);

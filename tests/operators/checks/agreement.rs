@@ -2,13 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use gradiance::Device;
+use gradiance::{Device, Storage};
 
 use super::{mixed_problems, problems};
 use crate::support::{Array, Operator, Outcome, Problem, Repeat, Scale, Settings, deterministic_devices, devices};
 
-/// Half an ulp of bf16.
-const BF16_ERROR: f64 = 1.0 / 256.0;
+/// The nearest value that a storage holds.
+fn rounded(storage: Storage, value: f64) -> f64 {
+    match storage {
+        Storage::Bf16 => half::bf16::from_f64(value).to_f64(),
+        Storage::F16 => half::f16::from_f64(value).to_f64(),
+        _ => value,
+    }
+}
+
+/// Half an ulp.
+fn storage_error(storage: Storage) -> f64 {
+    if storage == Storage::F16 { 1.0 / 2048.0 } else { 1.0 / 256.0 }
+}
 
 fn succeed(operator: &Operator, device: &Device, problem: &Problem, settings: &Settings) -> Outcome {
     let outcome = operator.execute(device, problem, settings);
@@ -26,8 +37,12 @@ pub(super) fn assert_matches(
     let outcome = succeed(operator, device, problem, settings);
     for (name, got) in outcome.arrays.iter().filter(|(name, _)| !name.starts_with("dout.")) {
         let added = settings.add_to.filter(|_| name.starts_with("din.")).unwrap_or(0.0);
-        let tolerance = operator.tolerance + if outcome.in_bf16.contains(name) { BF16_ERROR } else { 0.0 };
-        if let Err(mismatch) = got.compare(&want[name].map(|value| value + f64::from(added)), tolerance) {
+        let is_narrow = outcome.narrowed.contains(name);
+        let tolerance = operator.tolerance + if is_narrow { storage_error(settings.storage) } else { 0.0 };
+        let overflows = |value| is_narrow && rounded(settings.storage, value).is_infinite();
+        let want =
+            want[name].map(|value| if overflows(value) { value * f64::INFINITY } else { value + f64::from(added) });
+        if let Err(mismatch) = got.compare(&want, tolerance) {
             let shapes: Vec<_> = problem.inputs.iter().map(|(name, array)| (name, &array.shape)).collect();
             panic!("{name} on {device:?}: {mismatch}\n{settings:?}\n{shapes:?}\n{:?}", problem.params);
         }
@@ -64,14 +79,16 @@ pub fn broadcast_views_agree(operator: &Operator) {
     }
 }
 
-pub fn bf16_is_storage_only(operator: &Operator) {
-    for (seed, mut problem) in problems(operator, Scale::Varied, 3) {
-        for array in problem.inputs.values_mut().filter(|array| array.is_float()) {
-            *array = array.map(|value| half::bf16::from_f64(value).to_f64());
-        }
-        let settings = Settings { awkward: (seed > 0).then_some(seed), bf16: true, ..Settings::default() };
-        for device in devices() {
-            assert_matches(operator, device, &problem, &settings, &operator.evaluate(device, &problem));
+pub fn narrow_floats_are_storage_only(operator: &Operator) {
+    for storage in [Storage::Bf16, Storage::F16] {
+        for (seed, mut problem) in problems(operator, Scale::Varied, 3) {
+            for array in problem.inputs.values_mut().filter(|array| array.is_float()) {
+                *array = array.map(|value| rounded(storage, value));
+            }
+            let settings = Settings { awkward: (seed > 0).then_some(seed), storage, ..Settings::default() };
+            for device in devices() {
+                assert_matches(operator, device, &problem, &settings, &operator.evaluate(device, &problem));
+            }
         }
     }
 }

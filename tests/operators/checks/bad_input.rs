@@ -40,8 +40,8 @@ fn scatter_wild_values(array: &Array, random: &mut Gen) -> Array {
     const FLOATS: [f32; 9] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, -1e30, 3e9, 1e-42, 0.0, -0.0];
     const DENORMALS: [f32; 5] = [1e-45, -1e-45, 1e-42, -1e-39, f32::MIN_POSITIVE.next_down()];
     const INDICES: [i32; 6] = [i32::MIN, i32::MAX, -2, -1, 1 << 24, 0];
-    let (share, floats) =
-        (random.pick(&[0.0, 0.0, 0.02, 0.02, 0.5, 1.0]), random.pick(&[&FLOATS[..], &FLOATS, &DENORMALS]));
+    let share = random.pick(&[0.0, 0.0, 0.02, 0.02, 0.5, 1.0]);
+    let floats = random.pick(&[&FLOATS[..], &FLOATS, &DENORMALS]);
     array.map(|value| match random.rng.f32() < share {
         true if array.is_float() => random.pick(floats).into(),
         true if array.is_mask() => random.pick(&[2.0, 128.0, 255.0]),

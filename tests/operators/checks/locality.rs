@@ -96,7 +96,8 @@ impl Site<'_> {
         for problem in changes.iter().map(change).chain(self.tensor.starts_with("in.").then(|| self.silenced())) {
             let moved = execute(self.operator, &deterministic_devices()[0], &problem);
             for (name, new) in moved.arrays.iter().filter(|_| moved.result.is_ok()) {
-                let (old, reached) = (&self.clean.arrays[name], reach.get_mut(name).unwrap());
+                let old = &self.clean.arrays[name];
+                let reached = reach.get_mut(name).unwrap();
                 let width = old.values.len() / reached.len().max(1);
                 for (index, value) in old.values.iter().enumerate() {
                     // A harmless value may still be divided by, and the NaN from that leak like any other.
@@ -117,7 +118,8 @@ impl Site<'_> {
 
     /// The results that have elements to spare.
     fn reach(&self) -> Reach {
-        let (direct, shapes) = (self.direct_reach(), &self.clean.shapes);
+        let direct = self.direct_reach();
+        let shapes = &self.clean.shapes;
         let mut reach = direct.clone();
         for (name, reached) in reach.iter_mut().filter(|(name, _)| !shapes[*name].is_empty()) {
             for (_, other) in direct.iter().filter(|(other, _)| shapes[*other].starts_with(&shapes[name])) {
@@ -134,7 +136,8 @@ impl Site<'_> {
         if !self.clean.arrays.keys().any(|name| self.must_spare(name)) {
             return false;
         }
-        let (reach, scalar) = (self.reach(), rng.usize(self.scalars.clone()));
+        let reach = self.reach();
+        let scalar = rng.usize(self.scalars.clone());
         let values = match self.is_float {
             true => vec![f64::NAN, if rng.bool() { f64::INFINITY } else { f64::NEG_INFINITY }],
             false => vec![BAD_INDICES[rng.usize(..BAD_INDICES.len())].into()],
@@ -148,14 +151,17 @@ impl Site<'_> {
                 }
                 assert_eq!(spoilt.result, Ok(()), "on {device:?}");
                 for (name, reached) in &reach {
-                    let (got, want) = (spoilt.arrays.get_mut(name).unwrap(), &clean.arrays[name]);
+                    let got = spoilt.arrays.get_mut(name).unwrap();
+                    let want = &clean.arrays[name];
                     let width = want.values.len() / reached.len();
                     for (index, (got, want)) in got.values.iter_mut().zip(&want.values).enumerate() {
                         *got = if reached[index / width] { *want } else { *got };
                     }
                     // Scattered sums round differently from run to run.
                     if let Err(mismatch) = got.compare(want, self.operator.tolerance) {
-                        let (tensor, shape, params) = (self.tensor, self.shape, &self.problem.params);
+                        let tensor = self.tensor;
+                        let shape = self.shape;
+                        let params = &self.problem.params;
                         panic!(
                             "{value:e} at {scalar} of {tensor} {shape:?} spoils {name} on {device:?}: {mismatch}\n{params:?}"
                         );
@@ -170,7 +176,8 @@ impl Site<'_> {
 pub fn one_bad_element_spoils_only_what_depends_on_it(operator: &Operator) {
     let (mut sites, mut conclusive) = (0, 0);
     for (seed, problem) in mixed_problems(operator, 8, 2) {
-        let (clean, mut rng) = (&execute(operator, &deterministic_devices()[0], &problem), Rng::with_seed(seed));
+        let clean = &execute(operator, &deterministic_devices()[0], &problem);
+        let mut rng = Rng::with_seed(seed);
         let clean_on_devices: Vec<_> = devices().iter().map(|device| execute(operator, device, &problem)).collect();
         let inputs = problem.inputs.iter().map(|(name, array)| (format!("in.{name}"), array));
         let upstream = clean.arrays.iter().filter(|(name, _)| name.starts_with("dout."));
@@ -179,9 +186,11 @@ pub fn one_bad_element_spoils_only_what_depends_on_it(operator: &Operator) {
             let shape = clean.shapes.get(&tensor).or_else(|| clean.shapes.get(&tensor.replacen("in.", "out.", 1)));
             let Some(shape) = shape.filter(|_| !array.is_mask() && !array.values.is_empty()) else { continue };
             // Idle lanes load the first or the last element, so those are the likeliest to leak.
-            let (last, width) = (count(shape) - 1, array.values.len() / count(shape));
+            let last = count(shape) - 1;
+            let width = array.values.len() / count(shape);
             let element = [0, last, rng.usize(..=last)][rng.usize(..3)];
-            let (scalars, is_float) = (element * width..(element + 1) * width, array.is_float());
+            let scalars = element * width..(element + 1) * width;
+            let is_float = array.is_float();
             let site = Site { operator, problem: &problem, clean, tensor: &tensor, shape, element, scalars, is_float };
             conclusive += usize::from(site.assert_spares_the_rest(&clean_on_devices, &mut rng));
             sites += 1;
@@ -200,6 +209,6 @@ fn a_leak_is_noticed() {
         let factor = run.device.full(1.0 + 0.0 * total, [1])?;
         run.output("y", Scale::new(ScaleInputs { x, factor: factor.view() }).forward()?.view())
     }
-    let leaky = Operator::new("leaky", run, |random| Problem::default().input("x", random.uniform(&[40], 1.0, 2.0)));
-    one_bad_element_spoils_only_what_depends_on_it(&leaky);
+    let leaky = Operator::of::<Scale<f32>>(|random| Problem::default().input("x", random.uniform(&[40], 1.0, 2.0)));
+    one_bad_element_spoils_only_what_depends_on_it(&Operator { run, ..leaky });
 }

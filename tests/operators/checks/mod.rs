@@ -2,12 +2,14 @@
 
 mod agreement;
 mod bad_input;
+mod description;
 mod gradients;
 mod locality;
 mod sizes;
 
 pub use agreement::*;
 pub use bad_input::*;
+pub use description::*;
 pub use gradients::*;
 pub use locality::*;
 pub use sizes::*;

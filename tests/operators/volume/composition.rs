@@ -26,14 +26,19 @@ fn alphas<'a>(run: &Run, raw: &'a Tensor<f32>) -> Result<Raw2Alpha<'a>> {
 /// Takes the arguments of `render_rays` and records the same results.
 fn compose(run: &Run) -> Result<()> {
     let (device, spacing, cull): (_, f32, f32) = (run.device, run.param("spacing"), run.param("cull"));
-    let (origins, directions, bounds) = (run.input::<Vec3>("origins")?, run.input::<Vec3>("directions")?, BOUNDS);
-    let (density, color) = (run.input::<f32>("density")?, run.input::<f32>("color")?);
-    let (density, rays) = (density.reshape([&density.shape()[..], &[1]].concat())?, origins.shape()[0]);
+    let origins = run.input::<Vec3>("origins")?;
+    let directions = run.input::<Vec3>("directions")?;
+    let bounds = BOUNDS;
+    let density = run.input::<f32>("density")?;
+    let color = run.input::<f32>("color")?;
+    let density = density.reshape([&density.shape()[..], &[1]].concat())?;
+    let rays = origins.shape()[0];
     let keeps = |amount: f32| cull == 0.0 || amount > cull;
 
     let sampler = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing });
     let all = sampler.near(run.param("near")).far(run.param("far")).forward()?;
-    let (outside, mut occupied) = (all.outside.to_vec()?, vec![1; all.outside.shape()[0]]);
+    let outside = all.outside.to_vec()?;
+    let mut occupied = vec![1; all.outside.shape()[0]];
     if run.has_input("occupancy") {
         let occupancy = run.input::<u8>("occupancy")?;
         let scale = Vec3::from([0, 1, 2].map(|axis| (occupancy.shape()[axis] - 1) as f32)) / (bounds.max - bounds.min);
@@ -45,20 +50,26 @@ fn compose(run: &Run) -> Result<()> {
     let kept: Vec<usize> =
         (0..alpha.len()).filter(|&i| outside[i] == 0 && occupied[i] == 1 && keeps(alpha[i])).collect();
 
-    let (points, ray_index, count) = (pick(&all.points, &kept)?, pick(&all.ray_index, &kept)?, kept.len());
+    let points = pick(&all.points, &kept)?;
+    let ray_index = pick(&all.ray_index, &kept)?;
+    let count = kept.len();
     let [densities, colors] =
         [density, color].map(|grid| GridSample::new(GridSampleInputs { grid, points: points.view(), bounds }));
     let raw = densities.forward()?;
-    let (activation, ray_index) = (alphas(run, &raw)?, ray_index.view());
+    let activation = alphas(run, &raw)?;
+    let ray_index = ray_index.view();
     let alpha = activation.forward()?;
     let compositing =
         Alpha2Weight::new(Alpha2WeightInputs { alpha: alpha.view(), ray_index, rays }).stop(run.param("stop"));
     let composited = compositing.forward()?;
 
     // Colour and depth are summed as four channels, which are 0 for a sample that is culled.
-    let (weights, raw_colors) = (composited.weights.to_vec()?, colors.forward()?.into_elements::<Vec3>()?.to_vec()?);
-    let (owners, steps) = (ray_index.to_vec()?, pick(&all.step_index, &kept)?.to_vec()?);
-    let (t_start, directions) = (all.t_start.to_vec()?, directions.to_vec()?);
+    let weights = composited.weights.to_vec()?;
+    let raw_colors = colors.forward()?.into_elements::<Vec3>()?.to_vec()?;
+    let owners = ray_index.to_vec()?;
+    let steps = pick(&all.step_index, &kept)?.to_vec()?;
+    let t_start = all.t_start.to_vec()?;
+    let directions = directions.to_vec()?;
     let shade = |i: usize| {
         let t = t_start[owners[i] as usize] + steps[i] as f32 * spacing / directions[owners[i] as usize].length();
         raw_colors[i].map(|raw| 1.0 / (1.0 + (-raw).exp())).extend(t) * f32::from(keeps(weights[i]))
@@ -67,8 +78,8 @@ fn compose(run: &Run) -> Result<()> {
     let sum =
         AccumulateAlongRays::new(AccumulateAlongRaysInputs { weights: composited.weights.view(), ray_index, rays });
     let sum = sum.values(values.view().scalars()?);
-    let (sums, background) =
-        (sum.forward()?.into_elements::<Vec4>()?.to_vec()?, Vec3::from(run.param::<[f32; 3]>("background")));
+    let sums = sum.forward()?.into_elements::<Vec4>()?.to_vec()?;
+    let background = Vec3::from(run.param::<[f32; 3]>("background"));
     let rgb = sums
         .iter()
         .zip(composited.final_transmittance.to_vec()?)
@@ -77,20 +88,25 @@ fn compose(run: &Run) -> Result<()> {
     run.output("depth", list(device, sums.iter().map(|sum| sum.w))?.view())?;
     run.output("final_transmittance", composited.final_transmittance.view())?;
 
-    let (d_rgb, d_depth) = (run.upstream::<Vec3>("rgb")?.to_vec()?, run.upstream::<f32>("depth")?.to_vec()?);
+    let d_rgb = run.upstream::<Vec3>("rgb")?.to_vec()?;
+    let d_depth = run.upstream::<f32>("depth")?.to_vec()?;
     let d_clear = run.upstream::<f32>("final_transmittance")?.to_vec()?;
     let d_sums = list(device, (0..rays).map(|ray| d_rgb[ray].extend(d_depth[ray])))?;
     let d_clear = list(device, (0..rays).map(|ray| d_clear[ray] + d_rgb[ray].dot(background)))?;
-    let (mut d_weights, mut d_values) = (device.zeros([count])?, device.zeros([count, 4])?);
+    let mut d_weights = device.zeros([count])?;
+    let mut d_values = device.zeros([count, 4])?;
     let wanted =
         AccumulateAlongRaysGrads::default().weights(Grad::set(&mut d_weights)).values(Grad::set(&mut d_values));
     sum.backward(d_sums.view().scalars()?, wanted)?;
     let d_values = d_values.into_elements::<Vec4>()?.to_vec()?;
     let d_colors = list(device, (0..count).map(|i| (d_values[i] * shade(i) * (1.0 - shade(i))).truncate()))?;
-    colors.backward(d_colors.view().scalars()?, GridSampleGrads::default().grid(run.grad("color")?))?;
+    let mut d_color = device.zeros(color.shape())?;
+    colors.backward(d_colors.view().scalars()?, GridSampleGrads::default().grid(Grad::set(&mut d_color)))?;
+    run.output("d_color", d_color.view())?;
 
-    let (mut d_alpha, mut d_raw, mut d_density) =
-        (device.zeros([count])?, device.zeros([count])?, device.zeros(density.shape())?);
+    let mut d_alpha = device.zeros([count])?;
+    let mut d_raw = device.zeros([count])?;
+    let mut d_density = device.zeros(density.shape())?;
     let upstream = Alpha2WeightUpstream::default().weights(d_weights.view()).final_transmittance(d_clear.view());
     compositing.backward(upstream, Alpha2WeightGrads::default().alpha(Grad::set(&mut d_alpha)))?;
     activation.backward(d_alpha.view(), Raw2AlphaGrads::default().raw(Grad::set(&mut d_raw)))?;
@@ -100,7 +116,8 @@ fn compose(run: &Run) -> Result<()> {
 }
 
 fn assert_equals_composition(problem: &Problem) {
-    let mut want = Operator::new("composition", compose, render_rays.generate).evaluate(&devices()[0], problem);
+    let mut want = Operator { run: compose, ..render_rays }.evaluate(&devices()[0], problem);
+    want.insert("din.color".into(), want["out.d_color"].clone());
     want.insert("din.density".into(), want["out.d_density"].clone());
     for device in devices() {
         for (name, got) in render_rays.evaluate(device, problem) {

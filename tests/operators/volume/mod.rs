@@ -17,7 +17,9 @@ fn scene(seed: u64) -> Problem {
 #[test]
 fn ray_gradients_recover_a_camera_position() -> Result<()> {
     const SIDE: usize = 12;
-    let (eye, bounds, rays) = (Vec3::new(0.3, -2.5, 0.6), Aabb::cube(1.0), 36);
+    let eye = Vec3::new(0.3, -2.5, 0.6);
+    let bounds = Aabb::cube(1.0);
+    let rays = 36;
     let field = (0..SIDE.pow(3)).map(|node| {
         let point = Vec3::from([node / SIDE / SIDE, node / SIDE % SIDE, node % SIDE].map(|i| i as f32)) / 5.5 - 1.0;
         (1.0 - point * point).element_product() * (1.0 + point)
@@ -29,19 +31,23 @@ fn ray_gradients_recover_a_camera_position() -> Result<()> {
         // An X-ray picture, and the gradient of its squared error with respect to the camera's position.
         let observe = |position: Vec3, target: &[f32]| -> Result<(Vec<f32>, Vec3)> {
             let origins = device.full(position, [rays])?;
-            let (origins, directions) = (origins.view(), camera.directions.view());
+            let origins = origins.view();
+            let directions = camera.directions.view();
             let sampler = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing: 0.1 });
             let samples = sampler.forward()?;
             let lookup = GridSample::new(GridSampleInputs { grid: grid.view(), points: samples.points.view(), bounds });
-            let (values, weights) = (lookup.forward()?, device.full(0.1, samples.points.shape())?);
+            let values = lookup.forward()?;
+            let weights = device.full(0.1, samples.points.shape())?;
             let inputs =
                 AccumulateAlongRaysInputs { weights: weights.view(), ray_index: samples.ray_index.view(), rays };
             let sum = AccumulateAlongRays::new(inputs).values(values.view());
             let picture = sum.forward()?.to_vec()?;
 
             let errors: Vec<f32> = picture.iter().zip(target).map(|(got, want)| got - want).collect();
-            let (mut d_values, mut d_points) = (device.zeros(values.shape())?, device.zeros(samples.points.shape())?);
-            let (d_picture, mut d_origins) = (device.upload(&errors, [rays, 3])?, device.zeros([rays])?);
+            let mut d_values = device.zeros(values.shape())?;
+            let mut d_points = device.zeros(samples.points.shape())?;
+            let d_picture = device.upload(&errors, [rays, 3])?;
+            let mut d_origins = device.zeros([rays])?;
             sum.backward(d_picture.view(), AccumulateAlongRaysGrads::default().values(Grad::set(&mut d_values)))?;
             lookup.backward(d_values.view(), GridSampleGrads::default().points(Grad::set(&mut d_points)))?;
             let wanted = SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins));
@@ -86,11 +92,13 @@ fn a_malformed_ray_index_leaves_no_output_unwritten() {
 /// Past 32768 rays, the GPU finds where their samples go in another way.
 #[test]
 fn many_rays_are_packed_in_order() -> Result<()> {
-    let (rays, bounds) = (33_000, Aabb::cube(1.0));
+    let rays = 33_000;
+    let bounds = Aabb::cube(1.0);
     let starts: Vec<Vec3> = (0..rays).map(|ray| (0.75 - 0.5 * (ray % 3) as f32) * Vec3::X).collect();
     let want: Vec<i32> = (0..rays).flat_map(|ray| vec![ray as i32; 1 + ray % 3]).collect();
     for device in devices() {
-        let (o, d) = (device.upload(&starts, [rays])?, device.full(Vec3::X, [rays])?);
+        let o = device.upload(&starts, [rays])?;
+        let d = device.full(Vec3::X, [rays])?;
         let inputs = SamplePtsOnRaysInputs { origins: o.view(), directions: d.view(), bounds, spacing: 0.5 };
         assert!(SamplePtsOnRays::new(inputs).forward()?.ray_index.to_vec()? == want, "on {device:?}");
     }
@@ -102,7 +110,8 @@ fn many_rays_are_packed_in_order() -> Result<()> {
 fn rays_longer_than_the_diagonal_are_sampled_or_refused() -> Result<()> {
     for device in devices() {
         let sample = |distance: f32, [entry, exit]: [f32; 2], spacing: f32| {
-            let (o, d) = (device.full(-distance * Vec3::X, [70])?, device.full(Vec3::X, [70])?);
+            let o = device.full(-distance * Vec3::X, [70])?;
+            let d = device.full(Vec3::X, [70])?;
             let bounds = Aabb { min: Vec3::new(entry, -1.0, -1.0), max: Vec3::new(exit, 1.0, 1.0) };
             let inputs = SamplePtsOnRaysInputs { origins: o.view(), directions: d.view(), bounds, spacing };
             SamplePtsOnRays::new(inputs).forward()?.step_index.to_vec()
@@ -117,8 +126,11 @@ fn rays_longer_than_the_diagonal_are_sampled_or_refused() -> Result<()> {
 #[test]
 fn too_many_samples_or_steps_are_refused_at_once() -> Result<()> {
     for device in devices() {
-        let (o, d) = (device.full(-2.0 * Vec3::X, [70])?, device.full(Vec3::X, [70])?);
-        let (origins, directions, bounds) = (o.view(), d.view(), Aabb::cube(1.0));
+        let o = device.full(-2.0 * Vec3::X, [70])?;
+        let d = device.full(Vec3::X, [70])?;
+        let origins = o.view();
+        let directions = d.view();
+        let bounds = Aabb::cube(1.0);
         for spacing in [2.0 * 69.0 / 2f32.powi(31), 1e-30] {
             let refusal =
                 SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing }).forward();
@@ -157,7 +169,8 @@ fn parameters_out_of_range_are_named() {
 
 #[test]
 fn rays_without_samples_show_the_background() {
-    let (start, ahead) = (-2.0 * Vec3::X, Vec3::X);
+    let start = -2.0 * Vec3::X;
+    let ahead = Vec3::X;
     let void = [Vec3::ZERO, Vec3::NAN, Vec3::new(f32::INFINITY, 0.0, 0.0), 1e-20 * ahead, 1e20 * ahead];
     let lost = [(start, -ahead), (start + Vec3::Y, ahead), (Vec3::NAN, ahead)];
     let (origins, directions): (Vec<_>, Vec<_>) =
@@ -189,20 +202,25 @@ fn an_infinite_far_changes_nothing() {
 
 #[test]
 fn an_updated_occupancy_leaves_the_picture_as_it_was() -> Result<()> {
-    let (mut random, shape) = (Gen::new(5, Scale::Small), [14, 11, 12]);
+    let mut random = Gen::new(5, Scale::Small);
+    let shape = [14, 11, 12];
     let density: Vec<f32> = (0..14 * 11 * 12).map(|_| if random.rng.f32() < 0.02 { 9.0 } else { -12.0 }).collect();
     for device in devices() {
-        let (density, color) = (device.upload(&density, shape)?, device.zeros(shape)?);
+        let density = device.upload(&density, shape)?;
+        let color = device.zeros(shape)?;
         let rays =
             Camera::look_at(Vec3::splat(1.5), Vec3::ZERO, Vec3::Z, Pinhole::from_fov_x(12, 12, 1.0))?.rays(device)?;
-        let (origins, directions, density) = (rays.origins.view(), rays.directions.view(), density.view());
+        let origins = rays.origins.view();
+        let directions = rays.directions.view();
+        let density = density.view();
         let mask = UpdateOccupancy::new(UpdateOccupancyInputs { density, cull: 1e-4 }).forward()?;
         let set = mask.to_vec()?.iter().filter(|&&node| node == 1).count();
         assert!((200..1000).contains(&set), "{set} nodes are set");
         let inputs =
             RenderRaysInputs { origins, directions, density, color: color.view(), bounds: BOUNDS, spacing: 0.05 };
         let op = RenderRays::new(inputs).cull(1e-4);
-        let (plain, masked) = (op.forward()?.color.to_vec()?, op.occupancy(mask.view()).forward()?.color.to_vec()?);
+        let plain = op.forward()?.color.to_vec()?;
+        let masked = op.occupancy(mask.view()).forward()?.color.to_vec()?;
         assert!(plain == masked && plain.iter().any(|rgb| rgb.x > 0.1));
     }
     Ok(())
@@ -233,7 +251,8 @@ fn alpha_keeps_its_relative_accuracy_and_stays_finite() {
         for thickness in [0.01, 0.05] {
             let results = raw2alpha.evaluate(device, &problem(&raws, 0.0, thickness));
             for (index, &raw) in raws.iter().enumerate() {
-                let (grown, thickness) = (f64::from(raw).exp(), f64::from(thickness));
+                let grown = f64::from(raw).exp();
+                let thickness = f64::from(thickness);
                 let depth = thickness * grown.ln_1p();
                 let slope = (-depth).exp() * thickness * grown / (1.0 + grown) * results["dout.alpha"].values[index];
                 for (name, want) in [("out.alpha", -(-depth).exp_m1()), ("din.raw", slope)] {
@@ -250,4 +269,20 @@ fn alpha_keeps_its_relative_accuracy_and_stays_finite() {
             assert!(results.values().flat_map(|array| &array.values).all(|value| value.is_finite()));
         }
     }
+}
+
+#[test]
+fn a_lone_ray_whose_count_saturates_is_refused() -> Result<()> {
+    for device in devices() {
+        let origins = device.full(-3.0 * Vec3::X, [1])?;
+        let directions = device.full(Vec3::X, [1])?;
+        let inputs = SamplePtsOnRaysInputs {
+            origins: origins.view(),
+            directions: directions.view(),
+            bounds: Aabb::cube(1.0),
+            spacing: 2f32.powi(-40),
+        };
+        assert_refused(SamplePtsOnRays::new(inputs).forward(), &["number of samples", "limit"]);
+    }
+    Ok(())
 }

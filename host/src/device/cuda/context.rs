@@ -3,13 +3,17 @@
 use std::ffi::CStr;
 
 use super::driver::*;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The first driver with stream-ordered pools and graphs that allocate.
 const MIN_DRIVER: i32 = 11_040;
 /// The first driver that reads the sm_90 form of the kernels.
 const SM90_DRIVER: i32 = 12_010;
+/// The first driver that can also record early launches in a graph.
+const EARLY_DRIVER: i32 = 12_030;
 const MIN_CAPABILITY: (i32, i32) = (7, 5);
+/// Set to 1, it makes every card take the path of those before sm_90.
+const BASELINE_SWITCH: &str = "GRADIANCE_CUDA_BASELINE";
 
 pub struct Context {
     pub handle: CUcontext,
@@ -29,6 +33,9 @@ pub struct Card {
     pub capability: (i32, i32),
     pub memory_bytes: usize,
     pub driver: i32,
+    /// It gets the sm_90 form of the kernels.
+    pub takes_sm90: bool,
+    pub launches_early: bool,
 }
 
 /// Keeps a context current on this thread, and then restores the caller's.
@@ -41,8 +48,10 @@ impl Drop for Current {
     }
 }
 
-fn enter(context: CUcontext) -> Result<Current> {
-    // SAFETY: callers pass a live context.
+/// # Safety
+/// The context must be live.
+unsafe fn enter(context: CUcontext) -> Result<Current> {
+    // SAFETY: the caller's contract.
     unsafe { cuCtxPushCurrent_v2(context) }.map(|()| Current(()))
 }
 
@@ -59,37 +68,34 @@ fn start_driver() -> Result<i32> {
     let needed = || format!("an NVIDIA GPU with a driver for {} or later", version_name(MIN_DRIVER));
     // SAFETY: neither call has a precondition.
     match unsafe { cuInit(0).and_then(|()| fetch(|version| cuDriverGetVersion(version))) } {
-        Ok(version) if version >= MIN_DRIVER => Ok(version),
+        Ok(version) if version >= MIN_DRIVER => check_functions().map(|_| version),
         Ok(version) => unavailable(needed(), format_args!("a driver for {}", version_name(version))),
-        Err(error) => unavailable(needed(), format_args!("that {error}")),
+        Err(error @ Error::Driver { .. }) => unavailable(needed(), format_args!("that {error}")),
+        Err(missing) => Err(missing),
     }
 }
 
 impl Card {
-    pub fn takes_sm90(&self) -> bool {
-        self.capability >= (9, 0) && self.driver >= SM90_DRIVER
-    }
-
     fn inspect(device: CUdevice, driver: i32) -> Result<Self> {
-        use CUdevice_attribute::*;
         let mut name = [0u8; 256];
         // SAFETY: `device` came from the driver, and the name's buffer is as long as stated.
         unsafe {
             let attribute = |attribute| fetch(|value| cuDeviceGetAttribute(value, attribute, device));
             cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
-            let capability = (
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            );
+            let capability = (attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?);
             if capability < MIN_CAPABILITY {
                 let needed = format_args!("compute capability {}.{} or later", MIN_CAPABILITY.0, MIN_CAPABILITY.1);
                 return unavailable(needed, format_args!("{name} with {}.{}", capability.0, capability.1));
             }
-            if attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+            if attribute(MEMORY_POOLS_SUPPORTED)? == 0 {
                 return unavailable("stream-ordered memory pools", format_args!("{name} without them"));
             }
+            let is_baseline = std::env::var_os(BASELINE_SWITCH).is_some_and(|value| value == "1");
+            let takes_sm90 = capability >= (9, 0) && driver >= SM90_DRIVER && !is_baseline;
             Ok(Self {
+                takes_sm90,
+                launches_early: takes_sm90 && driver >= EARLY_DRIVER && check_functions()?,
                 device,
                 name,
                 capability,
@@ -121,14 +127,16 @@ impl Context {
     /// `handle` must be a context that outlives the result.
     pub unsafe fn borrow(handle: CUcontext) -> Result<Self> {
         let driver = start_driver()?;
-        let _current = enter(handle)?;
+        // SAFETY: the caller's contract.
+        let _current = unsafe { enter(handle)? };
         // SAFETY: a context is current.
         let card = Card::inspect(unsafe { fetch(|device| cuCtxGetDevice(device))? }, driver)?;
         Ok(Self { handle, card, retained: false })
     }
 
     pub fn enter(&self) -> Result<Current> {
-        enter(self.handle)
+        // SAFETY: it is retained, or its lender vouches for it.
+        unsafe { enter(self.handle) }
     }
 }
 

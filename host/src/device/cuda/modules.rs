@@ -1,13 +1,15 @@
-//! The committed PTX, loaded a family at a time on first use.
+//! The committed PTX, loaded a kernel at a time on first use.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::ptr::without_provenance_mut;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::context::{Card, version_name};
 use super::driver::*;
-use super::sm90;
-use crate::{Error, Result};
+use super::source::kernel_source;
+use crate::device::grid::Function;
+use crate::error::{Error, Result};
 
 macro_rules! families {
     ($($family:literal,)*) => {
@@ -31,44 +33,55 @@ static FAMILIES: &[(&str, &str)] = &families![
 
 /// Every method needs the owning context to be current.
 #[derive(Default)]
-pub struct Modules {
-    modules: HashMap<&'static str, CUmodule>,
-    functions: HashMap<(&'static str, &'static str), CUfunction>,
+pub struct Modules(Mutex<Loaded>);
+
+#[derive(Default)]
+struct Loaded {
+    modules: Vec<CUmodule>,
+    functions: HashMap<Function, CUfunction>,
 }
 
 impl Modules {
-    pub fn function(&mut self, card: &Card, family: &'static str, name: &'static str) -> Result<CUfunction> {
-        if let Some(&function) = self.functions.get(&(family, name)) {
+    fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn function(&self, card: &Card, wanted: Function) -> Result<CUfunction> {
+        if let Some(&function) = self.loaded().functions.get(&wanted) {
             return Ok(function);
         }
-        if !self.modules.contains_key(family) {
-            let ptx = FAMILIES.iter().find(|(known, _)| *known == family).map_or("", |(_, ptx)| ptx);
-            self.modules.insert(family, load(card, family, ptx)?);
-        }
-        let symbol = CString::new(name).unwrap_or_default();
+        // Unlocked, so that other threads go on while this one compiles. Two may then load the same kernel.
+        let module = load(card, wanted)?;
+        self.loaded().modules.push(module);
+        let symbol = CString::new(wanted.name).unwrap_or_default();
         // SAFETY: the module is loaded, and the name is a C string.
-        let function =
-            unsafe { fetch(|function| cuModuleGetFunction(function, self.modules[family], symbol.as_ptr()))? };
-        self.functions.insert((family, name), function);
+        let function = unsafe { fetch(|function| cuModuleGetFunction(function, module, symbol.as_ptr()))? };
+        self.loaded().functions.insert(wanted, function);
         Ok(function)
     }
 
     /// # Safety
     /// No kernel of theirs may be queued or be launched again.
-    pub unsafe fn unload(&mut self) {
-        for (_, module) in self.modules.drain() {
+    pub unsafe fn unload(&self) {
+        for module in self.loaded().modules.drain(..) {
             // SAFETY: the caller's contract.
             let _ = unsafe { cuModuleUnload(module) };
         }
     }
 }
 
-fn load(card: &Card, family: &str, ptx: &str) -> Result<CUmodule> {
-    let ptx = if card.takes_sm90() { sm90::retarget(ptx) } else { ptx.to_owned() };
+fn load(card: &Card, Function { family, name, form }: Function) -> Result<CUmodule> {
+    let file = FAMILIES.iter().find(|(known, _)| *known == family);
+    let ptx = file.and_then(|(_, file)| kernel_source(file, name, form.paths, form.variant, card.takes_sm90));
+    let ptx = ptx.ok_or_else(|| Error::Unavailable {
+        needed: format!("the kernel {name}"),
+        found: format!("none such in {family}.ptx"),
+    })?;
     let header: Vec<_> = ptx.lines().filter(|line| line.starts_with('.')).take(2).collect();
-    let needed = format!("a driver and a card that load the {family} kernels ({})", header.join(", "));
-    let (image, mut log) = (CString::new(ptx).unwrap_or_default(), [0u8; 2048]);
-    let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let needed = format!("a driver and a card that load the kernel {name} ({})", header.join(", "));
+    let image = CString::new(ptx).unwrap_or_default();
+    let mut log = [0u8; 2048];
+    let mut options = [JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES];
     let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)];
     // SAFETY: the image is a C string, and the two options have a value each.
     let loaded = unsafe {
@@ -78,7 +91,8 @@ fn load(card: &Card, family: &str, ptx: &str) -> Result<CUmodule> {
         // The codes for images, PTX and the compiler.
         Error::Driver { code: 200..300, .. } => {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            let (Card { name, capability: (major, minor), .. }, driver) = (card, version_name(card.driver));
+            let Card { name, capability: (major, minor), .. } = card;
+            let driver = version_name(card.driver);
             Error::Unavailable {
                 needed,
                 found: format!("{name} (sm_{major}{minor}) with {driver}, where {error}: {}", log.trim()),

@@ -1,7 +1,7 @@
 //! Small transfers pass through pinned memory of ours: uploads then need not wait, and downloads arrive sooner.
 
 use super::driver::*;
-use crate::Result;
+use crate::error::Result;
 
 pub const MAX_BYTES: usize = 256 << 10;
 

@@ -35,14 +35,19 @@ impl Sample {
 }
 
 /// Lists the occupied steps among the `STRIDE` from `first` on, and gives their number.
+///
+/// # Safety
+/// The scene's occupancy mask must be absent, or as large as it states.
 #[inline(always)]
 unsafe fn occupied_steps(scene: &Scene, path: &Path, first: u32, steps: &mut [u32; TILE]) -> usize {
-    let (len, occupancy) = (STRIDE.min(path.steps - first) as usize, &scene.occupancy);
+    let len = STRIDE.min(path.steps - first) as usize;
+    let occupancy = &scene.occupancy;
     if !occupancy.mask.is_present() {
         *steps = core::array::from_fn(|slot| first + slot as u32);
         return len;
     }
-    let (mut nodes, mut count) = ([0; TILE], 0);
+    let mut nodes = [0; TILE];
+    let mut count = 0;
     for slot in 0..CellTile::padded(len) {
         nodes[slot] = occupancy.node(path.point(first + slot as u32));
     }
@@ -55,9 +60,13 @@ unsafe fn occupied_steps(scene: &Scene, path: &Path, first: u32, steps: &mut [u3
 }
 
 /// Hands `visit` the ray's samples from front to back, a tile at a time, and gives the final transmittance.
+///
+/// # Safety
+/// The path must come from this scene.
 #[inline(always)]
 unsafe fn march(scene: &Scene, path: &Path, tile: &mut CellTile, mut visit: impl FnMut(&CellTile, &[Sample])) -> f32 {
-    let (mut steps, mut samples) = ([0; TILE], [Sample::default(); TILE]);
+    let mut steps = [0; TILE];
+    let mut samples = [Sample::default(); TILE];
     let [mut raws, mut alphas, mut alphas_by_raw] = [[0.0; TILE]; 3];
     let mut transmittance = 1.0;
     for first in (0..path.steps).step_by(STRIDE as usize) {
@@ -77,7 +86,9 @@ unsafe fn march(scene: &Scene, path: &Path, tile: &mut CellTile, mut visit: impl
         }
         let mut count = 0;
         for slot in 0..len {
-            let (step, alpha, alpha_by_raw) = (steps[slot], alphas[slot], alphas_by_raw[slot]);
+            let step = steps[slot];
+            let alpha = alphas[slot];
+            let alpha_by_raw = alphas_by_raw[slot];
             if scene.keeps(alpha) && goes_on(transmittance, scene.stop) {
                 samples[count % TILE] = Sample { step, slot: slot as u32, alpha, alpha_by_raw, transmittance };
                 transmittance *= clearness(alpha);
@@ -93,6 +104,9 @@ unsafe fn march(scene: &Scene, path: &Path, tile: &mut CellTile, mut visit: impl
 }
 
 /// Finds the colours of those of a tile's samples that show.
+///
+/// # Safety
+/// The tile must hold cells of the scene's lattice.
 #[inline(always)]
 unsafe fn shade(scene: &Scene, tile: &CellTile, samples: &[Sample], colors: &mut [[f32; 3]; TILE]) {
     for (sample, color) in samples.iter().zip(colors.iter_mut()) {
@@ -105,13 +119,18 @@ unsafe fn shade(scene: &Scene, tile: &CellTile, samples: &[Sample], colors: &mut
     }
 }
 
+/// # Safety
+/// The rays must be in range and this task's.
 #[inline(always)]
 pub unsafe fn forward(render: &Render, rays: Range<usize>) {
-    let (scene, mut tile, mut colors) = (&render.scene, CellTile::EMPTY, [[0.0; 3]; TILE]);
+    let scene = &render.scene;
+    let mut tile = CellTile::EMPTY;
+    let mut colors = [[0.0; 3]; TILE];
     for ray in rays {
         // SAFETY: the caller passes rays of its own.
         unsafe {
-            let (path, mut pixel) = (scene.path(ray), Pixel::default());
+            let path = scene.path(ray);
+            let mut pixel = Pixel::default();
             let transmittance = march(
                 scene,
                 &path,
@@ -135,14 +154,21 @@ pub unsafe fn forward(render: &Render, rays: Range<usize>) {
 }
 
 /// Keeps the samples of one ray at a time, to go back over them.
+///
+/// # Safety
+/// The rays must be in range.
 #[inline(always)]
 pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
-    let (scene, mut tile, mut colors) = (&pass.scene, CellTile::EMPTY, [[0.0; 3]; TILE]);
-    let (mut kept, mut steps) = (Vec::new(), [0; TILE]);
+    let scene = &pass.scene;
+    let mut tile = CellTile::EMPTY;
+    let mut colors = [[0.0; 3]; TILE];
+    let mut kept = Vec::new();
+    let mut steps = [0; TILE];
     for ray in rays {
         // SAFETY: the caller passes rays in range, and all cells are the lattice's.
         unsafe {
-            let (path, (d_pixel, mut behind)) = (scene.path(ray), pass.upstream(ray));
+            let path = scene.path(ray);
+            let (d_pixel, mut behind) = pass.upstream(ray);
             kept.clear();
             march(scene, &path, &mut tile, |_, samples| kept.extend_from_slice(samples));
             for samples in kept.rchunks_mut(TILE) {
@@ -152,7 +178,8 @@ pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
                 tile.fill(&scene.lattice, samples.len(), |slot| path.point(steps[slot]));
                 shade(scene, &tile, samples, &mut colors);
                 for (slot, sample) in samples.iter().enumerate().rev() {
-                    let (cell, mut d_weight) = (tile.get(slot), 0.0);
+                    let cell = tile.get(slot);
+                    let mut d_weight = 0.0;
                     if scene.keeps(sample.weight()) {
                         let d_color: Vec3;
                         (d_weight, d_color) = d_pixel.add_backward(

@@ -18,9 +18,14 @@ const DENSITY_CHANNEL: u32 = 3;
 const LONG: u32 = MEDIUM * warp::SIZE;
 const _: () = assert!((LONG * warp::SIZE) as usize == super::MAX_STEPS);
 
+/// # Safety
+/// The ray must be in range and this warp's, and the whole warp must call it.
 #[inline(always)]
 pub unsafe fn forward(render: &Render, ray: usize) {
-    let (scene, mut pixel, mut transmittance, mut first) = (&render.scene, Pixel::default(), 1.0, 0);
+    let scene = &render.scene;
+    let mut pixel = Pixel::default();
+    let mut transmittance = 1.0;
+    let mut first = 0;
     // SAFETY: the caller passes a ray of this warp's own.
     unsafe {
         let mut walker = Walker::new(scene, ray);
@@ -61,8 +66,11 @@ impl<const LEN: u32> Checkpoints<LEN> {
     /// Marches up to the last piece, which is not at all if there is only one. The stretch is not empty.
     #[inline(always)]
     fn record(walker: &mut Walker, whole: Stretch) -> Self {
-        let (last, mut offset, mut transmittance) = ((whole.end - whole.first - 1) / LEN, 0, whole.transmittance);
-        let (mut checkpoints, stop) = (Self { whole, pending: 0 }, walker.scene.stop);
+        let last = (whole.end - whole.first - 1) / LEN;
+        let mut offset = 0;
+        let mut transmittance = whole.transmittance;
+        let mut checkpoints = Self { whole, pending: 0 };
+        let stop = walker.scene.stop;
         while offset < last * LEN && goes_on(transmittance, stop) {
             // A stretch of short pieces is scouted as a whole, by the caller.
             if LEN > SHORT {
@@ -84,7 +92,8 @@ impl<const LEN: u32> Checkpoints<LEN> {
     fn pop(&mut self) -> Option<Stretch> {
         let piece = self.pending.checked_ilog2()?;
         self.pending ^= 1 << piece;
-        let (first, transmittance) = (self.whole.first + piece * LEN, warp::shuffle(self.whole.transmittance, piece));
+        let first = self.whole.first + piece * LEN;
+        let transmittance = warp::shuffle(self.whole.transmittance, piece);
         Some(Stretch { first, end: self.whole.end.min(first + LEN), transmittance })
     }
 }
@@ -96,12 +105,14 @@ struct Spreader<'a> {
 }
 
 impl Spreader<'_> {
+    /// # Safety
+    /// The closure must be given nodes of the lattice only.
     #[inline(always)]
-    fn emitter(pass: &RenderBackward) -> impl FnOnce(u32, [f32; 1]) {
+    unsafe fn emitter(pass: &RenderBackward) -> impl FnOnce(u32, [f32; 1]) {
         #[inline(always)]
         |node, sum| {
             let channel = warp::lane_id() % 4;
-            // SAFETY: the node is a corner's, and so the lattice's.
+            // SAFETY: the caller's contract.
             unsafe {
                 if channel == DENSITY_CHANNEL {
                     Channels::ALL.add(&pass.d_density, node, sum);
@@ -112,13 +123,19 @@ impl Spreader<'_> {
         }
     }
 
-    /// Takes in the sample of each lane where it `counts`, from back to front. The cell must be the lattice's.
+    /// Takes in the sample of each lane where it `counts`, from back to front.
+    ///
+    /// # Safety
+    /// The cell must be the lattice's, and the block be this one warp, all of which calls it.
     #[inline(always)]
     unsafe fn spread(&mut self, cell: &Cell, gradients: [f32; 4], counts: bool) {
         let lane = warp::lane_id();
-        let (cells, staged_gradients) = (CellStage::at(0), Shared::at(CellStage::BYTES));
+        let cells = CellStage::at(0);
+        let staged_gradients = Shared::at(CellStage::BYTES);
         let counting = warp::ballot(counts);
-        let (own_slot, len, mut first) = ((counting >> lane >> 1).count_ones(), counting.count_ones(), 0);
+        let own_slot = (counting >> lane >> 1).count_ones();
+        let len = counting.count_ones();
+        let mut first = 0;
         // SAFETY: the block is this one warp, slots below `len` have one writer, and barriers part writes from reads.
         unsafe {
             if counts {
@@ -130,8 +147,8 @@ impl Spreader<'_> {
                 let mut batch = [(0, [0.0]); BATCH];
                 for turn in 0..BATCH {
                     let slot = (first + turn as u32).min(len - 1);
-                    let ((node, weight), gradient) =
-                        (cells.read(slot, lane / 4), staged_gradients.read(4 * slot + lane % 4));
+                    let (node, weight) = cells.read(slot, lane / 4);
+                    let gradient = staged_gradients.read(4 * slot + lane % 4);
                     batch[turn] = (node, weighted([gradient], if first + (turn as u32) < len { weight } else { 0.0 }));
                 }
                 for turn in 0..BATCH {
@@ -145,9 +162,13 @@ impl Spreader<'_> {
 }
 
 /// Marches forward through the densities alone to record checkpoints, then back over the steps that hold samples.
+///
+/// # Safety
+/// The ray must be in range, and the whole warp must call it.
 #[inline(always)]
 pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
-    let (scene, mut spreader) = (&pass.scene, Spreader { pass, sum: NodeSum::EMPTY });
+    let scene = &pass.scene;
+    let mut spreader = Spreader { pass, sum: NodeSum::EMPTY };
     // SAFETY: the caller passes a ray in range.
     let (mut walker, (d_pixel, mut behind)) = unsafe { (Walker::new(scene, ray), pass.upstream(ray)) };
     let whole = Stretch { first: 0, end: walker.path.steps, transmittance: 1.0 };
@@ -175,5 +196,6 @@ pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
             }
         }
     }
-    spreader.sum.flush(Spreader::emitter(pass));
+    // SAFETY: the sum holds a corner of one of the lattice's cells.
+    spreader.sum.flush(unsafe { Spreader::emitter(pass) });
 }

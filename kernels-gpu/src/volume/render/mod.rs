@@ -42,6 +42,9 @@ pub struct Scene {
 
 impl Scene {
     /// A ray that misses has no steps.
+    ///
+    /// # Safety
+    /// The ray must be in range.
     #[inline(always)]
     unsafe fn path(&self, ray: usize) -> Path {
         // SAFETY: the caller passes a ray in range.
@@ -56,12 +59,16 @@ impl Scene {
         !(amount <= self.cull) | (self.cull == 0.0)
     }
 
+    /// # Safety
+    /// The cell must be the lattice's.
     #[inline(always)]
     unsafe fn raw_density(&self, cell: &Cell) -> f32 {
         // SAFETY: the caller passes a cell of the lattice.
         unsafe { cell.interpolate(self.density, Channels::<1>::ALL)[0] }
     }
 
+    /// # Safety
+    /// The cell must be the lattice's.
     #[inline(always)]
     unsafe fn raw_color(&self, cell: &Cell) -> [f32; 3] {
         // SAFETY: the caller passes a cell of the lattice.
@@ -101,6 +108,8 @@ pub struct Render {
 }
 
 impl Render {
+    /// # Safety
+    /// The ray must be in range and this thread's.
     #[inline(always)]
     unsafe fn put(&self, ray: usize, pixel: Pixel, transmittance: f32) {
         let rgb = pixel.rgb + transmittance * Vec3::from(self.scene.background);
@@ -135,6 +144,9 @@ impl RenderBackward {
     }
 
     /// Adjoint of [`Render::put`]: the gradients of the pixel and of the final transmittance.
+    ///
+    /// # Safety
+    /// The ray must be in range.
     #[inline(always)]
     unsafe fn upstream(&self, ray: usize) -> (Pixel, f32) {
         // SAFETY: the caller passes a ray in range.

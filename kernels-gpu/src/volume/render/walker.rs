@@ -28,6 +28,8 @@ pub struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
+    /// # Safety
+    /// The ray must be in range.
     #[inline(always)]
     pub unsafe fn new(scene: &'a Scene, ray: usize) -> Self {
         // SAFETY: the caller passes a ray in range.
@@ -37,11 +39,13 @@ impl<'a> Walker<'a> {
     /// Makes sure that the step `first` is among those scouted.
     #[inline(always)]
     pub fn scout(&mut self, first: u32) {
-        let (occupancy, start) = (&self.scene.occupancy, first / MEDIUM * MEDIUM);
+        let occupancy = &self.scene.occupancy;
+        let start = first / MEDIUM * MEDIUM;
         if self.scouted == start || !occupancy.mask.is_present() {
             return;
         }
-        let (len, mut bit) = (MEDIUM.min(self.path.steps - start), 0);
+        let len = MEDIUM.min(self.path.steps - start);
+        let mut bit = 0;
         (self.scouted, self.occupied) = (start, 0);
         while bit * SHORT < len {
             for turn in 0..BATCH as u32 {
@@ -56,7 +60,8 @@ impl<'a> Walker<'a> {
     /// Takes `transmittance` through the 32 scouted steps from `first` on. `None`, in all lanes, if none is kept.
     #[inline(always)]
     pub fn take(&self, first: u32, transmittance: &mut f32) -> Option<Sample> {
-        let (scene, step) = (self.scene, first + warp::lane_id());
+        let scene = self.scene;
+        let step = first + warp::lane_id();
         let live = (self.occupied >> (first / SHORT % 32) & 1 == 1) & (step < self.path.steps);
         if warp::ballot(live) == 0 {
             return None;

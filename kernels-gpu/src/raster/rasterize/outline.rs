@@ -6,9 +6,9 @@
 
 use core::ops::Range;
 
-use super::scene::{Corners, Frame};
 use crate::math::float::{self, ROUNDER, mul_add, mul_add_f64, mul_rounded};
 use crate::math::widening_mul_add;
+use crate::raster::scene::{Corners, Frame};
 
 /// Corners are snapped to 1/256 pixel.
 const SUBPIXEL_BITS: u32 = 8;
@@ -99,7 +99,8 @@ fn middle(frame: &Frame) -> Point {
 fn snap([x, y, z, w]: [f32; 4], frame: &Frame) -> (Point, bool) {
     let inverse = 1.0 / w;
     let subpixels = |value, extent: u32| mul_rounded(value, inverse) * (extent as i32 * (SUBPIXELS / 2)) as f32;
-    let (x, y) = (subpixels(x, frame.width), subpixels(y, frame.height));
+    let x = subpixels(x, frame.width);
+    let y = subpixels(y, frame.height);
     let snapped = (inverse > 0.0) & (x.abs() < GUARD_BAND) & (y.abs() < GUARD_BAND) & (z * inverse).is_finite();
     // SAFETY: the value is within the guard band.
     let round = |value| unsafe { float::round_ties_even(if snapped { value } else { 0.0 }).to_int_unchecked::<i32>() };
@@ -186,7 +187,8 @@ impl Projected {
     /// The cross product of the `(x, y, w)` of the ends of edge `k`. The products are exact, so fusing changes nothing.
     #[inline(always)]
     fn line(&self, k: usize) -> [f64; 3] {
-        let (from, to) = (self.corners[(k + 1) % 3], self.corners[(k + 2) % 3]);
+        let from = self.corners[(k + 1) % 3];
+        let to = self.corners[(k + 2) % 3];
         let minor = |u: usize, v: usize| f64::from(from[u]) * f64::from(to[v]) - f64::from(from[v]) * f64::from(to[u]);
         [minor(1, 3), minor(3, 0), minor(0, 1)]
     }
@@ -198,7 +200,8 @@ impl Projected {
         if self.snapped[from] & self.snapped[to] {
             return Edge::between(self.points[from], self.points[to]);
         }
-        let (width, height) = (f64::from(frame.width), f64::from(frame.height));
+        let width = f64::from(frame.width);
+        let height = f64::from(frame.height);
         let (x_slope, y_slope) = (line[0] * height, line[1] * width);
         let scale = FINE_SLOPE / x_slope.abs().max(y_slope.abs());
         let at_middle = line[2] * width * height * f64::from(SUBPIXELS / 2) * scale;
@@ -257,7 +260,8 @@ impl Outline {
     /// Those of `columns`, which is not empty, that are inside all edges in this row.
     #[inline(always)]
     pub fn span(&self, row: i32, columns: Range<i32>) -> Range<i32> {
-        let (first, last) = (columns.start as f32, (columns.end - 1) as f32);
+        let first = columns.start as f32;
+        let last = (columns.end - 1) as f32;
         let mut span = columns;
         for k in 0..3 {
             let edge = self.edges[k];
@@ -265,9 +269,10 @@ impl Outline {
             let at_first_column = widening_mul_add(edge.y_slope, row, edge.offset);
             let estimate = at_first_column as f32 * -float::recip(edge.x_slope as f32);
             let raised = if estimate > first { estimate } else { first };
-            let held = if raised < last { raised } else { last };
-            let column = ((held + ROUNDER).to_bits() - ROUNDER.to_bits()) as i32;
-            let (inside, opens) = (widening_mul_add(edge.x_slope, column, at_first_column) >= 0, edge.x_slope >= 0);
+            let clamped = if raised < last { raised } else { last };
+            let column = ((clamped + ROUNDER).to_bits() - ROUNDER.to_bits()) as i32;
+            let inside = widening_mul_add(edge.x_slope, column, at_first_column) >= 0;
+            let opens = edge.x_slope >= 0;
             let boundary = column + i32::from(inside != opens);
             span.start = span.start.max(if opens { boundary } else { 0 });
             span.end = span.end.min(if opens { i32::MAX } else { boundary });

@@ -4,10 +4,10 @@
 //! the hash table becomes its owner, and the others leave their apexes with it. Which side that is varies between
 //! runs, but the wings do not.
 
-use super::scene::Mesh;
 use crate::buffer::Output;
 use crate::gpu::atomic;
 use crate::kernel::ItemKernel;
+use crate::raster::scene::Mesh;
 
 /// Past any vertex: no wing, no owner, or more than two apexes.
 const NONE: u32 = u32::MAX;
@@ -29,6 +29,9 @@ pub struct EdgeTable {
 
 impl EdgeTable {
     /// The ends of a side in ascending order, and its apex, if its triangle is valid.
+    ///
+    /// # Safety
+    /// The side must be in range.
     #[inline(always)]
     unsafe fn side(&self, side: u32) -> Option<([u32; 2], u32)> {
         // SAFETY: the caller passes a side in range.
@@ -42,6 +45,9 @@ impl EdgeTable {
     }
 
     /// Enters a side, and returns its owner.
+    ///
+    /// # Safety
+    /// The side must be in range, and the table have been cleared and hold two slots for each side.
     #[inline(always)]
     unsafe fn insert(&self, side: u32, ends @ [low, high]: [u32; 2], apex: u32) -> u32 {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -109,7 +115,8 @@ impl ItemKernel for FindWings {
         // SAFETY: the side is in range and this item's, and an owner is a side.
         unsafe {
             let Ok(owner) = usize::try_from(wings.read(side)) else { return };
-            let (apex, owner_apex) = (mesh.indices.read(side), mesh.indices.read(owner));
+            let apex = mesh.indices.read(side);
+            let owner_apex = mesh.indices.read(owner);
             let other = other_apexes.as_input().read(owner);
             let wing = if apex == owner_apex { other.wrapping_sub(1) as i32 } else { owner_apex };
             wings.write(side, if other == NONE { -1 } else { wing });

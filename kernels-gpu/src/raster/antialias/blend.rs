@@ -1,11 +1,11 @@
 //! The sparse half of antialiasing: what each listed pair adds to the image, and to the gradients.
 
 use super::crossing::{Crossing, Pair, Rendering};
-use super::scene::Mesh;
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
+use crate::raster::scene::Mesh;
 
 /// Tasks are counted before the pairs are known, so there is one for this many pixels.
 const TASK_PIXELS: usize = 1 << 14;
@@ -26,12 +26,16 @@ pub struct ForEachPair<P> {
 }
 
 impl<P: PairPass> ForEachPair<P> {
+    /// # Safety
+    /// The list of pairs must have been filled.
     #[inline(always)]
     unsafe fn count(&self) -> usize {
         // SAFETY: the list starts with its length.
         unsafe { self.pairs.read(0) as u32 as usize }
     }
 
+    /// # Safety
+    /// `index` must be below the list's count.
     #[inline(always)]
     unsafe fn visit(&self, index: usize) {
         // SAFETY: the caller passes an index below `count`, and the list's pixels are in range.
@@ -121,7 +125,8 @@ pub struct BlendBackward {
 impl PairPass for BlendBackward {
     #[inline(always)]
     unsafe fn apply(&self, mesh: &Mesh, crossing: &Crossing) {
-        let ((receiver, weight), mut d_weight) = (crossing.blend(), 0.0);
+        let (receiver, weight) = crossing.blend();
+        let mut d_weight = 0.0;
         // SAFETY: the pixels, the channels and the vertices are in range.
         unsafe {
             for channel in 0..self.channels {

@@ -4,9 +4,9 @@
 
 use glam::{Vec2, Vec3};
 
-use super::scene::{Corners, Frame, cross_rounded, unit_scale};
 use crate::math::float::{self, mul_add, mul_rounded};
 use crate::math::vector::cross_backward;
+use crate::raster::scene::{Corners, Frame, cross_rounded, unit_scale};
 
 /// The float outputs at one pixel, or their gradients.
 #[derive(Clone, Copy, Default)]
@@ -53,7 +53,8 @@ impl Sample {
     #[inline(always)]
     pub fn new(corners: &Corners, frame: &Frame, centre: [f32; 2]) -> Self {
         let pixel_size = Vec2::from(frame.pixel_size);
-        let (centre, scale) = (Vec2::from(centre) * pixel_size, unit_scale(corners));
+        let centre = Vec2::from(centre) * pixel_size;
+        let scale = unit_scale(corners);
         let shifted = |[x, y, _, w]: [f32; 4]| Vec3::new(mul_add(-centre.x, w, x), mul_add(-centre.y, w, y), w) * scale;
         let [a, b, c] = [shifted(corners[0]), shifted(corners[1]), shifted(corners[2])];
         let edges = [cross_rounded(b, c), cross_rounded(c, a), cross_rounded(a, b)];
@@ -83,11 +84,12 @@ impl Sample {
     pub fn fragment(&self) -> Fragment {
         let inverse = float::recip(self.total.z);
         // Snapping can admit a centre just outside.
-        let held = |k: usize| finite_or_zero(float::clamp(self.edges[k].z * inverse, 0.0, 1.0));
-        let sum = held(0) + held(1);
+        let clamped = |k: usize| finite_or_zero(float::clamp(self.edges[k].z * inverse, 0.0, 1.0));
+        let sum = clamped(0) + clamped(1);
         let shrink = if sum > 1.0 { float::recip(sum) } else { 1.0 };
-        let bary = [held(0) * shrink, held(1) * shrink];
-        let (u, v) = (self.derivatives(0, bary[0], inverse), self.derivatives(1, bary[1], inverse));
+        let bary = [clamped(0) * shrink, clamped(1) * shrink];
+        let u = self.derivatives(0, bary[0], inverse);
+        let v = self.derivatives(1, bary[1], inverse);
         Fragment {
             bary,
             bary_da: [finite_or_zero(u.x), finite_or_zero(u.y), finite_or_zero(v.x), finite_or_zero(v.y)],
@@ -100,7 +102,8 @@ impl Sample {
     pub fn backward(&self, upstream: &Fragment) -> [f32; 12] {
         let inverse = float::recip(self.total.z);
         let bary = [self.edges[0].z * inverse, self.edges[1].z * inverse, self.edges[2].z * inverse];
-        let (mut d_edges, mut d_total) = ([Vec3::ZERO; 3], Vec3::ZERO);
+        let mut d_edges = [Vec3::ZERO; 3];
+        let mut d_total = Vec3::ZERO;
         for k in 0..2 {
             let d_derivatives = Vec2::new(upstream.bary_da[2 * k], upstream.bary_da[2 * k + 1]);
             let d_slopes = d_derivatives * self.pixel_size * inverse;
@@ -122,9 +125,11 @@ impl Sample {
             d_corners[to] += d_to;
         }
 
-        let (mut gradient, mut sum) = ([0.0; 12], 0.0);
+        let mut gradient = [0.0; 12];
+        let mut sum = 0.0;
         for k in 0..3 {
-            let (d_corner, d_z) = (d_corners[k], d_weighted_z * self.edges[k].z);
+            let d_corner = d_corners[k];
+            let d_z = d_weighted_z * self.edges[k].z;
             let d_w = d_corner.z - self.centre.dot(d_corner.truncate()) - depth * d_z;
             for axis in 0..4 {
                 gradient[4 * k + axis] = [d_corner.x, d_corner.y, d_z, d_w][axis] * self.scale;

@@ -33,15 +33,20 @@ impl Queue {
     }
 
     /// Queues the triangle of each lane that has parts. One atomic takes both the slots and the parts' numbers, so
-    /// the entries come out sorted. The whole warp must call it.
+    /// the entries come out sorted.
+    ///
+    /// # Safety
+    /// The whole warp must call it, once, and the queue have a slot for each thread of the grid.
     #[inline(always)]
     pub(super) unsafe fn push(&self, thread: u32, parts: u32) {
-        let (lane, queued) = (warp::lane_id(), warp::ballot(parts != 0));
+        let lane = warp::lane_id();
+        let queued = warp::ballot(parts != 0);
         if queued == 0 {
             return;
         }
         let parts_so_far = warp::running_total(parts);
-        let (last, mut before) = (warp::SIZE - 1, 0);
+        let last = warp::SIZE - 1;
+        let mut before = 0;
         // SAFETY: each thread takes at most one slot, which is then its own.
         unsafe {
             if lane == last {
@@ -57,9 +62,14 @@ impl Queue {
     }
 
     /// The entry that a part belongs to. The whole warp must call it, and each lane probes one place.
+    ///
+    /// # Safety
+    /// `totals` must be the filled queue's and `part` below its parts, and the whole warp must call it.
     #[inline(always)]
     pub(super) unsafe fn find(&self, part: u32, totals: u64) -> [u32; 2] {
-        let (entries, len, parts) = (self.entries.as_input(), (totals >> 32) as u32, totals as u32);
+        let entries = self.entries.as_input();
+        let len = (totals >> 32) as u32;
+        let parts = totals as u32;
         // Every entry has a part and most have just one, which narrows the search.
         let mut first = part.saturating_sub(parts - len);
         let mut count = len.min(part + 1) - first;

@@ -8,7 +8,7 @@ use crate::{Float, Result, ViewMut};
 #[derive(Debug)]
 pub struct Grad<'a, T: Float> {
     pub(crate) target: ViewMut<'a, T>,
-    adds: bool,
+    pub(super) adds: bool,
 }
 
 impl<'a, T: Float> Grad<'a, T> {

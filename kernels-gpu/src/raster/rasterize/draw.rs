@@ -2,17 +2,16 @@
 //!
 //! A pixel keeps the largest key drawn to it: nearness above, the triangle below, and 0 while it is empty. That does
 //! not depend on order. On the GPU a thread draws a small triangle itself and queues any other, which is then cut into
-//! parts of about equal area, a warp to each. On the CPU a task owns a band of rows.
+//! parts of about equal area, a warp to each. On the CPU a task owns a band of rows: see `bands.rs`.
 
 use core::ops::Range;
 
 use super::outline::{Bounds, Outline, Projected};
 use super::queue::{Queue, THREADS};
-use super::scene::{Frame, Mesh};
 use crate::buffer::{Input, Output};
 use crate::gpu::{atomic, thread, warp};
-use crate::kernel::{ItemKernel, Kernel, task_range};
-use crate::math::Divisor;
+use crate::kernel::{ItemKernel, Kernel};
+use crate::raster::scene::{Frame, Mesh};
 
 const WARPS: u32 = THREADS / warp::SIZE;
 /// The most pixels in the bounds of a triangle that one thread draws.
@@ -48,8 +47,10 @@ pub struct Canvas {
 }
 
 impl Canvas {
+    /// # Safety
+    /// The image must be in range.
     #[inline(always)]
-    unsafe fn triangles_of(&self, image: u32) -> Range<u32> {
+    pub(super) unsafe fn triangles_of(&self, image: u32) -> Range<u32> {
         if !self.ranges.is_present() {
             return 0..self.mesh.triangles;
         }
@@ -59,15 +60,20 @@ impl Canvas {
         cut(first)..cut(first.saturating_add(count))
     }
 
+    /// # Safety
+    /// The image must be in range.
     #[inline(always)]
-    unsafe fn project(&self, image: u32, triangle: u32) -> Option<Projected> {
+    pub(super) unsafe fn project(&self, image: u32, triangle: u32) -> Option<Projected> {
         // SAFETY: the caller passes an image in range.
         Projected::new(unsafe { self.mesh.fetch(image, triangle)?.1 }, &self.frame)
     }
 
-    /// Draws the columns of a span that are `phase` modulo `STEP`. Unless `SHARED`, no other thread may draw to that row.
+    /// Draws the columns of a span that are `phase` modulo `STEP`.
+    ///
+    /// # Safety
+    /// The image, the row and the span must be in range. Unless `SHARED`, no other thread may draw to that row.
     #[inline(always)]
-    unsafe fn fill<const STEP: u32, const SHARED: bool>(
+    pub(super) unsafe fn fill<const STEP: u32, const SHARED: bool>(
         &self,
         (image, triangle): (u32, u32),
         outline: &Outline,
@@ -78,7 +84,8 @@ impl Canvas {
         let first = (image * self.frame.height + row as u32) * self.frame.width;
         let mut column = (span.start as u32 / STEP * STEP + phase) as i32;
         while column < span.end {
-            let (pixel, nearness) = ((first + column as u32) as usize, outline.nearness(column, row));
+            let pixel = (first + column as u32) as usize;
+            let nearness = outline.nearness(column, row);
             // SAFETY: the caller passes an image, a row and a span in range.
             unsafe {
                 let visible = (nearness != 0) & (STEP == 1 || column >= span.start);
@@ -95,14 +102,12 @@ impl Canvas {
     }
 }
 
+/// The GPU's first pass over the triangles.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Draw {
     pub canvas: Canvas,
-    /// For the GPU.
     pub queue: Queue,
-    /// For the CPU: the bands in an image. The result does not depend on it.
-    pub bands: Divisor,
 }
 
 impl Kernel for Draw {
@@ -116,7 +121,8 @@ impl Kernel for Draw {
     unsafe fn gpu(&self) {
         // Backwards, so that this starts where clearing the keys ended, and ends where resolving them starts.
         let thread = (self.queue.blocks as u32 - 1 - thread::block_idx()) * THREADS + thread::thread_idx();
-        let ((image, triangle), mut parts) = (self.queue.locate(thread), 0);
+        let (image, triangle) = self.queue.locate(thread);
+        let mut parts = 0;
         // SAFETY: the grid spans the images, bounds lie within one, and the whole warp reaches `push`.
         unsafe {
             if self.canvas.triangles_of(image).contains(&triangle)
@@ -137,35 +143,10 @@ impl Kernel for Draw {
     }
 
     fn tasks(&self) -> usize {
-        self.canvas.frame.images as usize * self.bands.get()
+        0
     }
 
-    #[inline(always)]
-    unsafe fn cpu(&self, task: usize) {
-        let (canvas, (image, band)) = (&self.canvas, self.bands.div_rem(task));
-        let (height, width) = (canvas.frame.height as usize, canvas.frame.width as usize);
-        let band = task_range(band, height.div_ceil(self.bands.get()), height);
-        if band.is_empty() {
-            return;
-        }
-        // SAFETY: the image is in range, bounds lie within it, and the band's rows are this task's.
-        unsafe {
-            canvas.keys.slice((image * height + band.start) * width..(image * height + band.end) * width).fill(0);
-            for triangle in canvas.triangles_of(image as u32) {
-                let Some(projected) = canvas.project(image as u32, triangle) else { continue };
-                let Bounds { columns, rows } = &projected.bounds;
-                let rows = rows.start.max(band.start as i32)..rows.end.min(band.end as i32);
-                if !rows.is_empty()
-                    && let Some(outline) = projected.outline(&canvas.frame)
-                {
-                    for row in rows {
-                        let span = outline.span(row, columns.clone());
-                        canvas.fill::<1, false>((image as u32, triangle), &outline, row, span, 0);
-                    }
-                }
-            }
-        }
-    }
+    unsafe fn cpu(&self, _: usize) {}
 }
 
 /// Draws what [`Draw`] queued on the GPU. The host does not know how much that is, so warps take parts in turn.
@@ -189,7 +170,8 @@ impl Kernel for DrawQueued {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (canvas, lane) = (&self.canvas, warp::lane_id());
+        let canvas = &self.canvas;
+        let lane = warp::lane_id();
         // SAFETY: entries name images in range, bounds lie within one, and a warp's lanes share their part.
         unsafe {
             let totals = self.queue.totals.as_input().read(0);
@@ -236,7 +218,8 @@ impl ItemKernel for RecallDepth {
 
     #[inline(always)]
     unsafe fn item(&self, pixel: usize) {
-        let (frame, mut nearness) = (&self.canvas.frame, 0);
+        let frame = &self.canvas.frame;
+        let mut nearness = 0;
         let place = frame.locate(pixel as u32);
         // SAFETY: the pixel is in range and this item's.
         unsafe {

@@ -34,11 +34,12 @@ impl Kernel for PassThrough {
     #[inline(always)]
     unsafe fn gpu(&self) {
         const { assert!(TURNS == 4, "a thread moves a quad for each channel") };
-        let (block, index) = (thread::block_idx() as usize, thread::thread_idx() as usize);
+        let block = thread::block_idx() as usize;
+        let index = thread::thread_idx() as usize;
         let len = self.target.target.count();
         let quads = task_range(block, THREADS as usize * self.channels, len / 4);
         let mut first = quads.start + index;
-        // SAFETY: reads are held to the block's last quad, and each quad and each float after them has one writer.
+        // SAFETY: reads are clamped to the block's last quad, and each quad and each float after them has one writer.
         unsafe {
             while first < quads.end {
                 let quad = |turn: usize| first + turn * THREADS as usize;
@@ -93,6 +94,9 @@ pub struct FindPairs {
 
 impl FindPairs {
     /// The first of `count` new places in the list.
+    ///
+    /// # Safety
+    /// The list's length must have been cleared, and be accessed only atomically.
     #[inline(always)]
     unsafe fn reserve(&self, count: u32) -> usize {
         // SAFETY: the list starts with its length, which all threads access atomically.
@@ -112,11 +116,13 @@ impl Kernel for FindPairs {
     /// A warp gathers the pairs whose triangles differ, so that all its lanes have one to examine.
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let (Rendering { frame, triangles, .. }, lane) = (&self.rendering, warp::lane_id());
+        let Rendering { frame, triangles, .. } = &self.rendering;
+        let lane = warp::lane_id();
         let first_of_warp = thread::thread_idx() / warp::SIZE * WARP_PIXELS;
         let pixel = |turn: usize| thread::block_idx() * BLOCK_PIXELS + first_of_warp + turn as u32 * warp::SIZE + lane;
-        let (candidates, lanes_below) = (Shared::<u32>::at(first_of_warp * 2 * 4), (1 << lane) - 1);
-        // SAFETY: reads are held to the last pixel, so pixels past it differ from no neighbour. The candidates are this
+        let candidates = Shared::<u32>::at(first_of_warp * 2 * 4);
+        let lanes_below = (1 << lane) - 1;
+        // SAFETY: reads are clamped to the last pixel, so pixels past it differ from no neighbour. The candidates are this
         // warp's, at most two for each pixel. The whole warp reaches each exchange.
         unsafe {
             let read = |pixel: u32| triangles.read(pixel.min(frame.pixels - 1) as usize);
@@ -162,7 +168,8 @@ impl Kernel for FindPairs {
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         const GROUP: usize = u64::BITS as usize;
-        let (Rendering { frame, triangles, .. }, total) = (&self.rendering, self.copy.pixels);
+        let Rendering { frame, triangles, .. } = &self.rendering;
+        let total = self.copy.pixels;
         // SAFETY: both pixels of each pair are in range, and each pair is listed at most once.
         unsafe {
             self.copy.cpu(task);

@@ -5,9 +5,9 @@
 
 use glam::{Vec2, Vec3};
 
-use super::scene::{Frame, Mesh, Place, cross_rounded, unit_scale};
 use crate::buffer::Input;
 use crate::math::float::{self, mul_add, mul_rounded};
+use crate::raster::scene::{Frame, Mesh, Place, cross_rounded, unit_scale};
 
 /// How far past a centre an edge may lie, in pixels, since coverage was decided on snapped corners.
 const SLACK: f32 = 1.0 / 16.0;
@@ -62,7 +62,8 @@ impl PairSpace {
     /// Adjoint of [`PairSpace::locate`].
     #[inline(always)]
     fn backward(&self, d_point: Vec3) -> [f32; 4] {
-        let (along, across) = (self.direction * d_point.x, d_point.y);
+        let along = self.direction * d_point.x;
+        let across = d_point.y;
         let d_offset = if self.in_column { Vec2::new(across, along) } else { Vec2::new(along, across) };
         let d_clip = d_offset * self.half_size * self.scale;
         [d_clip.x, d_clip.y, 0.0, (d_point.z - self.centre.dot(d_offset)) * self.scale]
@@ -96,7 +97,10 @@ impl Rendering {
     /// The pair's first pixel must be in range.
     #[inline(always)]
     pub unsafe fn crossing(&self, Pair(pair): Pair) -> Option<Crossing> {
-        let (mesh, frame, first, in_column) = (&self.mesh, &self.frame, pair >> 1, pair & 1 == 1);
+        let mesh = &self.mesh;
+        let frame = &self.frame;
+        let first = pair >> 1;
+        let in_column = pair & 1 == 1;
         let place = frame.locate(first);
         let next =
             Place { row: place.row + u32::from(in_column), column: place.column + u32::from(!in_column), ..place };
@@ -107,7 +111,8 @@ impl Rendering {
         // SAFETY: both pixels are in range.
         let seen =
             |pixel: u32| unsafe { (self.triangles.read(pixel as usize) as u32, self.depths.read(pixel as usize)) };
-        let ((first_triangle, first_depth), (second_triangle, second_depth)) = (seen(first), seen(second));
+        let (first_triangle, first_depth) = seen(first);
+        let (second_triangle, second_depth) = seen(second);
         let first_in_front =
             (second_triangle >= mesh.triangles) | ((first_triangle < mesh.triangles) & (first_depth < second_depth));
         let (front, back, triangle, place, direction) = if first_in_front {
@@ -139,7 +144,8 @@ impl Rendering {
         let (leaves, vertices, ends, wing) = if edge(0).0 { edge(0) } else { second_or_third };
 
         let line = cross_rounded(ends[0], ends[1]);
-        let (rise, run) = (-line.x, line.y);
+        let rise = -line.x;
+        let run = line.y;
         let ahead_of_eye = if positive { rise > 0.0 } else { rise < 0.0 };
         if !(leaves & (area != 0.0) & area.is_finite() & ahead_of_eye & (rise.abs() >= run.abs())) {
             return None;
@@ -176,7 +182,8 @@ impl Crossing {
     #[inline(always)]
     pub fn backward(&self, d_weight: f32) -> [[f32; 4]; 2] {
         let [from, to] = self.ends;
-        let (line, w_product) = (cross_rounded(from, to), from.z * to.z);
+        let line = cross_rounded(from, to);
+        let w_product = from.z * to.z;
         let lengthening = if w_product == 0.0 {
             0.0
         } else if (line.x < 0.0) == (w_product > 0.0) {

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::barycentric::Sample;
-use super::scene::{Frame, Mesh, Place};
+use crate::raster::scene::{Frame, Mesh, Place};
 
 pub const LANES: usize = 32;
 
@@ -51,7 +51,9 @@ impl Batch {
     /// The pixels must lie in the frame, and the mesh have positions for all its images.
     #[inline(always)]
     pub unsafe fn refill(&mut self, mesh: &Mesh, frame: &Frame, triangle_at: impl Fn(usize) -> u32) -> bool {
-        let (mut lane, mut pixel, mut place) = (0, self.remaining.start, self.place);
+        let mut lane = 0;
+        let mut pixel = self.remaining.start;
+        let mut place = self.place;
         while lane < LANES && pixel < self.remaining.end {
             // SAFETY: the caller's contract.
             if let Some((vertices, corners)) = unsafe { mesh.fetch(place.image, triangle_at(pixel)) } {

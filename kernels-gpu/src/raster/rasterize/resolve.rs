@@ -2,11 +2,11 @@
 
 use super::barycentric::{Fragment, Sample};
 use super::batch::{Batch, LANES, set_lane};
-use super::scene::{Frame, Mesh};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output};
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
+use crate::raster::scene::{Frame, Mesh};
 
 const TASK_PIXELS: usize = 2048;
 
@@ -26,6 +26,9 @@ pub struct Resolve {
 
 impl Resolve {
     /// The triangle at a pixel, or -1.
+    ///
+    /// # Safety
+    /// The pixel must be in range.
     #[inline(always)]
     unsafe fn triangle(&self, pixel: usize) -> i32 {
         // SAFETY: the caller passes a pixel in range.
@@ -33,6 +36,8 @@ impl Resolve {
         if key == 0 { -1 } else { key as i32 }
     }
 
+    /// # Safety
+    /// The pixel must be in range and this thread's.
     #[inline(always)]
     unsafe fn write(&self, pixel: usize, fragment: Fragment, has_bary: bool) {
         // SAFETY: the caller passes a pixel of its own.
@@ -63,7 +68,8 @@ impl Kernel for Resolve {
         }
         // SAFETY: the pixel is in range and this thread's.
         unsafe {
-            let (triangle, place) = (self.triangle(pixel as usize), self.frame.locate(pixel));
+            let triangle = self.triangle(pixel as usize);
+            let place = self.frame.locate(pixel);
             let mut fragment = Fragment::default();
             if let Some((_, corners)) = self.mesh.fetch(place.image, triangle as u32) {
                 fragment = Sample::new(&corners, &self.frame, self.frame.centre(place)).fragment();
@@ -96,7 +102,8 @@ impl Kernel for Resolve {
             if !(self.bary.is_present() || self.depth.is_present() || self.bary_da.is_present()) {
                 return;
             }
-            let (mut batch, mut fragments) = (Batch::new(&self.frame, pixels), [[0.0; LANES]; 7]);
+            let mut batch = Batch::new(&self.frame, pixels);
+            let mut fragments = [[0.0; LANES]; 7];
             while batch.refill(&self.mesh, &self.frame, |pixel| self.triangle(pixel) as u32) {
                 for lane in 0..LANES {
                     set_lane(&mut fragments, lane, batch.sample(&self.frame, lane).fragment().to_array());
@@ -123,6 +130,8 @@ pub struct RasterizeBackward {
 }
 
 impl RasterizeBackward {
+    /// # Safety
+    /// The pixel must be in range.
     #[inline(always)]
     unsafe fn upstream(&self, pixel: usize) -> Fragment {
         // SAFETY: the caller passes a pixel in range.
@@ -135,6 +144,8 @@ impl RasterizeBackward {
         }
     }
 
+    /// # Safety
+    /// The image and the vertices must be in range.
     #[inline(always)]
     unsafe fn scatter(&self, image: u32, vertices: [u32; 3], gradient: impl Fn(usize) -> f32) {
         for k in 0..3 {
@@ -163,7 +174,9 @@ impl Kernel for RasterizeBackward {
             if warp::ballot(triangle < self.mesh.triangles) == 0 {
                 return;
             }
-            let (place, mut vertices, mut gradient) = (self.frame.locate(pixel), None, [0.0; 12]);
+            let place = self.frame.locate(pixel);
+            let mut vertices = None;
+            let mut gradient = [0.0; 12];
             // Lanes without a triangle stay apart, so that they do not lengthen the merge.
             let mut run = !(pixel & 1);
             if triangle < self.mesh.triangles {
@@ -188,7 +201,8 @@ impl Kernel for RasterizeBackward {
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         let mut batch = Batch::new(&self.frame, task_range(task, TASK_PIXELS, self.frame.pixels as usize));
-        let (mut upstream, mut gradients) = ([[0.0; LANES]; 7], [[0.0; LANES]; 12]);
+        let mut upstream = [[0.0; LANES]; 7];
+        let mut gradients = [[0.0; LANES]; 12];
         // SAFETY: the pixels are in range, and the batch holds only valid triangles.
         unsafe {
             while batch.refill(&self.mesh, &self.frame, |pixel| self.triangles.read(pixel) as u32) {

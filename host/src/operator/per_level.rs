@@ -37,7 +37,8 @@ impl<V> PerLevel<V> {
         levels: Range<usize>,
     ) -> Result<Vec<Option<V>>> {
         for level in self.0.keys() {
-            let (found, expected) = (format_args!("given for level {level}"), format_args!("a level in {levels:?}"));
+            let found = format_args!("given for level {level}");
+            let expected = format_args!("a level in {levels:?}");
             require(op, argument, found, levels.contains(level), expected)?;
         }
         Ok(levels.map(|level| self.0.remove(&level)).collect())

@@ -1,0 +1,86 @@
+//! The two 16-bit storage types. The host's forms are free of branches so that they vectorise, as the `half` crate's
+//! scalar ones do not.
+
+use crate::gpu::per_target;
+#[cfg(target_os = "cuda")]
+use crate::gpu::ptx_value;
+
+/// The bits of the nearest bf16, the even one on a tie.
+#[inline(always)]
+pub fn to_bf16(x: f32) -> u16 {
+    let bits = x.to_bits();
+    // Rounding a NaN's payload could carry it to infinity or zero.
+    if x.is_nan() { 0x7fc0 } else { (bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16) as u16 }
+}
+
+/// The difference between the exponent biases of f32 and f16, in place.
+#[cfg(not(target_os = "cuda"))]
+const REBIAS: u32 = (127 - 15) << 23;
+/// The least normal f16.
+#[cfg(not(target_os = "cuda"))]
+const MIN_NORMAL: f32 = 1.0 / 16_384.0;
+
+/// The bits of the nearest f16, the even one on a tie. It is infinite from 65 520 on.
+#[inline(always)]
+pub fn to_f16(x: f32) -> u16 {
+    per_target!(
+        ptx: {
+            let word: u32 = ptx_value!("{{ .reg .b16 h; cvt.rn.f16.f32 h, {1}; cvt.u32.u16 {0}, h; }}", reg32, x);
+            word as u16
+        },
+        host: {
+            let size = x.abs();
+            let bits = size.to_bits();
+            let normal = bits.wrapping_sub(REBIAS).wrapping_add(0xfff + (bits >> 13 & 1)) >> 13;
+            // Beside a half, an f32 has the spacing of the subnormal f16s, so the sum does the rounding.
+            let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
+            let number = if size < MIN_NORMAL { subnormal } else { normal.min(0x7c00) };
+            (x.to_bits() >> 16 & 0x8000 | if x.is_nan() { 0x7e00 } else { number }) as u16
+        },
+    )
+}
+
+/// The value of the f16 in the low half of `word`, whose high half is 0.
+#[inline(always)]
+pub fn from_f16(word: u32) -> f32 {
+    per_target!(
+        ptx: ptx_value!("{{ .reg .b16 h; cvt.u16.u32 h, {1}; cvt.f32.f16 {0}, h; }}", reg32, word),
+        host: {
+            let size = word & 0x7fff;
+            let normal = (size << 13) + if size >= 0x7c00 { 2 * REBIAS } else { REBIAS };
+            let subnormal = (size as i32 as f32 * (MIN_NORMAL / 1024.0)).to_bits();
+            f32::from_bits((word & 0x8000) << 16 | if size < 0x400 { subnormal } else { normal })
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use ::half::{bf16, f16};
+
+    use super::*;
+
+    #[test]
+    fn rounding_matches_the_half_crate() {
+        let ties = (0..1 << 20).map(|high: u32| high << 12);
+        for x in (0..=u32::MAX).step_by(40_009).chain(ties).map(f32::from_bits) {
+            let brain = bf16::from_bits(to_bf16(x));
+            let ieee = f16::from_bits(to_f16(x));
+            if x.is_nan() {
+                assert!(brain.is_nan() && ieee.is_nan());
+            } else {
+                assert_eq!(brain.to_bits(), bf16::from_f32(x).to_bits(), "{x:e}");
+                assert_eq!(ieee.to_bits(), f16::from_f32(x).to_bits(), "{x:e}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_f16_widens_exactly() {
+        for bits in 0..=u16::MAX {
+            let got = from_f16(bits.into());
+            let want = f16::from_bits(bits).to_f32();
+            assert!(got.to_bits() == want.to_bits() || (got.is_nan() && want.is_nan()), "{bits:#x}");
+        }
+    }
+}
