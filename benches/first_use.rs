@@ -1,6 +1,7 @@
 //! How long each operator's first forward and backward call takes on a new CUDA device, which must load its kernels.
 //!
-//! With `CUDA_CACHE_DISABLE=1` the driver compiles them too. An argument selects the operators whose name contains it.
+//! It is the longest of three problems. With `CUDA_CACHE_DISABLE=1` the driver compiles them too.
+//! An argument selects the operators whose name contains it.
 
 macro_rules! check_operators {
     ($($operator:ident),*) => {};
@@ -13,23 +14,23 @@ mod support;
 
 use std::time::Instant;
 
-use gradiance::operator::{AnyGrad, AnyTensor, Place, Value};
+use gradiance::operator::{AnyGrad, Place, Value};
 use gradiance::{Device, Result};
 use support::{Gen, Operator, Problem, Scale, Settings};
 
 /// Large, odd sizes with some inputs repeated are what needs most of a kernel.
-fn largest_problem(operator: &Operator) -> Problem {
-    let problems = (0..12).map(|seed| (operator.generate)(&mut Gen::new(seed, Scale::Varied)));
-    problems.max_by_key(|problem| problem.inputs.values().map(|array| array.values.len()).max()).unwrap_or_default()
+fn largest_problems(operator: &Operator) -> Vec<Problem> {
+    let mut problems: Vec<_> = (0..40).map(|seed| (operator.generate)(&mut Gen::new(seed, Scale::Varied))).collect();
+    problems.sort_by_key(|problem| problem.inputs.values().map(|array| array.values.len()).max());
+    problems.split_off(37)
 }
 
 /// Milliseconds for each pass. Plans are built beforehand.
-fn first_calls(operator: &Operator) -> Result<[f64; 2]> {
+fn first_calls(operator: &Operator, problem: &Problem) -> Result<[f64; 2]> {
     let device = Device::cuda(0)?;
     let milliseconds = |start: Instant| device.synchronize().map(|()| start.elapsed().as_secs_f64() * 1e3);
-    let problem = largest_problem(operator);
     let settings = Settings::default();
-    let run = operator.start(&device, &problem, &settings);
+    let run = operator.start(&device, problem, &settings);
     let mut arguments = run.arguments()?;
     let plans = run.plans(&arguments)?;
     plans.iter().try_for_each(|(name, plan)| arguments.set(name, Value::Prepared(&**plan)))?;
@@ -48,15 +49,14 @@ fn first_calls(operator: &Operator) -> Result<[f64; 2]> {
     let mut targets = Vec::new();
     for &name in schema.grads {
         for (index, &input) in arguments.get(name).into_iter().flat_map(Value::tensors).enumerate() {
-            // SAFETY: it is only written.
-            targets.push((Place { name, index }, unsafe { AnyTensor::uninit_gradient(input)? }));
+            targets.push((Place { name, index }, device.zeros::<f32>(input.shape())?));
         }
     }
     let upstream = outputs.iter().filter(|(place, _)| schema.upstream.contains(&place.name));
     let start = Instant::now();
     arguments.backward(
         upstream.map(|(place, tensor)| (*place, tensor.view())).collect(),
-        targets.iter_mut().map(|(place, target)| (*place, AnyGrad::set(target.view_mut()))).collect(),
+        targets.iter_mut().map(|(place, target)| (*place, AnyGrad::add(target.view_mut()))).collect(),
     )?;
     Ok([forward, milliseconds(start)?])
 }
@@ -68,7 +68,11 @@ fn main() -> Result<()> {
     let mut calls = Vec::new();
     println!("{:32}{:>12}{:>12}", "operator", "forward ms", "backward ms");
     for operator in registry::all().filter(|operator| operator.name.contains(&filter)) {
-        let [forward, backward] = first_calls(operator)?;
+        let times = largest_problems(operator)
+            .iter()
+            .map(|problem| first_calls(operator, problem))
+            .collect::<Result<Vec<_>>>()?;
+        let [forward, backward] = [0, 1].map(|pass| times.iter().map(|time| time[pass]).fold(0.0, f64::max));
         println!("{:32}{forward:12.1}{backward:12.1}", operator.name);
         calls.extend([(forward, operator.name), (backward, operator.name)].into_iter().filter(|call| call.0 > 0.0));
     }

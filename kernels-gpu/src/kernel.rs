@@ -182,6 +182,8 @@ pub fn vectorized(body: impl FnOnce()) {
 
     #[cfg(target_arch = "x86_64")]
     {
+        /// # Safety
+        /// The processor must have both features.
         #[inline(never)]
         #[target_feature(enable = "avx2,fma")]
         fn with_avx2(body: impl FnOnce()) {

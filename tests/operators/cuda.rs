@@ -6,12 +6,13 @@ use cudarc::driver::{CudaContext, DevicePtr, DevicePtrMut, result, sys};
 use gradiance::arithmetic::{Multiply, MultiplyInputs};
 use gradiance::{Device, Error, Storage, View, ViewMut};
 
-use crate::support::{Training, assert_refused};
+use crate::support::{Training, assert_refused, context_turn};
 
 const COUNT: usize = 1 << 24;
 
 #[test]
 fn operators_run_on_a_foreign_stream_and_foreign_memory() -> anyhow::Result<()> {
+    let _turn = context_turn();
     let context = CudaContext::new(0)?;
     let stream = context.new_stream()?;
     let mut input = stream.alloc_zeros::<f32>(COUNT)?;
@@ -39,6 +40,7 @@ fn operators_run_on_a_foreign_stream_and_foreign_memory() -> anyhow::Result<()> 
 
 #[test]
 fn our_memory_and_stream_serve_a_foreign_library() -> anyhow::Result<()> {
+    let _turn = context_turn();
     let device = Device::cuda(0)?;
     let mut tensor = device.full(1.0, [COUNT])?;
     assert_eq!(result::ctx::get_current()?, None, "this thread's context was left changed");
@@ -60,6 +62,7 @@ fn our_memory_and_stream_serve_a_foreign_library() -> anyhow::Result<()> {
 fn operators_run_on_a_stream_and_buffers_of_cust() -> anyhow::Result<()> {
     use cust::prelude::*;
 
+    let _turn = context_turn();
     let context = cust::quick_init()?;
     let stream = Stream::new(StreamFlags::NON_BLOCKING, None)?;
     let input = DeviceBuffer::from_slice(&[[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
@@ -81,6 +84,7 @@ fn operators_run_on_a_stream_and_buffers_of_cust() -> anyhow::Result<()> {
 
 #[test]
 fn a_captured_step_replays_to_the_same_result() -> gradiance::Result<()> {
+    let _turn = context_turn();
     let device = Device::cuda(0)?;
     let mut direct = Training::new(&device, 5000, 1)?;
     let mut replayed = Training::new(&device, 5000, 1)?;

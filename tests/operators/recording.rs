@@ -4,7 +4,7 @@ use gradiance::arithmetic::{Multiply, MultiplyInputs};
 use gradiance::optim::*;
 use gradiance::{Device, Result, Tensor};
 
-use crate::support::{assert_refused, devices};
+use crate::support::{assert_refused, context_turn, devices};
 
 /// Minimises `Σ x⁴ / 4`.
 struct Fit {
@@ -36,6 +36,7 @@ impl Fit {
 
 #[test]
 fn replays_advance_as_direct_steps_do() -> Result<()> {
+    let _turn = context_turn();
     for device in devices() {
         let mut direct = Fit::new(device)?;
         direct.step()?;
@@ -58,6 +59,7 @@ fn replays_advance_as_direct_steps_do() -> Result<()> {
 
 #[test]
 fn a_step_number_that_could_not_advance_is_refused() -> Result<()> {
+    let _turn = context_turn();
     for device in devices() {
         let mut fit = Fit::new(device)?;
         let grad = device.zeros([3])?;
@@ -77,6 +79,7 @@ fn a_step_number_that_could_not_advance_is_refused() -> Result<()> {
 #[test]
 #[cfg(feature = "gpu-tests")]
 fn a_graph_never_runs_on_freed_memory() -> Result<()> {
+    let _turn = context_turn();
     let device = Device::cuda(0)?;
     let mut recording = device.record(Fit::new(&device)?, Fit::step)?;
     recording.state_mut().squares = None;
@@ -99,6 +102,7 @@ fn a_graph_never_runs_on_freed_memory() -> Result<()> {
 
 #[test]
 fn other_threads_are_not_recorded_and_memory_is_handed_back() -> Result<()> {
+    let _turn = context_turn();
     for device in [Device::cpu()].into_iter().chain(cfg!(feature = "gpu-tests").then(|| Device::cuda(0).unwrap())) {
         let mut counter = device.zeros::<f32>([1 << 22])?;
         let recording = device.record((), |()| {

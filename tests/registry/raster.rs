@@ -23,7 +23,7 @@ pub fn strips(random: &mut Gen, sets: &[usize], wild: bool) -> Problem {
     let mut spread = 0.0;
     let mut positions = Vec::new();
     for index in 0..sets.iter().product::<usize>() * vertices {
-        if index % vertices % 12 == 0 {
+        if (index % vertices).is_multiple_of(12) {
             centre = [(); 2].map(|()| random.number(-0.7, 0.7));
             spread = if vertices < 20 { 1.2 } else { random.pick(&[0.05, 0.2, 1.0]) };
         }

@@ -11,7 +11,7 @@ mod run;
 mod slot;
 mod training;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub use array::Array;
 pub use entry::Operator;
@@ -43,6 +43,12 @@ pub fn deterministic_devices() -> &'static [Device] {
     static DEVICES: LazyLock<Vec<Device>> =
         LazyLock::new(|| open_devices().into_iter().inspect(|device| device.set_deterministic(true)).collect());
     &DEVICES
+}
+
+/// CUDA fails a capture during which any thread waits for the whole context, so tests that do either take turns.
+pub fn context_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Asserts that a call was refused with a message that holds all of `words`.

@@ -68,8 +68,8 @@ impl Field {
         for [inputs, outputs] in [[3 * (2 * FREQUENCIES + 1), HIDDEN], [HIDDEN, HIDDEN], [HIDDEN, 4]] {
             let weights =
                 (0..inputs * outputs).map(|_| (2.0 * rng.f32() - 1.0) * (3.0 / inputs as f32).sqrt()).collect();
-            let (weights, bias) =
-                (Var::from_vec(weights, (outputs, inputs), device)?, Var::new(vec![0.0f32; outputs], device)?);
+            let weights = Var::from_vec(weights, (outputs, inputs), device)?;
+            let bias = Var::new(vec![0.0f32; outputs], device)?;
             layers.push(Linear::new(weights.as_tensor().clone(), Some(bias.as_tensor().clone())));
             variables.extend([weights, bias]);
         }
@@ -87,7 +87,8 @@ impl Field {
         let features = positional_encoding(&points, FREQUENCIES, |op| op.include_input(true))?;
         let hidden = self.layers[1].forward(&self.layers[0].forward(&features)?.relu()?)?.relu()?;
         let raw = self.layers[2].forward(&hidden)?;
-        let (density, color) = (raw.narrow(1, 0, 1)?.squeeze(1)?, ((raw.narrow(1, 1, 3)?.tanh()? + 1.0)? * 0.5)?);
+        let density = raw.narrow(1, 0, 1)?.squeeze(1)?;
+        let color = ((raw.narrow(1, 1, 3)?.tanh()? + 1.0)? * 0.5)?;
         let alpha = raw2alpha(&density, |op| op.bias(-2.0))?;
         let [weights, ..] = alpha2weight(&alpha, &ray_index, rays.len(), |op| op)?;
         Ok(accumulate_along_rays(&weights, &ray_index, Some(&color), rays.len())?)

@@ -1,18 +1,11 @@
 //! Gradients from `backward()`, against candle's own operations and against finite differences.
 
+mod common;
+
 use candle_core::op::BackpropOp;
 use candle_core::{DType, Device, Result, Tensor, Var};
+use common::devices;
 use gradiance_candle::*;
-
-fn devices() -> Vec<Device> {
-    vec![
-        Device::Cpu,
-        #[cfg(feature = "cuda")]
-        Device::new_cuda(0).unwrap(),
-        #[cfg(feature = "cuda")]
-        Device::new_cuda_with_stream(0).unwrap(),
-    ]
-}
 
 fn random(shape: &[usize], seed: u64, device: &Device) -> Result<Tensor> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -53,8 +46,8 @@ fn check_gradients(inputs: &[Tensor], function: impl Fn(&[Tensor]) -> Result<Ten
 #[test]
 fn views_and_repeats_match_candles_own_gradients() -> Result<()> {
     for device in devices() {
-        let (normals, light) =
-            (Var::from_tensor(&random(&[9, 5], 1, &device)?)?, Var::from_tensor(&random(&[1, 3], 2, &device)?)?);
+        let normals = Var::from_tensor(&random(&[9, 5], 1, &device)?)?;
+        let light = Var::from_tensor(&random(&[1, 3], 2, &device)?)?;
         let normal = normals.narrow(1, 1, 3)?.narrow(0, 2, 6)?;
         let theirs = (normal.broadcast_mul(&light)?.sum(1)?.relu()? / std::f64::consts::PI)?;
         let [ours, theirs] = [lambert(&normal, &light)?, theirs].map(|value| value.sqr()?.sum_all()?.backward());
@@ -94,7 +87,8 @@ fn several_outputs_and_optional_inputs_chain() -> Result<()> {
 #[test]
 fn saved_outputs_reach_the_backward_pass() -> Result<()> {
     for device in devices() {
-        let (radius, offsets) = (Tensor::full(4.0f32, 2, &device)?, Tensor::new(&[0i32, 2], &device)?);
+        let radius = Tensor::full(4.0f32, 2, &device)?;
+        let offsets = Tensor::new(&[0i32, 2], &device)?;
         check_gradients(&[Tensor::new(&[[0.1f32, 0.2, 1.0], [-0.3, 0.4, 2.0]], &device)?], |x| {
             let [_, depth, dist_sq] = rasterize_points(&x[0], &radius, &offsets, 2, 2, |op| op.points_per_pixel(2))?;
             depth + dist_sq
@@ -119,7 +113,8 @@ fn each_tensor_of_a_list_gets_its_gradient() -> Result<()> {
     for device in devices() {
         let [albedo, position, normal, eye] = [1, 2, 3, 4].map(|seed| random(&[1, 1, 3, 3], seed, &device).unwrap());
         let material = Tensor::new(&[[[[0.0f32, 0.2, 0.5], [0.0, 0.4, 0.5], [0.0, 0.8, 0.5]]]], &device)?;
-        let (eye, table) = ((eye + 2.0)?, random(&[16, 16, 2], 5, &device)?);
+        let eye = (eye + 2.0)?;
+        let table = random(&[16, 16, 2], 5, &device)?;
         let maps = [8, 4, 2, 2].map(|side| random(&[6, side, side, 3], side as u64, &device).unwrap());
         check_gradients(&maps, |x| split_sum(&albedo, &material, &position, &normal, &eye, &x[3], &table, &x[..3]))?;
     }
@@ -135,7 +130,8 @@ fn bf16_is_read_and_other_mistakes_are_named() -> Result<()> {
 
         let message = |result: Result<Tensor>| result.unwrap_err().to_string();
         assert!(message(raw2alpha(&Tensor::zeros(2, DType::F64, &device)?, |op| op)).contains("`raw` holds F64"));
-        let (good, bad) = (random(&[2, 3], 1, &device)?, random(&[2, 4], 1, &device)?);
+        let good = random(&[2, 3], 1, &device)?;
+        let bad = random(&[2, 4], 1, &device)?;
         assert!(message(lambert(&good, &bad)).contains("`to_light`"));
     }
     Ok(())

@@ -112,7 +112,7 @@ impl Device {
         // SAFETY: the caller's contract.
         unsafe {
             match self.backend() {
-                _ if bytes == 0 => {}
+                _ if bytes == 0 || self.is_rehearsing() => {}
                 Backend::Cuda(stream) => stream.copy(source, target, bytes, self.queue(stream))?,
                 Backend::Cpu { .. } => {
                     cpu::copy(std::slice::from_raw_parts(source, bytes), std::slice::from_raw_parts_mut(target, bytes))

@@ -1,6 +1,6 @@
 //! The device itself: opening one, its settings, and launching kernels on it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -56,6 +56,8 @@ pub(super) struct Recorder {
 
 thread_local! {
     static RECORDER: Cell<Option<Recorder>> = const { Cell::new(None) };
+    /// During a rehearsal, the kernels that it would have launched.
+    static REHEARSED: RefCell<Option<Vec<Function>>> = const { RefCell::new(None) };
 }
 
 impl Device {
@@ -260,6 +262,22 @@ impl Device {
         self.with_ledger(|ledger| ledger.note_use(address));
     }
 
+    /// The first time that a CUDA device meets `chain`, runs `pass` without its work and compiles its kernels side by
+    /// side. The driver would otherwise compile them one after another, as they are launched.
+    ///
+    /// `pass` must not download, nor keep a tensor that it makes. Its errors are left for the real pass to find.
+    pub(crate) fn rehearse(&self, chain: &'static str, pass: impl FnOnce() -> Result<()>) {
+        if let Some(stream) = self.stream().filter(|stream| !self.is_rehearsing() && stream.meets_first(chain)) {
+            REHEARSED.set(Some(Vec::new()));
+            let _ = pass();
+            stream.load_all(REHEARSED.take().unwrap_or_default());
+        }
+    }
+
+    pub(super) fn is_rehearsing(&self) -> bool {
+        REHEARSED.with_borrow(Option::is_some)
+    }
+
     /// Runs or queues a kernel.
     ///
     /// # Safety
@@ -274,6 +292,9 @@ impl Device {
         let function = Function { family: K::FAMILY, name: K::NAME, form: kernel.form() };
         let grid = Grid { function, blocks, threads: K::THREADS, shared_bytes: K::SHARED_BYTES };
         match &self.shared.backend {
+            Backend::Cuda(_) if blocks > 0 && self.is_rehearsing() => {
+                REHEARSED.with_borrow_mut(|functions| functions.get_or_insert_default().push(function));
+            }
             Backend::Cuda(stream) if blocks > 0 => {
                 // SAFETY: the entry takes this very struct. Buffers are freed in stream order, after the kernel.
                 unsafe { stream.launch(&grid, std::ptr::from_ref(kernel).cast(), self.queue(stream))? }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use super::grid::Grid;
+use super::grid::{Function, Grid};
 use crate::error::{Error, Result};
 
 pub(super) enum Stream {}
@@ -40,6 +40,8 @@ impl Stream {
         fn capture(impl FnOnce() -> Result<()>) -> Result<Executable>;
         fn record(impl FnOnce(*mut c_void) -> Result<()>) -> Result<Executable>;
         unsafe fn zero_now(*mut u8, usize) -> Result<()>;
+        fn meets_first(&'static str) -> bool;
+        fn load_all(Vec<Function>) -> ();
         fn replay(&mut Executable) -> Result<()>;
         unsafe fn free(*mut u8) -> ();
         unsafe fn copy(*const u8, *mut u8, usize, *mut c_void) -> Result<()>;

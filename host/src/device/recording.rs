@@ -40,7 +40,8 @@ impl Device {
     /// The recording owns `state`, which may be a borrow. On CUDA, a replay reads and writes the very tensors that the
     /// step did, with the same parameters, and runs none of its Rust. So whatever changes from step to step must live in
     /// a tensor, as the step number and learning rate do in a [`Clock`](crate::optim::Clock). A tensor that the step
-    /// makes and keeps, such as a loss, is filled again. Only this thread's calls are recorded.
+    /// makes and keeps, such as a loss, is filled again. Only this thread's calls are recorded. Other threads
+    /// may go on using the device, but CUDA fails a recording during which any waits for the whole context.
     ///
     /// # Errors
     /// Those of `step`. On CUDA none of its work has then run, and [`Error::Argument`](crate::Error::Argument) is among

@@ -166,13 +166,23 @@ impl<'a> Checked<'a> {
 
     pub fn backward(&self, upstream: View<'_, Vec3>, mut grads: SplitSumGrads<'_>) -> Result<()> {
         let levels = 0..self.inputs.specular.len();
-        let d_levels = std::mem::take(&mut grads.specular).into_list(OP, "grads.specular", levels)?;
+        let mut d_levels = std::mem::take(&mut grads.specular).into_list(OP, "grads.specular", levels)?;
         self.check_grads(&grads, &d_levels)?;
         for grad in [&mut grads.albedo, &mut grads.material, &mut grads.position, &mut grads.normal, &mut grads.eye] {
             if let Some(single) = grad.take_if(|grad| grad.target.shape().count() == 1) {
                 *grad = Some(single.rearranged(|target| target.reshape([1; 3]))?);
             }
         }
+        self.call.device().rehearse("split_sum_backward", || self.chain_back(upstream, &mut grads, &mut d_levels));
+        self.chain_back(upstream, &mut grads, &mut d_levels)
+    }
+
+    fn chain_back(
+        &self,
+        upstream: View<'_, Vec3>,
+        grads: &mut SplitSumGrads<'_>,
+        d_levels: &mut [Option<Grad<'_, Vec3>>],
+    ) -> Result<()> {
         let lighting = self.lighting()?;
         let mut d = self.unwritten_lighting()?;
         let first = [
@@ -194,17 +204,22 @@ impl<'a> Checked<'a> {
         let moves_lookups =
             [&grads.material, &grads.position, &grads.normal, &grads.eye].iter().any(|grad| grad.is_some());
         if grads.diffuse.is_some() || grads.normal.is_some() {
-            let wanted = CubeTextureGrads::default().texture(grads.diffuse).direction(grads.normal);
+            let wanted = CubeTextureGrads::default()
+                .texture(grads.diffuse.as_mut().map(Grad::reborrow))
+                .direction(grads.normal.as_mut().map(Grad::reborrow));
             self.diffuse().backward(d.diffuse.view(), wanted)?;
         }
         if moves_lookups || d_levels.iter().any(Option::is_some) {
             let wanted = CubeTextureGrads::default()
                 .direction(moves_lookups.then(|| Grad::set(&mut d.mirror)))
                 .bias(moves_lookups.then(|| Grad::set(&mut d.level)));
-            let wanted = d_levels.into_iter().enumerate().fold(wanted, |wanted, (level, grad)| match level {
-                0 => wanted.texture(grad),
-                _ => wanted.level(level, grad),
-            });
+            let wanted = d_levels.iter_mut().map(|grad| grad.as_mut().map(Grad::reborrow)).enumerate().fold(
+                wanted,
+                |wanted, (level, grad)| match level {
+                    0 => wanted.texture(grad),
+                    _ => wanted.level(level, grad),
+                },
+            );
             self.specular(&lighting.mirror, &lighting.level).backward(d.specular.view(), wanted)?;
         }
         if !moves_lookups {

@@ -109,6 +109,7 @@ macro_rules! operator {
                     schema: Schema {
                         name: $op,
                         type_name: stringify!($name),
+                        is_generic: first!($(only_if!($element, true),)? false,),
                         module: module_path!(),
                         doc: concat!($($doc, "\n"),*),
                         inputs: <$inputs<'a $(, $element)?> as Inputs<'a>>::PARAMETERS,

@@ -10,6 +10,8 @@ pub struct Schema {
     pub name: &'static str,
     /// Its type, such as `PbrBsdf`.
     pub type_name: &'static str,
+    /// Whether that type is generic over an element `T`.
+    pub is_generic: bool,
     /// Its rustdoc.
     pub doc: &'static str,
     /// What the forward pass gives or, if it works in place, what it changes.

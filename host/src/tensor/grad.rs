@@ -39,6 +39,10 @@ impl<'a, T: Float> Grad<'a, T> {
         Ok(Grad { target: rearrange(self.target)?, adds: self.adds })
     }
 
+    pub(crate) fn reborrow(&mut self) -> Grad<'_, T> {
+        Grad { target: self.target.view_mut(), adds: self.adds }
+    }
+
     pub(crate) fn write(&self) -> Write {
         if self.adds { Write::Add } else { Write::Set }
     }

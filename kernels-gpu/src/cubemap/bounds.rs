@@ -53,6 +53,11 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    #[inline(always)]
+    fn texels(&self) -> usize {
+        6 * self.size.get() * self.size.get()
+    }
+
     /// The coordinate of a texel's centre, in units that make it a whole number and the face's distance `size`.
     #[inline(always)]
     fn centred(&self, index: f32) -> f32 {
@@ -121,25 +126,32 @@ fn frame(face: u32) -> [glam::Vec3; 3] {
     frame
 }
 
+/// Texels that take the faces in turn, together. Their searches are alike, so a warp's lanes seldom wait for each other.
+const GROUP: usize = 32;
+
+/// An item is one face of one texel.
 impl ItemKernel for Bounds {
-    const ITEMS_PER_TASK: usize = 256;
+    const ITEMS_PER_TASK: usize = 6 * 8 * GROUP;
 
     fn items(&self) -> usize {
-        6 * self.size.get() * self.size.get()
+        6 * self.texels().next_multiple_of(GROUP)
     }
 
     #[inline(always)]
     unsafe fn item(&self, index: usize) {
-        let (row, x) = self.size.div_rem32(index as u32);
-        let (face, y) = self.size.div_rem32(row);
-        let [u, w, n] = self.direction(self.centred(x as f32), self.centred(y as f32));
-        let [across, down, out] = frame(face);
-        let axis = across * u + down * w + out * n;
-        for face in 0..6 {
-            let [across, down, out] = frame(face);
-            let found = self.face_box([axis.dot(across), axis.dot(down), axis.dot(out)]);
-            // SAFETY: the box is this texel's, and starts at a multiple of 4.
-            unsafe { self.boxes.write_wide((6 * index + face as usize) * 4, found) }
+        let run = index as u32 / GROUP as u32;
+        let texel = (run / 6) as usize * GROUP + index % GROUP;
+        if texel >= self.texels() {
+            return;
         }
+        let (row, x) = self.size.div_rem32(texel as u32);
+        let (own_face, y) = self.size.div_rem32(row);
+        let [u, w, n] = self.direction(self.centred(x as f32), self.centred(y as f32));
+        let [across, down, out] = frame(own_face);
+        let axis = across * u + down * w + out * n;
+        let [across, down, out] = frame(run % 6);
+        let found = self.face_box([axis.dot(across), axis.dot(down), axis.dot(out)]);
+        // SAFETY: the box is this item's, and starts at a multiple of 4.
+        unsafe { self.boxes.write_wide((6 * texel + (run % 6) as usize) * 4, found) }
     }
 }

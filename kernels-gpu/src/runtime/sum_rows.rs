@@ -70,14 +70,17 @@ impl Kernel for SumBatch {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let block = thread::block_idx() as usize;
-        for job in 0..Self::MAX_JOBS {
-            let first = self.first_blocks[job];
-            let end = self.first_blocks[job + 1];
-            if first <= block && block < end {
-                // SAFETY: the block is one of this job's.
-                unsafe { self.jobs[job].gpu((block - first) as u32) };
+        // Chosen first, so that the driver compiles the sum once and not for each job.
+        let mut job = self.jobs[0];
+        let mut first = 0;
+        for later in 1..Self::MAX_JOBS {
+            if block >= self.first_blocks[later] {
+                job = self.jobs[later];
+                first = self.first_blocks[later];
             }
         }
+        // SAFETY: the block is one of this job's.
+        unsafe { job.gpu((block - first) as u32) }
     }
 
     fn tasks(&self) -> usize {

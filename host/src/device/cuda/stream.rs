@@ -1,5 +1,6 @@
 //! A stream with its memory pool and its loaded kernels.
 
+use std::collections::HashSet;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +11,7 @@ use super::driver::*;
 use super::launch;
 use super::modules::Modules;
 use super::staging::{self, Staging};
-use crate::device::grid::Grid;
+use crate::device::grid::{Function, Grid};
 use crate::error::{Error, Result};
 
 pub struct Stream {
@@ -21,6 +22,7 @@ pub struct Stream {
     /// A pool of our own, so that its release threshold affects nobody else.
     pool: CUmemoryPool,
     modules: Modules,
+    rehearsed: Mutex<HashSet<&'static str>>,
     uploads: Mutex<Staging>,
     /// Apart, since a download holds its lock while it waits.
     downloads: Mutex<Staging>,
@@ -73,6 +75,7 @@ impl Stream {
                 created: false,
                 pool,
                 modules: Modules::default(),
+                rehearsed: Mutex::default(),
                 uploads: Mutex::new(Staging::UPLOADS),
                 downloads: Mutex::new(Staging::DOWNLOADS),
             };
@@ -205,6 +208,23 @@ impl Stream {
         let function = self.modules.function(&self.context.card, grid.function)?;
         // SAFETY: the caller's contract; the context is current, and the function was loaded for this card.
         unsafe { launch::launch(&self.context.card, function, grid, queue, parameters) }
+    }
+
+    pub fn meets_first(&self, chain: &'static str) -> bool {
+        lock(&self.rehearsed).insert(chain)
+    }
+
+    /// Loads kernels on a thread each. One that fails to load is tried again, and reported, when it is launched.
+    pub fn load_all(&self, functions: Vec<Function>) {
+        let load = |function| {
+            let _current = self.context.enter()?;
+            self.modules.function(&self.context.card, function).map(drop)
+        };
+        std::thread::scope(|scope| {
+            for function in HashSet::<Function>::from_iter(functions) {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, move || load(function));
+            }
+        });
     }
 
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
