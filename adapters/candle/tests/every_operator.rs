@@ -56,10 +56,18 @@ impl Given {
     fn new(run: &Run, arguments: &Arguments<'_>, device: &Device) -> Result<&'static Self> {
         let mut given = Self::default();
         let schema = arguments.schema();
+        let given_tensors =
+            schema.parameters().filter_map(|parameter| arguments.get(parameter.name)).flat_map(Value::tensors);
+        let ranks = given_tensors.map(|&view| Ok(download(view)?.shape.len())).collect::<Result<Vec<_>>>()?;
+        let generic_rank = ranks.into_iter().max().filter(|_| schema.is_generic).unwrap_or(0);
         for parameter in schema.parameters() {
             let value = arguments.get(parameter.name).cloned();
             let tensor = |&view| {
-                let tensor = to_candle(&download(view)?, device)?;
+                let mut tensor = to_candle(&download(view)?, device)?;
+                // The functions see vectors as an axis of numbers, so a weight for a whole vector needs that axis too.
+                if tensor.rank() + 1 == generic_rank {
+                    tensor = tensor.unsqueeze(tensor.rank())?;
+                }
                 Ok(if schema.grads.contains(&parameter.name) {
                     Var::from_tensor(&tensor)?.into_inner()
                 } else {
@@ -216,7 +224,8 @@ fn check(operator: &Operator, seed: u64, device: &Device) -> Result<()> {
     )?;
     let gradients = loss.backward()?;
     for (place, want) in &targets {
-        same(place.name, gradients.get(&given.tensors[place.name][place.index]).context("no gradient")?, want.view())?;
+        let got = gradients.get(&given.tensors[place.name][place.index]).context("no gradient")?;
+        same(place.name, &got.reshape(download(want.view())?.shape)?, want.view())?;
     }
     Ok(())
 }

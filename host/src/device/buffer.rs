@@ -17,6 +17,10 @@ pub(crate) struct Buffer {
     memory: Memory,
 }
 
+// An allocator's owner is only ever dropped or handed back, so a panic cannot leave it half changed.
+impl std::panic::UnwindSafe for Buffer {}
+impl std::panic::RefUnwindSafe for Buffer {}
+
 /// What holds no byte, or belongs to the meta device.
 const NO_MEMORY: Memory = Memory { start: std::ptr::dangling_mut::<u128>().cast(), bytes: 0, owner: None };
 
