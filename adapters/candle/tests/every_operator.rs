@@ -65,7 +65,7 @@ impl Given {
             let tensor = |&view| {
                 let mut tensor = to_candle(&download(view)?, device)?;
                 // The functions see vectors as an axis of numbers, so a weight for a whole vector needs that axis too.
-                if tensor.rank() + 1 == generic_rank {
+                if tensor.rank() + 1 == generic_rank && tensor.dtype() != DType::I32 {
                     tensor = tensor.unsqueeze(tensor.rank())?;
                 }
                 Ok(if schema.grads.contains(&parameter.name) {
