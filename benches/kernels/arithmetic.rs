@@ -6,7 +6,7 @@ use gradiance::{Result, Vec3};
 use crate::{Bench, both_passes};
 
 const NAME: &str = "image_4k";
-const OPS: [&str; 12] = [
+const OPS: [&str; 19] = [
     "linear_combination",
     "multiply",
     "scale",
@@ -16,6 +16,13 @@ const OPS: [&str; 12] = [
     "sigmoid",
     "dot",
     "normalize",
+    "cross",
+    "length",
+    "unary",
+    "binary",
+    "loss",
+    "random",
+    "mean",
     "sum",
     "gather",
     "scatter_add",
@@ -53,10 +60,22 @@ pub fn run(bench: &Bench) -> Result<()> {
     both_passes!(bench, NAME, "sigmoid", Sigmoid::new(SigmoidInputs { x }), [x], d, SigmoidGrads<Vec3> { x: x });
     both_passes!(bench, NAME, "dot", Dot::new(DotInputs { x, y }), [x, y], weight, DotGrads { x: x, y: y });
     both_passes!(bench, NAME, "normalize", Normalize::new(NormalizeInputs { x }), [x], d, NormalizeGrads { x: x });
+    both_passes!(bench, NAME, "cross", Cross::new(CrossInputs { x, y }), [x, y], d, CrossGrads { x: x, y: y });
+    both_passes!(bench, NAME, "length", Length::new(LengthInputs { x }), [x], weight, LengthGrads { x: x });
+    both_passes!(bench, NAME, "unary", Unary::new(UnaryInputs { x }).function(UnaryFunction::Sin), [x], d, UnaryGrads<Vec3> { x: x });
+    both_passes!(bench, NAME, "binary", Binary::new(BinaryInputs { x, y }).function(BinaryFunction::Divide), [x, y], d,
+        BinaryGrads<Vec3> { x: x, y: y });
+    both_passes!(bench, NAME, "loss", Loss::new(LossInputs { prediction: x, target: y }).penalty(Penalty::Huber), [x, y],
+        weight.slice(0, ..1)?, LossGrads<Vec3> { prediction: x });
     // Each of these is the other's backward pass, or a plain copy.
     let image = size_of::<Vec3>() * shape[0];
     let listed = size_of::<Vec3>() * rows + size_of::<i32>() * shape[0];
     bench.row(NAME, "sum", "fwd", image, || Sum::new(SumInputs { x }).forward())?;
+    bench.row(NAME, "mean", "fwd", image, || Mean::new(MeanInputs { x }).forward())?;
+    bench.row(NAME, "random", "fwd", image, || {
+        let inputs = RandomInputs { device: &bench.device, shape: &[shape[0], 3], seed: 1 };
+        Random::new(inputs).distribution(Distribution::Normal).forward()
+    })?;
     bench.row(NAME, "gather", "fwd", image + listed, || Gather::new(GatherInputs { table, indices }).forward())?;
     bench.row(NAME, "scatter_add", "fwd", image + listed, || {
         ScatterAdd::new(ScatterAddInputs { values: x, indices, rows }).forward()

@@ -12,6 +12,16 @@ fn operands(random: &mut Gen, inputs: &[(&str, &[usize])]) -> Problem {
     })
 }
 
+/// Moves the inputs into the domain of every function.
+fn positive(mut problem: Problem) -> Problem {
+    problem.inputs.values_mut().for_each(|array| *array = array.map(|value| f64::from(value.abs() as f32 + 0.2)));
+    problem
+}
+
+fn some_axes(random: &mut Gen) -> Problem {
+    operands(random, &[("x", &[2])]).param("axes", (0..3).filter(|_| random.rng.bool()).collect::<Vec<_>>())
+}
+
 operators! {
     linear_combination = Operator::of::<LinearCombination<Vec3>>(|random| operands(random, &[("x", &[3]), ("y", &[3])]).param("a", 0.5).param("b", -3.0));
     multiply = Operator::of::<Multiply<f32>>(|random| operands(random, &[("x", &[]), ("y", &[])]));
@@ -25,8 +35,33 @@ operators! {
     sigmoid = Operator::of::<Sigmoid<f32>>(|random| operands(random, &[("x", &[])]));
     dot = Operator::of::<Dot>(|random| operands(random, &[("x", &[3]), ("y", &[3])]));
     normalize = Operator::of::<Normalize>(|random| operands(random, &[("x", &[3])]));
-    sum = Operator::of::<Sum<Vec2>>(|random| {
-        operands(random, &[("x", &[2])]).param("axes", (0..3).filter(|_| random.rng.bool()).collect::<Vec<_>>())
+    sum = Operator::of::<Sum<Vec2>>(some_axes);
+    mean = Operator::of::<Mean<Vec2>>(some_axes);
+    cross = Operator::of::<Cross>(|random| operands(random, &[("x", &[3]), ("y", &[3])]));
+    length = Operator::of::<Length>(|random| operands(random, &[("x", &[3])]));
+    unary = Operator::of::<Unary<Vec2>>(|random| {
+        let function = random.pick(&["negate", "abs", "square", "sqrt", "exp", "log", "sin", "cos", "tanh", "softplus", "relu"]);
+        let problem = operands(random, &[("x", &[2])]).param("function", function);
+        if matches!(function, "sqrt" | "log") { positive(problem) } else { problem }
+    });
+    binary = Operator::of::<Binary<f32>>(|random| {
+        let function = random.pick(&["subtract", "divide", "power", "minimum", "maximum"]);
+        let problem = operands(random, &[("x", &[]), ("y", &[])]).param("function", function);
+        if matches!(function, "divide" | "power") { positive(problem) } else { problem }
+    });
+    loss = Operator {
+        // The loss is one f32, so a small step drowns in its rounding.
+        step: 1e-2,
+        ..Operator::of::<Loss<Vec3>>(|random| {
+            let mut problem = operands(random, &[("prediction", &[3]), ("target", &[3]), ("weight", &[])]);
+            let weight = problem.inputs.remove("weight").unwrap().map(|value| value.max(0.0));
+            let problem = if random.rng.bool() { problem.input("mask", weight) } else { problem };
+            problem.param("penalty", random.pick(&["l1", "l2", "huber"])).param("delta", 0.7)
+        })
+    };
+    random_numbers = Operator::of::<Random>(|random| {
+        let problem = Problem::default().param("shape", random.pixels()).param("seed", random.rng.u64(..));
+        problem.param("distribution", random.pick(&["uniform", "normal"])).param("scale", 2.0).param("offset", -0.5)
     });
     gather = Operator::of::<Gather<f32>>(|random| {
             let [rows, width, height, count] = [50, 7, 3, 1500].map(|max| random.length(max));

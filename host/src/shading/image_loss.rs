@@ -39,7 +39,8 @@ operator! {
     /// ```
     ///
     /// Both images get gradients, through the metric's denominator too. **A value of exactly 0, or below, gets none**,
-    /// because of the clamp: start a fit from grey rather than black. The loss of empty images is 0.
+    /// because of the clamp: start a fit from grey rather than black. For signed values, a mask or a Huber penalty, use
+    /// the unclamped [`Loss`](crate::arithmetic::Loss). The loss of empty images is 0.
     ///
     /// # Shapes
     /// The images have one rank, and either may have size 1 along any axis, to be repeated along it. An image with one

@@ -1,12 +1,18 @@
 //! The glue between operators.
 
+pub mod elementary;
+mod functions;
 mod indexing;
+mod loss;
+pub mod random;
 mod scalar;
 mod vector;
 
+pub use functions::{Binary, Unary};
 pub use indexing::{Gather, Rows, ScatterAdd};
+pub use loss::Loss;
 pub use scalar::{Clamp, Fill, Lerp, LinearCombination, Multiply, Select, Sigmoid};
-pub use vector::{Dot, Normalize, OnVec3};
+pub use vector::{Cross, Dot, Length, Normalize, OnVec3};
 
 use crate::map::{MapKernel, map_entries};
 
@@ -21,7 +27,12 @@ map_entries!("arithmetic":
     lerp_vec3, lerp_vec3_backward = OnVec3<Lerp>;
     dot, dot_backward = Dot;
     normalize, normalize_backward = Normalize;
+    cross, cross_backward = Cross;
+    length, length_backward = Length;
+    unary, unary_backward = Unary;
+    binary, binary_backward = Binary;
+    loss, loss_backward = Loss;
 );
 
-entries!("arithmetic": gather = Gather, scatter_add = ScatterAdd);
+entries!("arithmetic": gather = Gather, scatter_add = ScatterAdd, random_numbers = random::Random);
 entries!("runtime": fill_words = MapKernel<Fill<f32>>, fill_bytes = MapKernel<Fill<u8>>);

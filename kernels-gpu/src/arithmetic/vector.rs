@@ -3,7 +3,8 @@
 use glam::Vec3;
 
 use crate::map::{Adjoint, Map};
-use crate::math::vector::Unit;
+use crate::math::float;
+use crate::math::vector::{Unit, cross_backward};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -23,6 +24,48 @@ impl Adjoint for Dot {
     #[inline(always)]
     fn adjoint(&self, (x, y): Self::In, d_out: f32) -> Self::In {
         (y * d_out, x * d_out)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Cross;
+
+impl Map for Cross {
+    type In = (Vec3, Vec3);
+    type Out = Vec3;
+
+    #[inline(always)]
+    fn apply(&self, (x, y): Self::In) -> Vec3 {
+        x.cross(y)
+    }
+}
+
+impl Adjoint for Cross {
+    #[inline(always)]
+    fn adjoint(&self, (x, y): Self::In, d_out: Vec3) -> Self::In {
+        cross_backward(x, y, d_out)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Length;
+
+impl Map for Length {
+    type In = Vec3;
+    type Out = f32;
+
+    #[inline(always)]
+    fn apply(&self, x: Vec3) -> f32 {
+        float::sqrt(x.dot(x))
+    }
+}
+
+impl Adjoint for Length {
+    #[inline(always)]
+    fn adjoint(&self, x: Vec3, d_out: f32) -> Vec3 {
+        Unit::of(x).direction * d_out
     }
 }
 
