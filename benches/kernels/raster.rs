@@ -10,7 +10,7 @@ use crate::torus::{Torus, WORKLOADS, covered_normal};
 
 pub fn run(bench: &Bench) -> Result<()> {
     for workload in WORKLOADS {
-        if bench.wants(workload, &["rasterize", "antialias", "chain", "chain_topology"]) {
+        if bench.wants(workload, &["rasterize", "antialias", "antialias_edges", "chain", "chain_topology"]) {
             let torus = Torus::new(bench, workload)?;
             rasterize(bench, workload, &torus)?;
             antialias(bench, workload, &torus)?;
@@ -51,6 +51,19 @@ fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
         let mut d_positions = bench.fresh(positions.shape())?;
         let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
         op.saved_silhouettes(&silhouettes).backward(d_image.view(), grads)
+    })?;
+
+    let neighbours = Neighbours::new(indices, positions.shape().count())?;
+    let op =
+        AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbours(&neighbours);
+    bench.row(workload, "antialias_edges", "fwd", moved, || op.forward_saving())?;
+
+    let boundaries = op.forward_saving()?.1;
+    bench.row(workload, "antialias_edges", "bwd", moved + bytes(color) + bytes(positions), || {
+        let mut d_color = bench.fresh(&shape)?;
+        let mut d_positions = bench.fresh(positions.shape())?;
+        let grads = AntialiasEdgesGrads::default().color(Grad::set(&mut d_color));
+        op.saved_boundaries(&boundaries).backward(d_image.view(), grads.positions(Grad::set(&mut d_positions)))
     })
 }
 

@@ -43,6 +43,7 @@ mod cubemap;
 mod cuda;
 mod descriptions;
 mod devices;
+mod edges;
 mod encoding;
 mod mesh;
 mod not_finite;

@@ -56,7 +56,7 @@ fn draw_behind(random: &mut Gen) -> Problem {
     problem.input("behind", front).param("layer", random.pick(&[0, 0, 1]))
 }
 
-fn draw_antialias(random: &mut Gen) -> Problem {
+fn draw_shaded(random: &mut Gen) -> Problem {
     let drawn = draw_rasterize(random).param("layer", 0);
     let seen = rasterize.evaluate(&devices()[0], &drawn);
     let shape = [&seen["out.depth"].shape[..], &[random.size(6)]].concat();
@@ -66,7 +66,10 @@ fn draw_antialias(random: &mut Gen) -> Problem {
         .input("depth", seen["out.depth"].clone())
         .input("position", drawn.inputs["position"].clone())
         .input("indices", drawn.inputs["indices"].clone())
-        .param("pos_gradient_boost", random.pick(&[1.0, 2.5]))
+}
+
+fn draw_antialias(random: &mut Gen) -> Problem {
+    draw_shaded(random).param("pos_gradient_boost", random.pick(&[1.0, 2.5]))
 }
 
 operators! {
@@ -81,5 +84,11 @@ operators! {
         implied: |problem| Problem::default().param("vertices", problem.inputs["position"].shape.iter().nth_back(1)),
         inexact_gradients: &["position"],
         ..Operator::of::<Antialias<f32>>(draw_antialias)
+    };
+    antialias_edges = Operator {
+        names: &[("positions", "position")],
+        implied: antialias.implied,
+        inexact_gradients: &["position"],
+        ..Operator::of::<AntialiasEdges<f32>>(draw_shaded)
     };
 }

@@ -23,6 +23,10 @@ prepared!(Silhouettes from Antialias::<f32>::OP);
 operator! {
     /// Blends neighbouring pixels across silhouette edges, which gives visibility a gradient.
     ///
+    /// Choose it to reproduce nvdiffrast's results. To fit a shape, choose [`AntialiasEdges`](super::AntialiasEdges): this
+    /// rule finds an edge only if the triangle in the pixel owns it, so the outline of a sphere of 5000 triangles at 256²
+    /// gets about a sixth of its true gradient, and that of a finer one next to none.
+    ///
     /// Of two neighbours with different triangles, let `f` be the nearer and `g` the other. If the line between their
     /// centres leaves `f`'s triangle through a silhouette edge at a distance `u`, and that edge is within 45° of being
     /// square to the line, then
@@ -131,12 +135,26 @@ unsafe fn find_pairs(
     Ok(pairs.as_input())
 }
 
+impl<'a, T: Float> AntialiasInputs<'a, T> {
+    pub(super) fn open_channels(self) -> Result<AntialiasInputs<'a, f32>> {
+        let Self { color, triangle, depth, positions, indices } = self;
+        Ok(AntialiasInputs { color: color.open_channels()?, triangle, depth, positions, indices })
+    }
+}
+
+impl AntialiasInputs<'_, f32> {
+    /// The shape of the pixels, and the number of channels.
+    pub(super) fn shape(&self, op: &'static str) -> Result<([usize; 3], usize)> {
+        let [images, height, width, channels] = axes(op, "color", self.color.shape(), ["B", "H", "W", "C"])?;
+        scene::triangle_count(op, self.indices, MAX_TOPOLOGY_TRIANGLES)?;
+        scene::frame(op, [images, height, width]).map(|_| ([images, height, width], channels))
+    }
+}
+
 impl<'a, T: Float> Antialias<'a, T> {
     fn open_channels(&self) -> Result<Antialias<'a, f32>> {
         let Self { inputs, topology, saved_silhouettes, position_gradient_boost } = *self;
-        let AntialiasInputs { color, triangle, depth, positions, indices } = inputs;
-        let inputs = AntialiasInputs { color: color.open_channels()?, triangle, depth, positions, indices };
-        Ok(Antialias { inputs, topology, saved_silhouettes, position_gradient_boost })
+        Ok(Antialias { inputs: inputs.open_channels()?, topology, saved_silhouettes, position_gradient_boost })
     }
 
     /// Computes `image`, shaped like `color`, into a new tensor.
@@ -169,10 +187,7 @@ impl<'a> Antialias<'a, f32> {
     fn shape(&self) -> Result<([usize; 3], usize)> {
         let boost = self.position_gradient_boost;
         require(Self::OP, "position_gradient_boost", boost, boost.is_finite(), "a finite number")?;
-        let [images, height, width, channels] =
-            axes(Self::OP, "color", self.inputs.color.shape(), ["B", "H", "W", "C"])?;
-        scene::triangle_count(Self::OP, self.inputs.indices, MAX_TOPOLOGY_TRIANGLES)?;
-        scene::frame(Self::OP, [images, height, width]).map(|_| ([images, height, width], channels))
+        self.inputs.shape(Self::OP)
     }
 
     fn rendering(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Rendering> {
@@ -181,10 +196,7 @@ impl<'a> Antialias<'a, f32> {
         let depths = call.read("depth", depth, &shape)?;
         let mesh = scene::mesh(Self::OP, call, positions, indices, shape[0])?;
         let wings = if let Some(topology) = self.topology {
-            let found = topology.vertices();
-            let vertices = scene::position_axes(Self::OP, positions)?.1;
-            let expected = format_args!("{vertices} (taken from `positions`)");
-            require(Self::OP, "topology", format_args!("for {found} vertices"), found == vertices, expected)?;
+            scene::require_vertices(Self::OP, "topology", topology.vertices(), positions)?;
             call.read("topology", topology.wings(), &indices.shape())?
         } else {
             let wings = call.scratch(&[mesh.triangles as usize, 3])?;

@@ -1,8 +1,8 @@
 //! Differentiable rasterising of triangle meshes.
 //!
-//! [`Rasterize`] finds the triangle and the barycentrics at each pixel. Coverage has no gradient there: [`Antialias`]
-//! on the shaded image gives it one. Both follow Laine et al., "Modular Primitives for High-Performance Differentiable
-//! Rendering", ACM TOG 39(6), 2020.
+//! [`Rasterize`] finds the triangle and the barycentrics at each pixel. Coverage has no gradient there:
+//! [`AntialiasEdges`] on the shaded image gives it the true one, and [`Antialias`] gives it nvdiffrast's. `Rasterize` and
+//! `Antialias` follow Laine et al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020.
 //!
 //! # Conventions
 //! Positions are in OpenGL's clip space, where `-w ≤ x, y, z ≤ w` is visible. The pixel in row `r` and column `c` has
@@ -16,12 +16,16 @@
 //! or 2²⁹ to be antialiased.
 
 mod antialias;
+mod edges;
+mod neighbours;
 mod rasterize;
 mod scene;
 mod topology;
 
 pub use antialias::*;
+pub use edges::*;
+pub use neighbours::Neighbours;
 pub use rasterize::*;
 pub use topology::Topology;
 
-operators![Antialias<f32>, Rasterize, topology::BuildTopology,];
+operators![Antialias<f32>, AntialiasEdges<f32>, Rasterize, neighbours::BuildNeighbours, topology::BuildTopology,];

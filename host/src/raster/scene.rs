@@ -4,7 +4,7 @@ use gradiance_kernels::buffer::Input;
 use gradiance_kernels::raster::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
 
 use crate::call::{Call, axes, require_shape};
-use crate::error::limit;
+use crate::error::{limit, require};
 use crate::{Result, Triangle, Vec4, View};
 
 /// The two largest rows are kept for marking pixels without a triangle.
@@ -21,6 +21,18 @@ pub(super) fn position_axes(op: &'static str, positions: View<'_, Vec4>) -> Resu
     let shape = positions.shape();
     require_shape(op, "positions", shape, matches!(shape.len(), 1 | 2), "[B, V] or [V]")?;
     Ok(((shape.len() == 2).then(|| shape[0]), shape[shape.len() - 1]))
+}
+
+/// Refuses a plan that was built for `found` vertices, unless `positions` has that many.
+pub(super) fn require_vertices(
+    op: &'static str,
+    plan: &'static str,
+    found: usize,
+    positions: View<'_, Vec4>,
+) -> Result<()> {
+    let vertices = position_axes(op, positions)?.1;
+    let expected = format_args!("{vertices} (taken from `positions`)");
+    require(op, plan, format_args!("for {found} vertices"), found == vertices, expected)
 }
 
 pub(super) fn triangle_count(op: &'static str, indices: View<'_, Triangle>, most: usize) -> Result<usize> {

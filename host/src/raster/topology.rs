@@ -33,16 +33,7 @@ impl Topology {
     /// [`Error::Shape`](crate::Error::Shape) unless `indices` has one axis, and [`Error::Limit`](crate::Error::Limit)
     /// for more than 2²⁹ triangles.
     pub fn new(indices: View<'_, Triangle>, vertices: usize) -> Result<Self> {
-        scene::triangle_count(Self::OP, indices, MAX_TOPOLOGY_TRIANGLES)?;
-        let mut call = Call::new(Self::OP, indices.device());
-        let mesh = scene::connectivity(Self::OP, &mut call, indices, vertices)?;
-        let wings = indices.device().produce(indices.shape(), |wings| {
-            let mut call = Call::new(Self::OP, indices.device());
-            let wings = call.write("wings", wings, &indices.shape())?;
-            // SAFETY: the outer call keeps the mesh alive, and there are three wings for each of its few enough triangles.
-            unsafe { find_wings(&mut call, mesh, wings)? };
-            call.finish()
-        })?;
+        let wings = for_each_side(Self::OP, indices, vertices, find_wings)?;
         Ok(Self { wings, vertices })
     }
 
@@ -74,10 +65,36 @@ builder! {
     -> Topology = Topology::new(indices, vertices);
 }
 
+/// A number for each side of each triangle, from `find`, whose contract is that of [`insert_edges`].
+pub(super) fn for_each_side(
+    op: &'static str,
+    indices: View<'_, Triangle>,
+    vertices: usize,
+    find: unsafe fn(&mut Call<'_>, Mesh, Output<i32>) -> Result<()>,
+) -> Result<Tensor<Triangle>> {
+    scene::triangle_count(op, indices, MAX_TOPOLOGY_TRIANGLES)?;
+    let mut call = Call::new(op, indices.device());
+    let mesh = scene::connectivity(op, &mut call, indices, vertices)?;
+    indices.device().produce(indices.shape(), |sides| {
+        let mut call = Call::new(op, indices.device());
+        let sides = call.write("sides", sides, &indices.shape())?;
+        // SAFETY: the outer call keeps the mesh alive, and there are three sides for each of its few enough triangles.
+        unsafe { find(&mut call, mesh, sides)? };
+        call.finish()
+    })
+}
+
+/// # Safety
+/// As for [`insert_edges`].
+pub(super) unsafe fn find_wings(call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { insert_edges(call, mesh, wings).and_then(|table| call.launch(&FindWings(table))) }
+}
+
 /// # Safety
 /// The mesh must be live on the call's device, and `wings` the call's own, with three for each triangle, of
 /// which there are at most [`MAX_TOPOLOGY_TRIANGLES`].
-pub(super) unsafe fn find_wings(call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<()> {
+pub(super) unsafe fn insert_edges(call: &mut Call<'_>, mesh: Mesh, wings: Output<i32>) -> Result<EdgeTable> {
     let sides = 3 * mesh.triangles as usize;
     // A small mesh takes as long as its longest run of collisions, so it gets a sparser table.
     let slots = (8 * sides).min(1 << 20).max(2 * sides);
@@ -86,8 +103,6 @@ pub(super) unsafe fn find_wings(call: &mut Call<'_>, mesh: Mesh, wings: Output<i
     let part = |start, len| Output::new(words.address(start, len), len);
     let table = EdgeTable { mesh, slots: part(0, slots), other_apexes: part(slots, sides), wings };
     // SAFETY: the caller's contract, and the table has the sizes that it states.
-    unsafe {
-        call.launch(&InsertEdges(table))?;
-        call.launch(&FindWings(table))
-    }
+    unsafe { call.launch(&InsertEdges(table))? };
+    Ok(table)
 }

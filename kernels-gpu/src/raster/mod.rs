@@ -1,10 +1,12 @@
 //! Drawing triangles, and antialiasing their silhouettes.
 
 mod antialias;
+mod edges;
 mod rasterize;
 mod scene;
 
 pub use antialias::*;
+pub use edges::*;
 pub use rasterize::*;
 pub use scene::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
 
@@ -20,4 +22,10 @@ entries!("raster":
     antialias_pass_through = PassThrough,
     antialias_blend = ForEachPair<Blend>,
     antialias_blend_backward = ForEachPair<BlendBackward>,
+    neighbours_offer_twins = OfferTwins,
+    neighbours_find_twins = FindTwins,
+    edges_weigh = WeighEdges,
+    edges_mix = MixAcrossEdges<false>,
+    edges_mix_backward = MixAcrossEdges<true>,
+    edges_move = MoveEdges,
 );

@@ -74,6 +74,20 @@ impl Sample {
         (self.weighted(self.z) * inverse, inverse)
     }
 
+    /// The depth, and how it changes from one column and from one row to the next, with the same bits on both devices.
+    #[inline(always)]
+    pub fn depth_plane(&self) -> (f32, Vec2) {
+        let inverse = 1.0 / self.weighted([self.corners[0].z, self.corners[1].z, self.corners[2].z]);
+        let depth = mul_rounded(self.weighted(self.z), inverse);
+        // Taking the depth away changes nothing but the rounding, which would swamp the slope near the far plane.
+        let rise = |k: usize| mul_add(-depth, self.corners[k].z, self.z[k]);
+        let slope = |[a, b, c]: [f32; 3], size: f32| {
+            mul_rounded(mul_add(a, rise(0), mul_add(b, rise(1), mul_rounded(c, rise(2)))) * inverse, size)
+        };
+        let [a, b, c] = self.edges;
+        (depth, Vec2::new(slope([a.x, b.x, c.x], self.pixel_size.x), slope([a.y, b.y, c.y], self.pixel_size.y)))
+    }
+
     /// The pixel derivatives of barycentric `k`, whose value is `bary`.
     #[inline(always)]
     fn derivatives(&self, k: usize, bary: f32, inverse_total: f32) -> Vec2 {

@@ -17,6 +17,8 @@ mod resolve;
 
 #[cfg(not(target_os = "cuda"))]
 pub use bands::{Bands, DrawBands, MarkBands};
+pub(super) use barycentric::{Fragment, Sample};
 pub use draw::{Canvas, Draw, DrawQueued, RecallDepth};
+pub(super) use outline::{SUBPIXELS, snap};
 pub use queue::Queue;
 pub use resolve::{RasterizeBackward, Resolve};

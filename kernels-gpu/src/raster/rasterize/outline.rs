@@ -12,7 +12,7 @@ use crate::raster::scene::{Corners, Frame};
 
 /// Corners are snapped to 1/256 pixel.
 const SUBPIXEL_BITS: u32 = 8;
-const SUBPIXELS: i32 = 1 << SUBPIXEL_BITS;
+pub const SUBPIXELS: i32 = 1 << SUBPIXEL_BITS;
 /// Corners are snapped within this many subpixels of the middle of the image.
 const GUARD_BAND: f32 = (1 << 23) as f32;
 /// The larger slope of an edge with an end that is not snapped.
@@ -95,8 +95,9 @@ fn middle(frame: &Frame) -> Point {
     [(frame.width as i32 - 1) * (SUBPIXELS / 2), (frame.height as i32 - 1) * (SUBPIXELS / 2)]
 }
 
+/// The nearest subpixel, and whether the corner is ahead of the eye and near enough to have one.
 #[inline(always)]
-fn snap([x, y, z, w]: [f32; 4], frame: &Frame) -> (Point, bool) {
+pub fn snap([x, y, z, w]: [f32; 4], frame: &Frame) -> (Point, bool) {
     let inverse = 1.0 / w;
     let subpixels = |value, extent: u32| mul_rounded(value, inverse) * (extent as i32 * (SUBPIXELS / 2)) as f32;
     let x = subpixels(x, frame.width);
