@@ -10,6 +10,7 @@ mod error;
 mod tensor;
 
 pub mod arithmetic;
+pub mod autodiff;
 pub mod camera;
 pub mod cubemap;
 pub mod encoding;

@@ -1,7 +1,8 @@
 //! The one description of an operator, from which come its typed shape, its schema and its untyped passes.
 
 /// Declares an operator: its struct, its `Inputs`, `new`, a setter for each optional view, optional reference and option,
-/// and its [`Described`](crate::operator::Described) form. The passes are written by hand, as these clauses promise:
+/// and its [`Described`](crate::operator::Described) and [`Bound`](crate::operator::Bound) forms.
+/// The passes are written by hand, as these clauses promise:
 ///
 /// | Clause | The operator has |
 /// |---|---|
@@ -13,7 +14,7 @@
 /// | `backward Grads, from [output];` | `backward(View<_>, Grads)`: see `grads!` |
 /// | `backward Grads, upstream Upstream;` | `backward(Upstream, Grads)`: see `upstream!` |
 ///
-/// `inputs Name;` names a struct that `inputs!` has declared for several operators.
+/// `inputs Name;` names a struct that `inputs!` has declared for several operators, earlier in the same file.
 macro_rules! operator {
     ($(#[doc = $doc:expr])* $vis:vis struct $name:ident $(<$element:ident>)? as $op:literal; $($rest:tt)*) => {
         operator! { @declare [$($element)?] $(#[doc = $doc])* $vis struct $name $(<$element>)? as $op; $($rest)* }
@@ -89,6 +90,14 @@ macro_rules! operator {
                 $($(op = arguments.optional(stringify!($reference))?.map_or(op, |value| op.$reference(value));)*)?
                 $($(op = arguments.optional(stringify!($option))?.map_or(op, |value| op.$option(value));)*)?
                 Ok(op)
+            }
+        }
+
+        unless! { [$($apply)?]
+            bound! {
+                $name [$($element)?], $inputs,
+                [$($crate::Tensor<$output_type>)? $($outputs)? $($returned)? $($built_type)?],
+                $($($optional: $optional_type,)*)? $($($reference: $reference_type,)*)? $($($option: $option_type,)*)?
             }
         }
 
@@ -223,6 +232,14 @@ macro_rules! inputs {
             fn read(arguments: &mut $crate::operator::Reader<'a>) -> $crate::Result<Self> {
                 Ok(Self { $($field: arguments.required(stringify!($field))?),* })
             }
+        }
+
+        // The struct lends its name to a macro, since an operator that shares it does not see its fields.
+        #[allow(unused_macros, reason = "an operator that works in place has no bound form")]
+        macro_rules! $name {
+            () => {
+                bound_constructor!($($field: $type,)*);
+            };
         }
     };
 }

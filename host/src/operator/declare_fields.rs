@@ -103,6 +103,8 @@ macro_rules! results {
                 $($crate::operator::Results::add_to(self.$field, stringify!($field), outputs);)*
             }
         }
+
+        received!($name [$($element)?] { $($field: $type,)* });
     };
 }
 

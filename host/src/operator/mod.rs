@@ -25,6 +25,8 @@
 #[macro_use]
 mod declare;
 #[macro_use]
+mod declare_bound;
+#[macro_use]
 mod declare_fields;
 #[macro_use]
 mod declare_map;
@@ -32,12 +34,14 @@ mod declare_map;
 mod value;
 
 mod arguments;
+mod bound;
 mod fields;
 mod per_level;
 mod schema;
 
 pub use arguments::{Arguments, Described, Operator};
 pub(crate) use arguments::{Inputs, Passes, Reader};
+pub use bound::{Bound, Operand, Received, Receiver, Returns};
 pub(crate) use fields::{Fields, Results, Untyped, name_of};
 pub use fields::{Outputs, Place};
 pub(crate) use per_level::PerLevel;

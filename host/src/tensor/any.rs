@@ -16,7 +16,7 @@ use crate::{Device, Element, Error, Float, Grad, Result, Shape, Tensor, View, Vi
 pub struct AnyView<'a>(pub(crate) RawView<'a>);
 
 /// A [`ViewMut`] of any element type.
-pub struct AnyViewMut<'a>(RawView<'a>);
+pub struct AnyViewMut<'a>(pub(crate) RawView<'a>);
 
 /// A [`Grad`] of any element type.
 #[derive(Debug)]

@@ -15,6 +15,7 @@ mod view_mut;
 pub use any::{AnyGrad, AnyTensor, AnyView, AnyViewMut};
 pub use element::{Element, ElementType, Float, HostElement, Scalar, Storage, Triangle};
 pub use grad::Grad;
+pub(crate) use layout::Layout;
 pub use owned::Tensor;
 pub(crate) use raw::{RawView, shape_of_slice};
 pub(crate) use shape::MAX_RANK;

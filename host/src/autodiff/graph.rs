@@ -1,0 +1,146 @@
+//! The tape itself: each value holds the entry that made it, and each entry its inputs.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::memory::{Locked, Shared, next_number};
+use crate::operator::{AnyTensor, AnyView, Arguments, Operator, Place, Value};
+use crate::{Device, Result};
+
+thread_local! {
+    static IS_TRACKING: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `work` with nothing put on the tape by this thread: all that it computes is constant.
+pub fn no_grad<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_TRACKING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_TRACKING.replace(false));
+    work()
+}
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    Constant,
+    Parameter,
+    Entry(Arc<Entry>),
+}
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub value: Shared,
+    pub origin: Origin,
+}
+
+impl Node {
+    pub fn constant(value: Shared) -> Self {
+        Self { value, origin: Origin::Constant }
+    }
+
+    pub fn has_gradient(&self) -> bool {
+        !matches!(self.origin, Origin::Constant)
+    }
+
+    /// Whether a call on it goes on the tape now.
+    pub fn is_tracked(&self) -> bool {
+        self.has_gradient() && IS_TRACKING.get()
+    }
+}
+
+/// An argument that is not one tensor.
+#[derive(Clone)]
+pub(super) enum Setting {
+    Plain(Value<'static>),
+    Prepared(Arc<dyn Any + Send + Sync>),
+    /// The inputs of this name.
+    List,
+}
+
+pub(super) type Inputs = Vec<(Place, Node)>;
+pub(super) type Settings = Vec<(&'static str, Setting)>;
+
+/// From the inputs and the upstream gradient to the gradient of each input.
+pub(super) type CustomRule = Box<dyn FnOnce(&[AnyView<'_>], AnyView<'_>) -> Result<Vec<AnyTensor>> + Send>;
+
+pub(super) enum Rule {
+    Operator(&'static Operator, Settings),
+    Custom(CustomRule),
+}
+
+/// What the backward pass of one call needs.
+pub(super) struct Record {
+    pub inputs: Inputs,
+    /// The ids alone, so that an output lives no longer than its users.
+    pub outputs: Vec<(Place, u64)>,
+    pub rule: Rule,
+}
+
+pub(super) struct Entry {
+    pub op: &'static str,
+    /// Greater than that of every entry that it depends on.
+    pub order: u64,
+    /// The backward pass takes it, which frees the inputs.
+    record: Mutex<Option<Record>>,
+}
+
+impl Entry {
+    pub fn new(op: &'static str, mut record: Record) -> Result<Arc<Self>> {
+        record.inputs.iter_mut().try_for_each(|(place, input)| input.value.pin(op, place.name))?;
+        Ok(Arc::new(Self { op, order: next_number(), record: Mutex::new(Some(record)) }))
+    }
+
+    pub fn take(&self) -> Option<Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+impl Drop for Entry {
+    /// A loop, since a long chain would overflow the stack if each entry dropped the one before.
+    fn drop(&mut self) {
+        let mut inputs = self.take().map(|record| record.inputs).unwrap_or_default();
+        while let Some((_, input)) = inputs.pop() {
+            if let Origin::Entry(entry) = input.origin {
+                inputs.extend(Arc::into_inner(entry).and_then(|last| last.take()).into_iter().flat_map(|record| record.inputs));
+            }
+        }
+    }
+}
+
+pub(super) fn lock_all<'a>(op: &'static str, inputs: &'a Inputs) -> Result<Vec<Locked<'a>>> {
+    let mut locks = Vec::with_capacity(inputs.len());
+    for (place, input) in inputs {
+        locks.push(input.value.lock(op, place.name)?);
+    }
+    Ok(locks)
+}
+
+/// `locks` are those of `inputs`.
+pub(super) fn arguments<'a>(
+    operator: &'static Operator,
+    device: &'a Device,
+    inputs: &Inputs,
+    locks: &'a [Locked<'_>],
+    settings: &'a Settings,
+) -> Result<Arguments<'a>> {
+    let mut arguments = Arguments::new(operator, device);
+    let named = || inputs.iter().map(|(place, _)| place.name).zip(locks);
+    for (name, lock) in named().filter(|(name, _)| settings.iter().all(|(list, _)| list != name)) {
+        arguments.set(name, lock.view())?;
+    }
+    for (name, setting) in settings {
+        let value = match setting {
+            Setting::Plain(value) => value.clone(),
+            Setting::Prepared(prepared) => Value::Prepared(&**prepared),
+            Setting::List => Value::Tensors(named().filter(|(own, _)| own == name).map(|(_, lock)| lock.view()).collect()),
+        };
+        arguments.set(name, value)?;
+    }
+    Ok(arguments)
+}
