@@ -74,7 +74,10 @@ fn random_graphs_match_finite_differences() -> Result<()> {
             let after = |step| shift(step).and_then(|()| no_grad(|| loss(device, &parameters, seed))?.item());
             let wanted = (after(STEP)? - after(-2.0 * STEP)?) / (2.0 * STEP);
             shift(STEP)?;
-            assert!((got - wanted).abs() < 2e-3 * (1.0 + wanted.abs()), "seed {seed} on {device:?}: {got}, not {wanted}");
+            assert!(
+                (got - wanted).abs() < 2e-3 * (1.0 + wanted.abs()),
+                "seed {seed} on {device:?}: {got}, not {wanted}"
+            );
         }
     }
     Ok(())

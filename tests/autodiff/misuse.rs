@@ -62,7 +62,10 @@ fn gradients_that_would_silently_be_zero() -> Result<()> {
 
     let (color, triangle) = (cpu.zeros::<Vec3>([1, 1, 2])?, cpu.zeros::<i32>([1, 1, 2])?);
     let (positions, indices) = (cpu.zeros::<Vec4>([1, 3])?, cpu.zeros::<Triangle>([1])?);
-    assert_refused(Antialias::of(color, triangle, x.reshape([1, 1, 2]), positions, indices).run(), &["`depth`", "detach"]);
+    assert_refused(
+        Antialias::of(color, triangle, x.reshape([1, 1, 2]), positions, indices).run(),
+        &["`depth`", "detach"],
+    );
 
     assert_refused(no_grad(|| x.sum()).backward(), &["constant", "no_grad"]);
     assert_refused(Sum::of(x.detach()).loss(1.0), &["constant"]);

@@ -21,7 +21,8 @@ fn a_rendering_matches_its_bare_passes() -> Result<()> {
     for device in deterministic_devices() {
         let corners = [[-0.7, -0.6, 0.1, 1.0], [0.8, -0.3, 0.2, 1.2], [0.1, 0.75, 0.3, 0.9]];
         let (clip, colors) = (device.upload(&corners, [1, 3])?, device.upload(&Vec3::AXES, [3])?);
-        let (list, upstream) = (device.full(Triangle([0, 1, 2]), [1])?, device.full(Vec3::new(1.0, 2.0, 4.0), [1, 8, 8])?);
+        let (list, upstream) =
+            (device.full(Triangle([0, 1, 2]), [1])?, device.full(Vec3::new(1.0, 2.0, 4.0), [1, 8, 8])?);
         let (positions, indices) = (clip.view(), list.view());
         let topology = Arc::new(Topology::new(indices, 3)?);
 
@@ -43,7 +44,8 @@ fn a_rendering_matches_its_bare_passes() -> Result<()> {
         let (clip, colors, indices) = (Parameter::new(clip), Parameter::new(colors), Var::from(list));
         let seen = Rasterize::of(&clip, &indices, 8, 8).run()?;
         let color = Interpolate::of(&colors, &indices, &seen.triangle, &seen.bary).run()?.value;
-        let image = Antialias::of(color, &seen.triangle, seen.depth.detach(), &clip, &indices).topology(&topology).run()?;
+        let image =
+            Antialias::of(color, &seen.triangle, seen.depth.detach(), &clip, &indices).topology(&topology).run()?;
         let gradients = image.with_upstream(upstream)?.backward()?;
         assert_alike(gradients.get(&clip)?.scalars()?.to_vec()?, d_clip.view().scalars()?.to_vec()?);
         assert_alike(gradients.get(&colors)?.scalars()?.to_vec()?, d_colors.view().scalars()?.to_vec()?);
@@ -55,7 +57,8 @@ fn a_rendering_matches_its_bare_passes() -> Result<()> {
 fn lists_and_prepared_levels_carry_gradients() -> Result<()> {
     for device in deterministic_devices() {
         let texture = Parameter::new(device.full(1.0, [1, 2, 2, 1])?);
-        let (uv, bias) = (Var::from(device.full(Vec2::splat(0.5), [1, 1, 1])?), Var::from(device.full(0.75, [1, 1, 1])?));
+        let (uv, bias) =
+            (Var::from(device.full(Vec2::splat(0.5), [1, 1, 1])?), Var::from(device.full(0.75, [1, 1, 1])?));
         let lookup = Texture::of(&texture, &uv).bias(&bias).filter(Filter::LinearMipmapLinear);
 
         let coarse = Parameter::new(device.full(5.0, [1, 1, 1, 1])?);

@@ -94,7 +94,13 @@ impl Adam {
             }
         }
         require(OP, "gradients", format_args!("of none of its parameters"), !work.is_empty(), "at least one")?;
-        require(OP, "step", format_args!("recorded"), !is_recorded || self.is_advanced, "`advance` to be called first")?;
+        require(
+            OP,
+            "step",
+            format_args!("recorded"),
+            !is_recorded || self.is_advanced,
+            "`advance` to be called first",
+        )?;
         for (index, gradient, lr) in work {
             let member = &mut self.members[index];
             member.step(&self.groups[member.group], gradient, (!is_recorded).then_some(lr))?;
@@ -196,7 +202,12 @@ impl Adam {
     ///
     /// # Errors
     /// Those of [`Adam::replace_rows`], and [`Error::Argument`] if `kept` is more than the number of rows.
-    pub fn select_rows<T: Float>(&mut self, parameter: &Parameter<T>, sources: View<'_, i32>, kept: usize) -> Result<()> {
+    pub fn select_rows<T: Float>(
+        &mut self,
+        parameter: &Parameter<T>,
+        sources: View<'_, i32>,
+        kept: usize,
+    ) -> Result<()> {
         let value = gather(parameter.read()?.view(), sources)?;
         let mut inherited = sources.to_tensor()?;
         inherited.view_mut().slice(0, kept..)?.fill(-1)?;
@@ -206,7 +217,9 @@ impl Adam {
     fn position<T: Float>(&self, parameter: &Parameter<T>) -> Result<usize> {
         let id = parameter.node()?.value.id();
         let position = self.members.iter().position(|member| member.value.id() == id);
-        position.ok_or_else(|| Error::argument(OP, "parameter", format_args!("unknown"), "one of a group of this optimiser"))
+        position.ok_or_else(|| {
+            Error::argument(OP, "parameter", format_args!("unknown"), "one of a group of this optimiser")
+        })
     }
 }
 

@@ -3,9 +3,9 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::var::{Parameter, Var};
-use crate::{Device, Float};
 use crate::arithmetic::{Binary, BinaryFunction, LinearCombination, Multiply, Unary, UnaryFunction};
 use crate::operator::ElementType;
+use crate::{Device, Float};
 
 impl<T: Float> Var<T> {
     /// A constant on this variable's device, without axes, that has `value` in every lane.

@@ -174,7 +174,9 @@ impl Pass {
         // A pass writes no element twice, so what it sees twice gets a tensor of its own, which is then added.
         let mut shares = Vec::new();
         for ((place, _), lock) in inputs.iter().zip(locks).filter(|((_, input), _)| input.has_gradient()) {
-            if lock.window().is_some_and(|window| window.repeats()) || targets.iter().any(|(_, target)| target.id == lock.id()) {
+            if lock.window().is_some_and(|window| window.repeats())
+                || targets.iter().any(|(_, target)| target.id == lock.id())
+            {
                 // SAFETY: the pass sets all of it, or fails, and then it is dropped.
                 shares.push((*place, lock, unsafe { AnyTensor::uninit_gradient(lock.view())? }));
             } else {
@@ -182,7 +184,8 @@ impl Pass {
             }
         }
         let direct = targets.iter_mut().map(|(place, target)| (*place, target.request()));
-        let requests = direct.chain(shares.iter_mut().map(|(place, _, share)| (*place, AnyGrad::set(share.view_mut()))));
+        let requests =
+            direct.chain(shares.iter_mut().map(|(place, _, share)| (*place, AnyGrad::set(share.view_mut()))));
         arguments(operator, locks[0].device(), inputs, locks, settings)?.backward(upstream, requests.collect())?;
         targets.into_iter().for_each(|(_, target)| self.gradients.put_back(target));
         shares.into_iter().try_for_each(|(_, lock, share)| self.gradients.add(schema.name, lock, share))

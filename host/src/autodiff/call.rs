@@ -102,9 +102,13 @@ impl Operands {
 
     fn run(mut self, operator: &'static Operator) -> Result<Produced> {
         let is_tracked = self.check(operator)?;
-        let outputs = self.with_arguments(operator, |arguments, _| {
-            if is_tracked { arguments.forward_saving() } else { arguments.forward() }
-        })?;
+        let outputs =
+            self.with_arguments(
+                operator,
+                |arguments, _| {
+                    if is_tracked { arguments.forward_saving() } else { arguments.forward() }
+                },
+            )?;
         let mut floats = Vec::new();
         let mut produced = Produced {
             tensors: Vec::with_capacity(outputs.tensors.len()),
@@ -119,7 +123,9 @@ impl Operands {
         if is_tracked {
             self.save(operator, &produced);
             let entry = self.into_entry(operator, floats.clone())?;
-            for (_, output) in produced.tensors.iter_mut().filter(|(place, _)| floats.iter().any(|(own, _)| own == place)) {
+            for (_, output) in
+                produced.tensors.iter_mut().filter(|(place, _)| floats.iter().any(|(own, _)| own == place))
+            {
                 output.origin = Origin::Entry(entry.clone());
             }
         }

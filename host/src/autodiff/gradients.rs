@@ -104,9 +104,16 @@ impl Gradients {
     /// Adds `share`, a gradient of what `of` sees, summing it over any repeats.
     pub(super) fn add(&mut self, op: &'static str, of: &Locked<'_>, share: AnyTensor) -> Result<()> {
         let (found, expected) = (share.view().0, of.view().0);
-        let fits = (found.device, found.shape(), found.layout.width) == (expected.device, expected.shape(), expected.layout.width);
+        let fits = (found.device, found.shape(), found.layout.width)
+            == (expected.device, expected.shape(), expected.layout.width);
         let fits = fits && found.kind == expected.kind.widened();
-        require(op, "gradient", share.view(), fits, format_args!("f32 with the device, shape and element of {:?}", of.view()))?;
+        require(
+            op,
+            "gradient",
+            share.view(),
+            fits,
+            format_args!("f32 with the device, shape and element of {:?}", of.view()),
+        )?;
         if of.window().is_none() && !self.by_id.contains_key(&of.id()) {
             self.insert(of.id(), Gradient { tensor: share, version: of.version(), is_kept: of.keeps_gradient() });
             return Ok(());

@@ -107,7 +107,9 @@ impl Drop for Entry {
         let mut inputs = self.take().map(|record| record.inputs).unwrap_or_default();
         while let Some((_, input)) = inputs.pop() {
             if let Origin::Entry(entry) = input.origin {
-                inputs.extend(Arc::into_inner(entry).and_then(|last| last.take()).into_iter().flat_map(|record| record.inputs));
+                inputs.extend(
+                    Arc::into_inner(entry).and_then(|last| last.take()).into_iter().flat_map(|record| record.inputs),
+                );
             }
         }
     }
@@ -138,7 +140,9 @@ pub(super) fn arguments<'a>(
         let value = match setting {
             Setting::Plain(value) => value.clone(),
             Setting::Prepared(prepared) => Value::Prepared(&**prepared),
-            Setting::List => Value::Tensors(named().filter(|(own, _)| own == name).map(|(_, lock)| lock.view()).collect()),
+            Setting::List => {
+                Value::Tensors(named().filter(|(own, _)| own == name).map(|(_, lock)| lock.view()).collect())
+            }
         };
         arguments.set(name, value)?;
     }

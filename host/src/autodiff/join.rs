@@ -27,7 +27,8 @@ impl<T: Float> Var<T> {
     pub fn from_lanes(lanes: impl IntoIterator<Item = impl Into<Var<f32>>>) -> Self {
         let lanes: Vec<Var<f32>> = lanes.into_iter().map(Into::into).collect();
         let (found, expected) = (format_args!("a list of {}", lanes.len()), format_args!("{}", T::WIDTH));
-        let shape = require("from_lanes", "lanes", found, lanes.len() == T::WIDTH, expected).and_then(|()| lanes[0].shape());
+        let shape =
+            require("from_lanes", "lanes", found, lanes.len() == T::WIDTH, expected).and_then(|()| lanes[0].shape());
         Self::carrying(shape.map(|shape| {
             let opened = [&shape[..], ElementType::of::<T>().axes].concat();
             Var::<f32>::stack(&lanes, shape.len()).reshape(opened).elements()
@@ -61,7 +62,8 @@ impl<T: Float> Var<T> {
         let mut ranges = Vec::new();
         for part in &parts {
             let own = part.shape()?;
-            let fits = own.len() == shape.len() && (0..own.len()).all(|other| other == axis || own[other] == shape[other]);
+            let fits =
+                own.len() == shape.len() && (0..own.len()).all(|other| other == axis || own[other] == shape[other]);
             require_shape(op, "parts", own, fits, format_args!("the sizes of the first, but along axis {axis}"))?;
             let start = shape[axis];
             shape[axis] = start.saturating_add(own[axis]);
