@@ -22,7 +22,7 @@ fn draw(values: &[Var<Vec3>], rng: &mut Rng) -> Var<Vec3> {
         2 => (a * b + c).sin(),
         3 => a / (b.square() + 1.0),
         4 => (a * a).cos(),
-        5 => -a.tanh(),
+        5 => -(a.tanh() + 2.0).powf(0.5),
         6 => (a.sigmoid().exp() + b.softplus()).log(),
         7 => (1.0 + a.square()).sqrt().pow(b.sigmoid()).sin(),
         8 => a.cross(b).tanh(),
@@ -94,6 +94,9 @@ fn functions_with_kinks_take_the_side_that_they_are_on() -> Result<()> {
         (x.minimum(&one), [1.0, 1.0, 0.0]),
         (x.maximum(&one), [0.0, 0.0, 1.0]),
         (3.0 * x.l1_loss(&one), [-1.0, -1.0, 1.0]),
+        (3.0 * x.huber_loss(&one, 1.0), [-1.0, -0.5, 1.0]),
+        (Var::from(x.device()?.upload(&[1u8, 0, 1], [3])?).select(&x, -&x), [1.0, -1.0, 1.0]),
+        (x.scatter_add(x.device()?.upload(&[1, -1, 1], [3])?, 2), [1.0, 0.0, 1.0]),
         (x.gather(x.device()?.upload(&[2, 2, 0], [3])?), [1.0, 0.0, 2.0]),
     ] {
         assert_eq!(value.sum().backward()?.get(&x)?.to_vec()?, wanted);

@@ -118,6 +118,9 @@ fn bad_groups() -> Result<()> {
     assert_refused(Adam::new([group.clone().beta1(1.0)]), &["beta1"]);
     assert_refused(Adam::new([group.clone().clamp(1.0, 0.0)]), &["high"]);
     assert_refused(Adam::new([group.clone().uniform(true).skip_zero(true)]), &["uniform"]);
+    let other = Parameter::new(x.to_tensor()?);
+    let unfit = Group::new(0.1).with(&other).rates(&Var::from(x.device()?.full(1.0, [3])?));
+    assert_refused(Adam::new([group.clone(), unfit])?.step(&(&x * &other).sum().backward()?), &["rates", "[3]"]);
     assert_refused(Adam::new([group.schedule(|_| f32::NAN)])?.step(&x.sum().backward()?), &["lr", "NaN"]);
     assert_eq!(x.to_vec()?, [1.0, 2.0]);
     Ok(())

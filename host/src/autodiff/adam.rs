@@ -7,7 +7,7 @@ use super::group::Group;
 use super::memory::Shared;
 use super::var::Parameter;
 use crate::arithmetic::{Gather, GatherInputs};
-use crate::call::require_shape;
+use crate::call::{Call, require_shape};
 use crate::error::require;
 use crate::optim::{AdamStep, AdamStepInputs, Clock, UniformAdamStep, UniformAdamStepInputs};
 use crate::{Device, Error, Float, Result, Tensor, Vec2, View, ViewMut};
@@ -65,7 +65,8 @@ impl Adam {
             let is_new = self.members.iter().chain(&added).all(|member| member.value.id() != value.id());
             require(OP, "parameter", format_args!("listed twice"), is_new, "it in one group, once")?;
             let lock = value.lock(OP, "parameter")?;
-            let (device, shape) = (lock.device(), lock.view().shape());
+            let device = lock.device();
+            let shape = lock.view().shape();
             let square = device.zeros(if group.uniform { &[1] } else { &shape[..] })?;
             let moments = Moments { mean: device.zeros(shape)?, square, steps: 0 };
             added.push(Member { value: value.clone(), group: self.groups.len(), moments, clock: Clock::new(device)? });
@@ -81,7 +82,8 @@ impl Adam {
     ///
     /// # Errors
     /// [`Error::Argument`] if none has one, if one has been stepped or written since its gradient was computed, for a
-    /// scheduled rate that is negative or not finite, and within a recording before [`Adam::advance`].
+    /// scheduled rate that is negative or not finite, and within a recording before [`Adam::advance`]. [`Error::Shape`]
+    /// for rates or moments that do not fit their parameter. No parameter has moved then.
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         let mut work = Vec::with_capacity(self.members.len());
         let mut is_recorded = false;
@@ -90,7 +92,10 @@ impl Adam {
             let lock = member.value.lock(OP, "parameter")?;
             is_recorded |= lock.device().is_recording();
             if let Some(gradient) = gradients.current(OP, &lock)? {
-                work.push((index, gradient.typed()?, checked_lr(&self.groups[member.group], self.steps)?));
+                let group = &self.groups[member.group];
+                let gradient = gradient.typed()?;
+                member.check_moments(group, gradient)?;
+                work.push((index, gradient, checked_lr(group, self.steps)?, rates(group, gradient)?));
             }
         }
         require(OP, "gradients", format_args!("of none of its parameters"), !work.is_empty(), "at least one")?;
@@ -101,9 +106,9 @@ impl Adam {
             !is_recorded || self.is_advanced,
             "`advance` to be called first",
         )?;
-        for (index, gradient, lr) in work {
+        for (index, gradient, lr, rates) in work {
             let member = &mut self.members[index];
-            member.step(&self.groups[member.group], gradient, (!is_recorded).then_some(lr))?;
+            member.step(&self.groups[member.group], gradient, (!is_recorded).then_some(lr), rates)?;
         }
         if !is_recorded {
             self.steps = self.steps.saturating_add(1);
@@ -181,11 +186,12 @@ impl Adam {
         value: Tensor<T>,
         sources: View<'_, i32>,
     ) -> Result<()> {
-        let (position, old) = (self.position(parameter)?, parameter.shape()?);
+        let position = self.position(parameter)?;
+        let old = parameter.shape()?;
         require_shape(OP, "parameter", old, !old.is_empty(), "[N, ..]")?;
         require_shape(OP, "sources", sources.shape(), sources.shape().len() == 1, "[rows]")?;
         let shape = [&sources.shape()[..], &old[1..]].concat();
-        crate::call::Call::new(OP, &parameter.device()?).check("value", &value.view().raw, &shape)?;
+        Call::new(OP, &parameter.device()?).check("value", &value.view().raw, &shape)?;
         let Member { value: shared, moments, group, .. } = &mut self.members[position];
         let mean = gather(moments.mean.view(), sources)?;
         let square = (!self.groups[*group].uniform).then(|| gather(moments.square.view(), sources)).transpose()?;
@@ -224,12 +230,16 @@ impl Adam {
 }
 
 impl Member {
+    fn check_moments(&self, group: &Group, grad: View<'_, f32>) -> Result<()> {
+        let shape = grad.shape();
+        let call = Call::new(OP, grad.device());
+        call.check("mean", &self.moments.mean.view().raw, &shape)?;
+        call.check("square", &self.moments.square.view().raw, if group.uniform { &[1] } else { &shape })
+    }
+
     /// Without `lr`, the clock has the rate and the step's number.
-    fn step(&mut self, group: &Group, grad: View<'_, f32>, lr: Option<f32>) -> Result<()> {
+    fn step(&mut self, group: &Group, grad: View<'_, f32>, lr: Option<f32>, rates: Option<Tensor<f32>>) -> Result<()> {
         let clock = lr.is_none().then(|| self.clock.view());
-        let rates = group.rates.clone().map(|rates| rates.into_node()).transpose()?;
-        // A copy, since they may be the parameter itself.
-        let rates = rates.map(|rates| rates.value.lock(OP, "rates")?.view().typed::<f32>()?.to_tensor()).transpose()?;
         let Moments { mean, square, steps } = &mut self.moments;
         let number = steps.saturating_add(1);
         self.value.write(OP, |tensor| {
@@ -241,6 +251,17 @@ impl Member {
         }
         Ok(())
     }
+}
+
+/// The group's rates for a parameter with this gradient. They are copied, since they may be a parameter themselves.
+fn rates(group: &Group, grad: View<'_, f32>) -> Result<Option<Tensor<f32>>> {
+    let Some(rates) = group.rates.clone() else { return Ok(None) };
+    let rates = rates.into_node()?.value;
+    let lock = rates.lock(OP, "rates")?;
+    let rates = lock.view().typed::<f32>()?;
+    let repeated = rates.broadcast(grad.shape()).unwrap_or(rates);
+    Call::new(OP, grad.device()).check("rates", &repeated.raw, &grad.shape())?;
+    repeated.to_tensor().map(Some)
 }
 
 fn apply(

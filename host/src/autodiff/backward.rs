@@ -167,7 +167,8 @@ impl Pass {
     ) -> Result<()> {
         let schema = &operator.schema;
         for (place, _) in &upstream {
-            let (found, expected) = (format_args!("an output that takes no gradient"), "it to be detached before use");
+            let found = format_args!("an output that takes no gradient");
+            let expected = "it to be detached before use";
             require(schema.name, place.name, found, schema.upstream.contains(&place.name), expected)?;
         }
         let mut targets: Vec<(Place, Target)> = Vec::new();

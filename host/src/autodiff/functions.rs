@@ -27,6 +27,11 @@ impl<T: Float> Var<T> {
     unary!(tanh = Tanh, softplus = Softplus, relu = Relu);
     binary!(pow = Power, minimum = Minimum, maximum = Maximum);
 
+    /// Each lane to the power of a number.
+    pub fn powf(&self, exponent: f32) -> Self {
+        self.pow(self.splat(exponent))
+    }
+
     /// [`Sigmoid`] of each lane.
     pub fn sigmoid(&self) -> Self {
         Self::carrying(Sigmoid::of(self).run())
@@ -52,6 +57,11 @@ impl<T: Float> Var<T> {
         Self::carrying(Gather::of(self, indices.into()).run())
     }
 
+    /// [`ScatterAdd`]: each row added to the one that its index names, among `rows` new ones.
+    pub fn scatter_add(&self, indices: impl Into<Var<i32>>, rows: usize) -> Self {
+        Self::carrying(ScatterAdd::of(self, indices.into(), rows).run())
+    }
+
     /// [`Sum`] along all axes, which stay with size 1. Lanes stay apart: take the [`scalars`](Self::scalars) for one number.
     pub fn sum(&self) -> Self {
         Self::carrying(Sum::of(self).run())
@@ -72,7 +82,7 @@ impl<T: Float> Var<T> {
         Self::carrying(Mean::of(self).axes(axes.as_ref()).run())
     }
 
-    /// The mean absolute difference from `target`, `[1]`. [`Loss`] also has a mask, and Huber's penalty.
+    /// The mean absolute difference from `target`, `[1]`. [`Loss`] also takes a mask.
     pub fn l1_loss(&self, target: impl Into<Self>) -> Var<f32> {
         Var::carrying(Loss::of(self, target.into()).penalty(Penalty::L1).run())
     }
@@ -80,6 +90,18 @@ impl<T: Float> Var<T> {
     /// The mean squared difference from `target`, `[1]`.
     pub fn l2_loss(&self, target: impl Into<Self>) -> Var<f32> {
         Var::carrying(Loss::of(self, target.into()).penalty(Penalty::L2).run())
+    }
+
+    /// The mean of [`Penalty::Huber`] on the difference from `target`, `[1]`.
+    pub fn huber_loss(&self, target: impl Into<Self>, delta: f32) -> Var<f32> {
+        Var::carrying(Loss::of(self, target.into()).penalty(Penalty::Huber).delta(delta).run())
+    }
+}
+
+impl Var<u8> {
+    /// [`Select`] by this mask.
+    pub fn select<T: Float>(&self, if_set: impl Into<Var<T>>, if_clear: impl Into<Var<T>>) -> Var<T> {
+        Var::carrying(Select::of(self, if_set.into(), if_clear.into()).run())
     }
 }
 

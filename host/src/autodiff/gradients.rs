@@ -82,7 +82,8 @@ impl Gradients {
 
     /// Its window must be written before it is [put back](Self::put_back).
     pub(super) fn take_target(&mut self, of: &Locked<'_>) -> Result<Target> {
-        let (id, window) = (of.id(), of.window().map(Window::without_repeats).transpose()?);
+        let id = of.id();
+        let window = of.window().map(Window::without_repeats).transpose()?;
         if let Some(gradient) = self.take(id) {
             require_current("backward", "gradients", gradient.version == of.version())?;
             return Ok(Target { id, gradient, window, adds: true });
@@ -103,7 +104,8 @@ impl Gradients {
 
     /// Adds `share`, a gradient of what `of` sees, summing it over any repeats.
     pub(super) fn add(&mut self, op: &'static str, of: &Locked<'_>, share: AnyTensor) -> Result<()> {
-        let (found, expected) = (share.view().0, of.view().0);
+        let found = share.view().0;
+        let expected = of.view().0;
         let fits = (found.device, found.shape(), found.layout.width)
             == (expected.device, expected.shape(), expected.layout.width);
         let fits = fits && found.kind == expected.kind.widened();

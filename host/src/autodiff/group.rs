@@ -55,8 +55,8 @@ impl Group {
         self.schedule(move |step| last.powf((step as f32 / steps as f32).min(1.0)))
     }
 
-    /// A factor of the learning rate for each float, with the shape of the parameters. A parameter may be its own, to
-    /// take steps in proportion to its value.
+    /// A factor of the learning rate for each float, with the element of the parameters and a shape that broadcasts to
+    /// theirs. A parameter may be its own, to take steps in proportion to its value.
     pub fn rates<T: Float>(self, rates: &Var<T>) -> Self {
         Self { rates: Some(rates.detach().into()), ..self }
     }

@@ -26,7 +26,8 @@ impl<T: Float> Var<T> {
     /// Vectors from their components, which have one shape. [`Var::lane`] splits them again.
     pub fn from_lanes(lanes: impl IntoIterator<Item = impl Into<Var<f32>>>) -> Self {
         let lanes: Vec<Var<f32>> = lanes.into_iter().map(Into::into).collect();
-        let (found, expected) = (format_args!("a list of {}", lanes.len()), format_args!("{}", T::WIDTH));
+        let found = format_args!("a list of {}", lanes.len());
+        let expected = format_args!("{}", T::WIDTH);
         let shape =
             require("from_lanes", "lanes", found, lanes.len() == T::WIDTH, expected).and_then(|()| lanes[0].shape());
         Self::carrying(shape.map(|shape| {
