@@ -14,7 +14,8 @@
 /// | `backward Grads, from [output];` | `backward(View<_>, Grads)`: see `grads!` |
 /// | `backward Grads, upstream Upstream;` | `backward(Upstream, Grads)`: see `upstream!` |
 ///
-/// `inputs Name;` names a struct that `inputs!` has declared for several operators, earlier in the same file.
+/// `inputs Name;` names a struct that `inputs!` has declared for several operators: earlier in the same file, or in an
+/// earlier `#[macro_use]` module, in which case this one imports the types of its fields too.
 macro_rules! operator {
     ($(#[doc = $doc:expr])* $vis:vis struct $name:ident $(<$element:ident>)? as $op:literal; $($rest:tt)*) => {
         operator! { @declare [$($element)?] $(#[doc = $doc])* $vis struct $name $(<$element>)? as $op; $($rest)* }

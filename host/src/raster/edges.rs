@@ -5,7 +5,7 @@ use super::antialias::AntialiasInputs;
 use super::neighbours::{Neighbours, find_twins};
 use super::scene;
 use crate::call::Call;
-use crate::{Float, Grad, Result, Tensor, Vec2, Vec4, View, ViewMut};
+use crate::{Float, Grad, Result, Tensor, Triangle, Vec2, Vec4, View, ViewMut};
 
 /// Where [`AntialiasEdges::forward_saving`] found boundaries, which spares the backward pass its search.
 ///

@@ -15,6 +15,7 @@
 //! An image has at most 32768 rows and columns, a batch at most 2³¹ pixels, and a mesh at most 2³¹ − 2 triangles,
 //! or 2²⁹ to be antialiased.
 
+#[macro_use]
 mod antialias;
 mod edges;
 mod neighbours;
