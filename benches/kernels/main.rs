@@ -19,6 +19,7 @@ mod raster;
 mod sampling;
 mod scalar;
 mod shading;
+mod ssim;
 mod volume;
 
 use harness::Bench;
@@ -38,6 +39,7 @@ const FAMILIES: &[Family] = &[
     ("sampling", sampling::run),
     ("scalar", scalar::run),
     ("shading", shading::run),
+    ("splats", ssim::run),
     ("volume", volume::run),
 ];
 

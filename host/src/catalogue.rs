@@ -2,7 +2,7 @@
 
 use crate::operator::Operator;
 use crate::{Error, Result};
-use crate::{arithmetic, cubemap, encoding, mesh, optim, points, raster, sampling, shading, volume};
+use crate::{arithmetic, cubemap, encoding, mesh, optim, points, raster, sampling, shading, splats, volume};
 
 #[rustfmt::skip]
 const FAMILIES: &[&[&Operator]] = &[
@@ -15,6 +15,7 @@ const FAMILIES: &[&[&Operator]] = &[
     raster::OPERATORS,
     sampling::OPERATORS,
     shading::OPERATORS,
+    splats::OPERATORS,
     volume::OPERATORS,
 ];
 

@@ -20,6 +20,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod splats;
 pub mod volume;
 
 pub use catalogue::{find_operator, operators};

@@ -28,6 +28,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod ssim;
 pub mod volume;
 
 #[cfg(target_os = "cuda")]

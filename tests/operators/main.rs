@@ -54,6 +54,7 @@ mod recording;
 mod sampling;
 mod shading;
 mod split_sum;
+mod ssim;
 mod tensors;
 mod transforms;
 mod volume;

@@ -30,6 +30,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod ssim;
 pub mod volume;
 
 #[rustfmt::skip]
@@ -43,5 +44,6 @@ families![
     points,
     sampling,
     shading,
+    ssim,
     volume,
 ];

@@ -28,6 +28,7 @@ static FAMILIES: &[(&str, &str)] = &families![
     "runtime",
     "sampling",
     "shading",
+    "ssim",
     "volume",
 ];
 

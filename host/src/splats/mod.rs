@@ -1,0 +1,7 @@
+//! Gaussian splatting.
+
+mod ssim;
+
+pub use ssim::*;
+
+operators![Ssim<f32>];
