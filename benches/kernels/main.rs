@@ -11,6 +11,7 @@ mod torus;
 mod arithmetic;
 mod cubemap;
 mod encoding;
+mod fill;
 mod mesh;
 mod optim;
 mod overhead;
@@ -37,6 +38,7 @@ const FAMILIES: &[Family] = &[
     ("raster", raster::run),
     ("points", points::run),
     ("sampling", sampling::run),
+    ("sampling", fill::run),
     ("scalar", scalar::run),
     ("shading", shading::run),
     ("splats", ssim::run),

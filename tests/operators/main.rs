@@ -45,6 +45,7 @@ mod descriptions;
 mod devices;
 mod edges;
 mod encoding;
+mod fill;
 mod mesh;
 mod not_finite;
 mod optim;

@@ -74,6 +74,16 @@ fn lookup(random: &mut Gen, boundary: &str) -> Problem {
     problem.param("prebuilt", random.rng.bool())
 }
 
+fn gaps(random: &mut Gen) -> Problem {
+    let images = [random.size(3), random.size(70), random.size(90)];
+    let texels = &images[usize::from(images[0] == 1)..];
+    let channels = random.size(1) * random.pick(CHANNELS);
+    let share = random.pick(&[0.02, 0.2, 0.2, 0.7]);
+    Problem::default()
+        .input("texture", random.uniform(&shape(texels, &[channels]), 0.0, 1.0))
+        .input("known", random.mask(texels, share))
+}
+
 /// Its result is no tensor, so the description does not say how to read it.
 fn run_mips(run: &Run) -> Result<()> {
     let op =
@@ -88,6 +98,7 @@ fn run_mips(run: &Run) -> Result<()> {
 operators! {
     // It is linear in each input, so a long step is exact.
     interpolate = Operator { step: 0.25, ..Operator::of::<Interpolate<f32>>(surface) };
+    fill_texels = Operator { step: 0.25, ..Operator::of::<FillTexels<f32>>(gaps) };
     // Cube maps are recorded as textures whose boundary is `cube`.
     texture = Operator {
         redirect: |run| (run.param::<String>("boundary") == "cube").then_some(&cube_texture),

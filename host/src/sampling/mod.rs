@@ -2,7 +2,8 @@
 //!
 //! [`Interpolate`] carries attributes to the pixels. [`Texture`] and [`CubeTexture`] look an image up at the
 //! coordinates that it gives, and [`TextureMips`] builds a [`MipChain`] that several lookups can share. See Laine et
-//! al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020.
+//! al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020. [`FillTexels`] pads
+//! the charts of a baked texture.
 //!
 //! # Channels
 //! Shapes are written here with a last axis of `C` channels. A tensor of `f32` has that axis, of any length. In a
@@ -23,6 +24,7 @@
 #[macro_use]
 mod rows;
 
+mod fill;
 mod interpolate;
 mod lookup;
 mod mips;
@@ -30,9 +32,10 @@ mod options;
 mod pyramid;
 mod texture;
 
+pub use fill::*;
 pub use interpolate::*;
 pub use mips::*;
 pub use options::*;
 pub use texture::*;
 
-operators![Interpolate<f32>, TextureMips<f32>, Texture<f32>, CubeTexture<f32>,];
+operators![Interpolate<f32>, TextureMips<f32>, Texture<f32>, CubeTexture<f32>, FillTexels<f32>,];

@@ -5,6 +5,7 @@
 //! have kernels of their own: the same code, with some of its parameters made constant.
 
 mod cube;
+mod fill;
 mod fold;
 mod hand_out;
 mod interpolate;
@@ -21,6 +22,7 @@ mod taps;
 mod texture;
 
 pub use cube::Cube;
+pub use fill::{Coverage, Pull, PullBackward, Push, PushBackward, Rung};
 pub use fold::{Ancestor, FOLD_DEPTH, FoldLevels};
 pub use hand_out::HandOut;
 pub use interpolate::{Derivatives, Interpolate, LIST_PIECE, ListChannels, Surface};
@@ -78,4 +80,8 @@ entries!("sampling":
     halve_tiles_1 = HalveTiles<1>,
     halve_tiles_3 = HalveTiles<3>,
     halve_tiles_4 = HalveTiles<4>,
+    pull = Pull,
+    push = Push,
+    push_backward = PushBackward,
+    pull_backward = PullBackward,
 );
