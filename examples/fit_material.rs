@@ -3,17 +3,19 @@
 mod common;
 
 use std::f32::consts::TAU;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use common::picture::{Picture, linear_from_srgb, srgb_from_linear};
-use common::{CommonArgs, progress_bar, within};
+use common::{CommonArgs, timed, within};
 use fastrand::Rng;
-use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
-use gradiance::shading::*;
-use gradiance::{Device, Grad, Tensor, Vec2, Vec3, View};
+use gradiance::autodiff::{Adam, Group, Parameter, Var};
+use gradiance::shading::{ImageLoss, Metric, PbrBsdf, PrepareShadingNormal, Tonemap};
+use gradiance::{Device, Tensor, Vec2, Vec3};
+use indicatif::ProgressBar;
 
 const TRAINING_SHOTS: usize = 48;
 /// Shots in one step.
@@ -38,22 +40,24 @@ struct Args {
     common: CommonArgs,
 }
 
-/// Maps of shape `[1, height, width]`, or their gradients.
+/// Maps of shape `[1, height, width]`.
 struct Material {
-    albedo: Tensor<Vec3>,
+    albedo: Parameter<Vec3>,
     /// Specular attenuation, roughness and metalness.
-    finish: Tensor<Vec3>,
+    finish: Parameter<Vec3>,
     /// In tangent space, of any length.
-    normal: Tensor<Vec3>,
+    normal: Parameter<Vec3>,
 }
 
 impl Material {
-    fn uniform(device: &Device, shape: &[usize], [albedo, finish, normal]: [Vec3; 3]) -> Result<Self> {
-        Ok(Self {
-            albedo: device.full(albedo, shape)?,
-            finish: device.full(finish, shape)?,
-            normal: device.full(normal, shape)?,
-        })
+    fn new(maps: [Tensor<Vec3>; 3]) -> Self {
+        let [albedo, finish, normal] = maps.map(Parameter::new);
+        Self { albedo, finish, normal }
+    }
+
+    fn grey(device: &Device, shape: &[usize]) -> Result<Self> {
+        let map = |texel| device.full(texel, shape);
+        Ok(Self::new([map(Vec3::splat(0.5))?, map(Vec3::new(0.0, 0.5, 0.5))?, map(Vec3::Z)?]))
     }
 
     /// Rounded studs of metal on a surface whose roughness comes in waves.
@@ -67,21 +71,17 @@ impl Material {
             let dome = from_stud(point) * ((0.6 - from_stud(point).length()) * 12.0).clamp(0.0, 0.8);
             (dome + 0.08 * Vec2::new((17.0 * point.y).sin(), (13.0 * point.x).cos())).extend(1.0).normalize()
         })?;
-        Ok(Self { albedo: albedo.map(linear_from_srgb).upload(device)?, finish, normal })
-    }
-
-    fn maps(&mut self) -> [&mut Tensor<Vec3>; 3] {
-        [&mut self.albedo, &mut self.finish, &mut self.normal]
+        Ok(Self::new([albedo.map(linear_from_srgb).upload(device)?, finish, normal]))
     }
 
     /// The maps as pictures, by name.
     fn pictures(&self) -> Result<[(&'static str, Picture); 4]> {
-        let finish = Picture::download(self.finish.view())?;
+        let finish = Picture::of(&self.finish)?;
         Ok([
-            ("albedo", Picture::download(self.albedo.view())?.map(srgb_from_linear)),
+            ("albedo", Picture::of(&self.albedo)?.map(srgb_from_linear)),
             ("roughness", finish.map(|finish| Vec3::splat(finish.y))),
             ("metalness", finish.map(|finish| Vec3::splat(finish.z))),
-            ("normal", Picture::download(self.normal.view())?.map(|normal| 0.5 + 0.5 * normal.normalize_or(Vec3::Z))),
+            ("normal", Picture::of(&self.normal)?.map(|normal| 0.5 + 0.5 * normal.normalize_or(Vec3::Z))),
         ])
     }
 }
@@ -108,8 +108,8 @@ fn procedural_albedo(size: usize) -> Picture {
 
 /// Where the eye and the light stand for each picture, as `[shots, 1, 1]`.
 struct Shots {
-    eyes: Tensor<Vec3>,
-    lights: Tensor<Vec3>,
+    eyes: Var<Vec3>,
+    lights: Var<Vec3>,
 }
 
 impl Shots {
@@ -121,103 +121,67 @@ impl Shots {
             };
             device.upload(&(0..count).map(&mut point).collect::<Vec<_>>(), [count, 1, 1])
         };
-        Ok(Self { eyes: above(0.7)?, lights: above(0.55)? })
+        Ok(Self { eyes: above(0.7)?.into(), lights: above(0.55)?.into() })
+    }
+
+    fn slice(&self, range: Range<usize>) -> Self {
+        Self { eyes: self.eyes.slice(0, range.clone()), lights: self.lights.slice(0, range) }
     }
 }
 
 /// The flat surface that carries the material.
 struct Plane {
-    position: Tensor<Vec3>,
-    normal: Tensor<Vec3>,
-    tangent: Tensor<Vec3>,
+    position: Var<Vec3>,
+    normal: Var<Vec3>,
+    tangent: Var<Vec3>,
     /// No shot grazes the plane, so one eye far overhead prepares the normals for all of them.
-    overhead: Tensor<Vec3>,
+    overhead: Var<Vec3>,
 }
 
 impl Plane {
     fn new(device: &Device, like: &Picture) -> Result<Self> {
-        let constant = |vector| device.full(vector, [1, 1, 1]);
-        let position = over_plane(like, |point| point.extend(0.0)).upload(device)?;
+        let constant = |vector| device.full(vector, [1, 1, 1]).map(Var::from);
         Ok(Self {
-            position,
+            position: over_plane(like, |point| point.extend(0.0)).upload(device)?.into(),
             normal: constant(Vec3::Z)?,
             tangent: constant(Vec3::X)?,
             overhead: constant(100.0 * Vec3::Z)?,
         })
     }
 
-    fn bump<'a>(&'a self, material: &'a Material) -> PrepareShadingNormal<'a> {
-        let position = self.position.view();
-        let eye = self.overhead.view();
-        let normal = self.normal.view();
-        let tangent = self.tangent.view();
-        PrepareShadingNormal::new(PrepareShadingNormalInputs { position, eye, normal, tangent, face_normal: normal })
-            .mapped_normal(material.normal.view())
-    }
-
-    fn shade<'a>(
-        &'a self,
-        material: &'a Material,
-        normal: View<'a, Vec3>,
-        eye: View<'a, Vec3>,
-        light: View<'a, Vec3>,
-    ) -> PbrBsdf<'a> {
-        let albedo = material.albedo.view();
-        let position = self.position.view();
-        PbrBsdf::new(PbrBsdfInputs { albedo, material: material.finish.view(), position, normal, eye, light })
-    }
-
-    fn render(&self, material: &Material, shots: &Shots) -> Result<Tensor<Vec3>> {
-        let normal = self.bump(material).forward()?;
-        Ok(self.shade(material, normal.view(), shots.eyes.view(), shots.lights.view()).forward()?)
+    fn render(&self, material: &Material, shots: &Shots) -> Result<Var<Vec3>> {
+        let Self { position, normal, tangent, overhead } = self;
+        let bumped = PrepareShadingNormal::of(position, overhead, normal, tangent, normal);
+        let normal = bumped.mapped_normal(&material.normal).run()?;
+        Ok(PbrBsdf::of(&material.albedo, &material.finish, position, normal, &shots.eyes, &shots.lights).run()?)
     }
 }
 
 /// Fits a material to `pictures`, starting from grey. Nothing leaves the device but the loss, now and then.
-fn fit(plane: &Plane, shots: &Shots, pictures: &Tensor<Vec3>, steps: usize) -> Result<Material> {
-    let (device, shape) = (pictures.device(), plane.position.shape());
-    let mut material = Material::uniform(device, &shape, [Vec3::splat(0.5), Vec3::new(0.0, 0.5, 0.5), Vec3::Z])?;
-    let mut grads = Material::uniform(device, &shape, [Vec3::ZERO; 3])?;
-    let mut states = [AdamState::new(device, shape)?, AdamState::new(device, shape)?, AdamState::new(device, shape)?];
-    let mut d_normal = device.zeros(shape)?;
-    let mut d_image = device.zeros([BATCH, shape[1], shape[2]])?;
-    // Undoes the loss's mean over texels, so that Adam's `eps` suits any size.
-    let d_loss = device.full(shape.count() as f32, [1])?;
+fn fit(plane: &Plane, shots: &Shots, pictures: &Var<Vec3>, steps: usize, progress: &ProgressBar) -> Result<Material> {
+    let device = pictures.device()?;
+    let shape = plane.position.shape()?;
+    let material = Material::grey(&device, &shape)?;
+    let group = Group::new(0.03).beta2(0.99).decay(0.05, steps);
+    // The attenuation is known to be 0.
+    let finish_rates = Var::from(device.full(Vec3::new(0.0, 1.0, 1.0), [1, 1, 1])?);
+    let mut adam = Adam::new([
+        // A black texel would get no gradient from the loss.
+        group.clone().with(&material.albedo).clamp(1e-4, 1.0),
+        group.clone().with(&material.finish).clamp(0.0, 1.0).rates(&finish_rates),
+        group.with(&material.normal),
+    ])?;
 
-    let progress = progress_bar(steps);
     for step in 0..steps {
         let first = step * BATCH % TRAINING_SHOTS;
-        let [eye, light, target] =
-            [&shots.eyes, &shots.lights, pictures].map(|all| all.view().slice(0, first..first + BATCH));
-
-        let bump = plane.bump(&material);
-        let normal = bump.forward()?;
-        let shade = plane.shade(&material, normal.view(), eye?, light?);
-        let image = shade.forward()?;
-        let loss = ImageLoss::new(ImageLossInputs { image: image.view(), target: target? })
-            .metric(Metric::Mse)
-            .tonemap(Tonemap::LogSrgb);
+        let image = plane.render(&material, &shots.slice(first..first + BATCH))?;
+        let target = pictures.slice(0, first..first + BATCH);
+        let error = ImageLoss::of(image, target).metric(Metric::Mse).tonemap(Tonemap::LogSrgb);
         if step % 50 == 0 {
-            progress.set_message(format!("loss {:.2e}", loss.forward()?.item()?));
+            progress.set_message(format!("loss {:.2e}", error.clone().run()?.item()?));
         }
-
-        loss.backward(d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
-        let wanted =
-            PbrBsdfGrads::default().albedo(Grad::set(&mut grads.albedo)).material(Grad::set(&mut grads.finish));
-        shade.backward(d_image.view(), wanted.normal(Grad::set(&mut d_normal)))?;
-        bump.backward(
-            d_normal.view(),
-            PrepareShadingNormalGrads::default().mapped_normal(Grad::set(&mut grads.normal)),
-        )?;
-
-        let lr = 0.03 * 0.05f32.powf(step as f32 / steps as f32);
-        for ((map, grad), state) in material.maps().into_iter().zip(grads.maps()).zip(&mut states) {
-            AdamStep::new(AdamStepInputs { grad: grad.view(), lr }).beta2(0.99).apply(map.view_mut(), state)?;
-        }
-        // A black texel would get no gradient from the loss, and the attenuation is known to be 0.
-        material.albedo.view_mut().clamp(1e-4, 1.0)?;
-        material.finish.view_mut().clamp(0.0, 1.0)?;
-        material.finish.view_mut().scalars()?.index(3, 0)?.fill(0.0)?;
+        // The weight undoes the mean over texels, so that Adam's `eps` suits any size.
+        adam.step(&error.loss(shape.count() as f32)?.backward()?)?;
         progress.inc(1);
     }
     Ok(material)
@@ -235,14 +199,13 @@ fn run(args: Args) -> Result<()> {
     let training = Shots::random(&device, TRAINING_SHOTS, &mut rng)?;
     let test = Shots::random(&device, TEST_SHOTS, &mut rng)?;
 
-    let fitted = fit(&plane, &training, &plane.render(&truth, &training)?, args.steps)?;
+    let pictures = plane.render(&truth, &training)?.detach();
+    let fitted = timed(&device, args.steps, |progress| fit(&plane, &training, &pictures, args.steps, progress))?;
 
-    let display = |image: View<'_, Vec3>| {
-        Picture::download(image).map(|image| image.map(|color| srgb_from_linear(EXPOSURE * color)))
-    };
+    let display = |image: &Var<Vec3>| Picture::of(image).map(|all| all.map(|color| srgb_from_linear(EXPOSURE * color)));
     let wanted = plane.render(&truth, &test)?;
     let got = plane.render(&fitted, &test)?;
-    let first_shots = [display(wanted.view().slice(0, ..2)?)?, display(got.view().slice(0, ..2)?)?];
+    let first_shots = [display(&wanted.slice(0, ..2))?, display(&got.slice(0, ..2))?];
     Picture::side_by_side(&first_shots).save(&args.common.out.join("target_and_fit.png"))?;
     for ((name, true_map), (_, fitted_map)) in truth.pictures()?.into_iter().zip(fitted.pictures()?) {
         fitted_map.save(&args.common.out.join(format!("{name}.png")))?;
@@ -250,7 +213,7 @@ fn run(args: Args) -> Result<()> {
             .save(&args.common.out.join(format!("{name}_target_and_fit.png")))?;
     }
     println!("pictures: {}", args.common.out.display());
-    println!("psnr: {:.2} dB", display(got.view())?.psnr(&display(wanted.view())?));
+    println!("psnr: {:.2} dB", display(&got)?.psnr(&display(&wanted)?));
     Ok(())
 }
 

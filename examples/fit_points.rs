@@ -7,13 +7,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::parameter::Parameter;
 use common::picture::Picture;
-use common::{CommonArgs, progress_bar, within};
+use common::{CommonArgs, timed, within};
 use fastrand::Rng;
-use gradiance::points::*;
-use gradiance::shading::{ImageLoss, ImageLossGrads, ImageLossInputs, Metric};
-use gradiance::{Device, Grad, Tensor, Vec2, Vec3};
+use gradiance::autodiff::{Adam, Group, Parameter, Var};
+use gradiance::points::{DiscAlphas, NormWeightedSum, RasterizePoints};
+use gradiance::shading::{ImageLoss, Metric};
+use gradiance::{Device, Vec2, Vec3};
+use indicatif::ProgressBar;
 
 const SLOTS: usize = 8;
 /// The least and the greatest radius, in mean distances between points. Smaller discs would leave holes, which get no
@@ -43,50 +44,11 @@ struct Cloud {
     points: Parameter<Vec3>,
     radius: Parameter<f32>,
     colors: Parameter<Vec3>,
-    offsets: Tensor<i32>,
+    offsets: Var<i32>,
     height: usize,
     width: usize,
     /// The mean distance between points, or the size of a pixel if that is more.
     spacing: f32,
-}
-
-/// The image, `[1, height, width]`, and what the backward pass needs of the steps before it.
-struct Rendering {
-    slots: RasterizePointsOutputs,
-    alphas: Tensor<f32>,
-    image: Tensor<Vec3>,
-}
-
-fn rasterizer<'a>(
-    points: &'a Tensor<Vec3>,
-    radius: &'a Tensor<f32>,
-    offsets: &'a Tensor<i32>,
-    [height, width]: [usize; 2],
-) -> RasterizePoints<'a> {
-    let points = points.view();
-    let radius = radius.view();
-    let offsets = offsets.view();
-    RasterizePoints::new(RasterizePointsInputs { points, radius, offsets, height, width }).points_per_pixel(SLOTS)
-}
-
-fn fade<'a>(slots: &'a RasterizePointsOutputs, radius: &'a Tensor<f32>) -> DiscAlphas<'a> {
-    DiscAlphas::new(DiscAlphasInputs {
-        indices: slots.indices.view(),
-        dist_sq: slots.dist_sq.view(),
-        radius: radius.view(),
-    })
-}
-
-fn blend<'a>(
-    slots: &'a RasterizePointsOutputs,
-    alphas: &'a Tensor<f32>,
-    colors: &'a Tensor<Vec3>,
-) -> Result<NormWeightedSum<'a, Vec3>> {
-    Ok(NormWeightedSum::new(CompositeInputs {
-        features: colors.view(),
-        alphas: alphas.view(),
-        indices: slots.indices.view(),
-    }))
 }
 
 impl Cloud {
@@ -104,67 +66,46 @@ impl Cloud {
         }
         let spacing = (extent.x / (count / rows) as f32).max(extent.y / rows.min(height) as f32);
         Ok(Self {
-            points: Parameter::new(device.upload(&points, [count])?)?,
-            radius: Parameter::new(device.full(RADII[0] * spacing, [count])?)?,
-            colors: Parameter::new(device.full(Vec3::splat(0.5), [count])?)?,
-            offsets: device.upload(&[0, count as i32], [2])?,
+            points: Parameter::new(device.upload(&points, [count])?),
+            radius: Parameter::new(device.full(RADII[0] * spacing, [count])?),
+            colors: Parameter::new(device.full(Vec3::splat(0.5), [count])?),
+            offsets: device.upload(&[0, count as i32], [2])?.into(),
             height,
             width,
             spacing,
         })
     }
 
-    fn render(&self) -> Result<Rendering> {
-        let radius = &self.radius.value;
-        let size = [self.height, self.width];
-        let slots = rasterizer(&self.points.value, radius, &self.offsets, size).forward()?;
-        let alphas = fade(&slots, radius).forward()?;
-        let image = blend(&slots, &alphas, &self.colors.value)?.forward()?;
-        Ok(Rendering { slots, alphas, image })
+    /// The image, `[1, height, width]`.
+    fn render(&self) -> Result<Var<Vec3>> {
+        // The radius gets its gradient from how the discs fade, and none from which pixels they reach.
+        let discs = RasterizePoints::of(&self.points, self.radius.detach(), &self.offsets, self.height, self.width);
+        let slots = discs.points_per_pixel(SLOTS).run()?;
+        let alphas = DiscAlphas::of(&slots.indices, &slots.dist_sq, &self.radius).run()?;
+        Ok(NormWeightedSum::of(&self.colors, alphas, &slots.indices).run()?)
     }
 
     /// Nothing leaves the device but the loss, now and then.
-    fn fit(&mut self, target: &Tensor<Vec3>, steps: usize) -> Result<()> {
-        let device = target.device();
-        let size = [self.height, self.width];
-        let mut d_image = target.zeros_like()?;
-        let slot_shape = [1, self.height, self.width, SLOTS];
-        let mut d_alphas = device.zeros(slot_shape)?;
-        let mut d_dist_sq = device.zeros(slot_shape)?;
-        // Undoes the loss's mean over pixels, so that Adam's `eps` suits any size.
-        let d_loss = device.full(target.shape().count() as f32, [1])?;
-
-        let progress = progress_bar(steps);
-        for step in 0..steps {
-            let Rendering { slots, alphas, image } = self.render()?;
-            let loss =
-                ImageLoss::new(ImageLossInputs { image: image.view(), target: target.view() }).metric(Metric::Mse);
-            if step % 20 == 0 {
-                progress.set_message(format!("loss {:.2e}", loss.forward()?.item()?));
-            }
-
-            let Self { points, radius, colors, offsets, .. } = self;
-            loss.backward(d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut d_image)))?;
-            let wanted =
-                CompositeGrads::default().features(Grad::set(&mut colors.grad)).alphas(Grad::set(&mut d_alphas));
-            blend(&slots, &alphas, &colors.value)?.backward(d_image.view(), wanted)?;
-            let wanted =
-                DiscAlphasGrads::default().dist_sq(Grad::set(&mut d_dist_sq)).radius(Grad::set(&mut radius.grad));
-            fade(&slots, &radius.value).backward(d_alphas.view(), wanted)?;
-            rasterizer(&points.value, &radius.value, offsets, size).saved_indices(slots.indices.view()).backward(
-                RasterizePointsUpstream::default().dist_sq(d_dist_sq.view()),
-                RasterizePointsGrads::default().points(Grad::set(&mut points.grad)),
-            )?;
-
-            // The discs hold still at first: while all are grey, moving them would only open holes.
-            let decay = 0.05f32.powf(step as f32 / steps as f32);
-            let stride = 0.02 * self.spacing * decay * (10.0 * step as f32 / steps as f32).min(1.0);
-            colors.step(0.05 * decay)?;
-            points.step(stride)?;
-            radius.step(stride)?;
-            radius.value.view_mut().clamp(RADII[0] * self.spacing, RADII[1] * self.spacing)?;
+    fn fit(&self, target: &Var<Vec3>, steps: usize, progress: &ProgressBar) -> Result<()> {
+        // The discs hold still at first: while all are grey, moving them would only open holes.
+        let moving = Group::new(0.02 * self.spacing).beta2(0.99).schedule(move |step| {
+            let done = step as f32 / steps as f32;
+            0.05f32.powf(done) * (10.0 * done).min(1.0)
+        });
+        let mut adam = Adam::new([
             // The loss gives a pixel no gradient once it is black or less.
-            colors.value.view_mut().clamp(1e-4, 1.0)?;
+            Group::new(0.05).beta2(0.99).decay(0.05, steps).with(&self.colors).clamp(1e-4, 1.0),
+            moving.clone().with(&self.points),
+            moving.with(&self.radius).clamp(RADII[0] * self.spacing, RADII[1] * self.spacing),
+        ])?;
+
+        for step in 0..steps {
+            let error = ImageLoss::of(self.render()?, target).metric(Metric::Mse);
+            if step % 20 == 0 {
+                progress.set_message(format!("loss {:.2e}", error.clone().run()?.item()?));
+            }
+            // The weight undoes the mean over pixels, so that Adam's `eps` suits any size.
+            adam.step(&error.loss((self.height * self.width) as f32)?.backward()?)?;
             progress.inc(1);
         }
         Ok(())
@@ -190,10 +131,11 @@ fn run(args: Args) -> Result<()> {
         None => procedural(args.size),
     };
     let device = args.common.start()?;
-    let mut cloud = Cloud::even(&device, args.points, &target, &mut args.common.rng())?;
-    cloud.fit(&target.upload(&device)?, args.steps)?;
+    let cloud = Cloud::even(&device, args.points, &target, &mut args.common.rng())?;
+    let image = target.upload(&device)?.into();
+    timed(&device, args.steps, |progress| cloud.fit(&image, args.steps, progress))?;
 
-    let fitted = Picture::download(cloud.render()?.image.view())?.map(|color| color.clamp(Vec3::ZERO, Vec3::ONE));
+    let fitted = Picture::of(&cloud.render()?)?.map(|color| color.clamp(Vec3::ZERO, Vec3::ONE));
     let psnr = fitted.psnr(&target);
     fitted.save(&args.common.out.join("fit.png"))?;
     Picture::side_by_side(&[target, fitted]).save(&args.common.out.join("target_and_fit.png"))?;

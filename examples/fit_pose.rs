@@ -4,21 +4,22 @@ mod common;
 
 use std::f32::consts::TAU;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Parser;
-use common::parameter::Parameter;
 use common::picture::{Picture, srgb_from_linear};
-use common::{CommonArgs, progress_bar, within};
+use common::{CommonArgs, timed, within};
 use fastrand::Rng;
-use gradiance::arithmetic::{Normalize, NormalizeGrads, NormalizeInputs};
+use gradiance::autodiff::{Adam, Group, Parameter, Var};
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::glam::Quat;
-use gradiance::mesh::*;
-use gradiance::raster::*;
-use gradiance::sampling::*;
-use gradiance::shading::*;
-use gradiance::{Device, Grad, Mat4, Tensor, Triangle, Vec3, Vec4, View};
+use gradiance::mesh::{BlendBackground, VertexNormals};
+use gradiance::raster::{Antialias, Rasterize, Topology};
+use gradiance::sampling::Interpolate;
+use gradiance::shading::{ImageLoss, PbrBsdf, PoseMatrix, TransformPoints, TransformVectors};
+use gradiance::{Device, Mat4, Triangle, Vec3};
+use indicatif::ProgressBar;
 
 /// Recovers a pose and a light from one picture.
 #[derive(Parser)]
@@ -42,7 +43,7 @@ struct Unknowns {
 
 impl Unknowns {
     fn new(device: &Device, values: [Vec3; 3]) -> Result<Self> {
-        let [rotation, translation, light] = values.map(|value| Parameter::new(device.full(value, [1])?));
+        let [rotation, translation, light] = values.map(|value| device.full(value, [1]).map(Parameter::new));
         Ok(Self { rotation: rotation?, translation: translation?, light: light? })
     }
 
@@ -55,11 +56,11 @@ impl Unknowns {
     }
 
     fn print_errors(&self, truth: &Self) -> Result<()> {
-        let turn = |unknowns: &Self| unknowns.rotation.value.item().map(Quat::from_scaled_axis);
+        let turn = |unknowns: &Self| unknowns.rotation.item().map(Quat::from_scaled_axis);
         let between = turn(self)? * turn(truth)?.inverse();
         println!("rotation error: {:.4} degrees", 2.0 * between.xyz().length().atan2(between.w.abs()).to_degrees());
-        println!("translation error: {:.5}", self.translation.value.item()?.distance(truth.translation.value.item()?));
-        println!("light error: {:.5}", self.light.value.item()?.distance(truth.light.value.item()?));
+        println!("translation error: {:.5}", self.translation.item()?.distance(truth.translation.item()?));
+        println!("light error: {:.5}", self.light.item()?.distance(truth.light.item()?));
         Ok(())
     }
 }
@@ -83,141 +84,71 @@ fn ring() -> (Vec<Vec3>, Vec<Triangle>) {
     (points, triangles)
 }
 
-/// What is known. All pixels share each tensor of shape `[1]`.
+/// What is known. All pixels share each variable of shape `[1]`.
 struct Scene {
     size: usize,
-    points: Tensor<Vec3>,
-    normals: Tensor<Vec3>,
-    indices: Tensor<Triangle>,
-    topology: Topology,
-    world_to_clip: Tensor<Mat4>,
-    eye: Tensor<Vec3>,
-    albedo: Tensor<Vec3>,
-    material: Tensor<Vec3>,
-    background: Tensor<Vec3>,
-    d_loss: Tensor<f32>,
+    points: Var<Vec3>,
+    normals: Var<Vec3>,
+    indices: Var<Triangle>,
+    topology: Arc<Topology>,
+    world_to_clip: Var<Mat4>,
+    eye: Var<Vec3>,
+    albedo: Var<Vec3>,
+    material: Var<Vec3>,
+    background: Var<Vec3>,
 }
 
 impl Scene {
     fn new(device: &Device, size: usize) -> Result<Self> {
         let (points, triangles) = ring();
-        let points = device.upload(&points, [points.len()])?;
         let indices = device.upload(&triangles, [triangles.len()])?;
-        let smooth = VertexNormals::new(VertexNormalsInputs { positions: points.view(), indices: indices.view() });
+        let topology = Arc::new(Topology::new(indices.view(), points.len())?);
+        let indices = Var::from(indices);
+        let points = Var::from(device.upload(&points, [points.len()])?);
         let camera = Camera::look_at(4.0 * Vec3::Z, Vec3::ZERO, Vec3::Y, Pinhole::from_fov_y(size, size, 0.75))?;
+        let constant = |vector| device.full(vector, [1]).map(Var::from);
         Ok(Self {
             size,
-            normals: smooth.forward()?,
-            topology: Topology::new(indices.view(), points.shape()[0])?,
+            normals: VertexNormals::of(&points, &indices).run()?,
             points,
             indices,
-            world_to_clip: device.full(camera.clip_matrix(0.1, 20.0)?, [1])?,
-            eye: device.full(camera.position(), [1])?,
-            albedo: device.full(Vec3::new(2.4, 1.5, 0.9), [1])?,
-            material: device.full(Vec3::new(0.0, 0.5, 0.0), [1])?,
-            background: device.full(Vec3::new(0.1, 0.2, 0.4), [1])?,
-            d_loss: device.full(1.0, [1])?,
+            topology,
+            world_to_clip: device.full(camera.clip_matrix(0.1, 20.0)?, [1])?.into(),
+            eye: constant(camera.position())?,
+            albedo: constant(Vec3::new(2.4, 1.5, 0.9))?,
+            material: constant(Vec3::new(0.0, 0.5, 0.0))?,
+            background: constant(Vec3::new(0.1, 0.2, 0.4))?,
         })
     }
 
-    /// Draws the colour and the coverage. Given a target, it goes back through the same operators to the gradients.
-    fn render(&self, unknowns: &mut Unknowns, target: Option<View<'_, Vec3>>) -> Result<Tensor<Vec4>> {
-        let Unknowns { rotation, translation, light } = unknowns;
-        let indices = self.indices.view();
+    fn render(&self, unknowns: &Unknowns) -> Result<Var<Vec3>> {
+        let Self { size, indices, .. } = self;
+        let pose = PoseMatrix::of(&unknowns.rotation, &unknowns.translation).run()?;
+        let points = TransformPoints::of(&self.points, &pose).run()?.xyz();
+        let normals = TransformVectors::of(&self.normals, &pose).run()?;
+        let clip = TransformPoints::of(&points, &self.world_to_clip).run()?;
 
-        // Vertices.
-        let pose = PoseMatrix::new(PoseMatrixInputs {
-            rotation: rotation.value.view(),
-            translation: translation.value.view(),
-        });
-        let matrix = pose.forward()?;
-        let place = TransformPoints::new(TransformPointsInputs { points: self.points.view(), matrix: matrix.view() });
-        let turn =
-            TransformVectors::new(TransformVectorsInputs { vectors: self.normals.view(), matrix: matrix.view() });
-        let (world, normals) = (place.forward()?, turn.forward()?);
-        let points = world.view().xyz();
-        let project = TransformPoints::new(TransformPointsInputs { points, matrix: self.world_to_clip.view() });
-        let clip = project.forward()?;
-
-        // Pixels.
-        let positions = clip.view();
-        let rasterize = Rasterize::new(RasterizeInputs { positions, indices, height: self.size, width: self.size });
-        let seen = rasterize.forward()?;
-        let triangle = seen.triangle.view();
-        let bary = seen.bary.view();
-        let depth = seen.depth.view();
-        let [spread_points, spread_normals] = [points, normals.view()]
-            .map(|attributes| Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary }));
-        let position = spread_points.forward()?.value;
-        let blended = spread_normals.forward()?.value;
-        let normalize = Normalize::new(NormalizeInputs { x: blended.view() });
-        let normal = normalize.forward()?;
-        let shade = PbrBsdf::new(PbrBsdfInputs {
-            albedo: self.albedo.view(),
-            material: self.material.view(),
-            position: position.view(),
-            normal: normal.view(),
-            eye: self.eye.view(),
-            light: light.value.view(),
-        });
-        let color = shade.forward()?;
-        let background = self.background.view();
-        let blend = BlendBackground::new(BlendBackgroundInputs { color: color.view(), triangle, background });
-        let jagged = blend.forward()?;
-        let inputs = AntialiasInputs { color: jagged.view(), triangle, depth, positions, indices };
-        let antialias = Antialias::new(inputs).topology(&self.topology);
-        let (image, silhouettes) = antialias.forward_saving()?;
-        let Some(target) = target else { return Ok(image) };
-
-        // Back through the pixels. A photograph has no mask, so the coverage is left out of the loss.
-        let mut d_image = image.zeros_like()?;
-        let mut d_jagged = jagged.zeros_like()?;
-        let mut d_clip = clip.zeros_like()?;
-        let wanted = ImageLossGrads::default().image(Grad::set(d_image.view_mut().xyz()));
-        ImageLoss::new(ImageLossInputs { image: image.view().xyz(), target }).backward(self.d_loss.view(), wanted)?;
-        let wanted = AntialiasGrads::default().color(Grad::set(&mut d_jagged)).positions(Grad::set(&mut d_clip));
-        antialias.saved_silhouettes(&silhouettes).backward(d_image.view(), wanted)?;
-        let mut d_color = color.zeros_like()?;
-        let mut d_position = position.zeros_like()?;
-        let mut d_normal = normal.zeros_like()?;
-        let mut d_blended = blended.zeros_like()?;
-        blend.backward(d_jagged.view(), BlendBackgroundGrads::default().color(Grad::set(&mut d_color)))?;
-        let wanted = PbrBsdfGrads::default().position(Grad::set(&mut d_position)).normal(Grad::set(&mut d_normal));
-        shade.backward(d_color.view(), wanted.light(Grad::set(&mut light.grad)))?;
-        normalize.backward(d_normal.view(), NormalizeGrads::default().x(Grad::set(&mut d_blended)))?;
-        let mut d_world = world.zeros_like()?;
-        let mut d_normals = normals.zeros_like()?;
-        let mut d_bary = seen.bary.zeros_like()?;
-        for (spread, d_value, d_attributes) in
-            [(spread_points, d_position, d_world.view_mut().xyz()), (spread_normals, d_blended, d_normals.view_mut())]
-        {
-            let wanted = InterpolateGrads::default().attributes(Grad::set(d_attributes)).bary(Grad::add(&mut d_bary));
-            spread.backward(InterpolateUpstream::default().value(d_value.view()), wanted)?;
-        }
-        let wanted = RasterizeGrads::default().positions(Grad::add(&mut d_clip));
-        rasterize.saved_triangle(triangle).backward(RasterizeUpstream::default().bary(d_bary.view()), wanted)?;
-
-        // Back through the vertices.
-        let mut d_matrix = matrix.zeros_like()?;
-        project.backward(d_clip.view(), TransformPointsGrads::default().points(Grad::add(d_world.view_mut().xyz())))?;
-        place.backward(d_world.view(), TransformPointsGrads::default().matrix(Grad::add(&mut d_matrix)))?;
-        turn.backward(d_normals.view(), TransformVectorsGrads::default().matrix(Grad::add(&mut d_matrix)))?;
-        let wanted = PoseMatrixGrads::default().rotation(Grad::set(&mut rotation.grad));
-        pose.backward(d_matrix.view(), wanted.translation(Grad::set(&mut translation.grad)))?;
-        Ok(image)
+        let seen = Rasterize::of(&clip, indices, *size, *size).run()?;
+        let position = Interpolate::of(points, indices, &seen.triangle, &seen.bary).run()?.value;
+        let normal = Interpolate::of(normals, indices, &seen.triangle, &seen.bary).run()?.value.normalize();
+        let color = PbrBsdf::of(&self.albedo, &self.material, position, normal, &self.eye, &unknowns.light).run()?;
+        let jagged = BlendBackground::of(color, &seen.triangle, &self.background).run()?;
+        let image = Antialias::of(jagged, &seen.triangle, seen.depth.detach(), clip, indices).topology(&self.topology);
+        // A photograph has no mask, so the coverage is left out.
+        Ok(image.run()?.xyz())
     }
 }
 
 /// Nothing leaves the device.
-fn fit(scene: &Scene, guess: &mut Unknowns, target: View<'_, Vec3>, steps: usize) -> Result<()> {
-    let progress = progress_bar(steps);
-    for step in 0..steps {
-        scene.render(guess, Some(target))?;
-        let lr = 0.02 * 0.05f32.powf(step as f32 / steps as f32);
-        guess.rotation.step(lr)?;
-        guess.translation.step(lr)?;
+fn fit(scene: &Scene, guess: &Unknowns, target: &Var<Vec3>, steps: usize, progress: &ProgressBar) -> Result<()> {
+    let group = |lr| Group::new(lr).beta2(0.99).decay(0.05, steps);
+    let mut adam = Adam::new([
+        group(0.02).with(&guess.rotation).with(&guess.translation),
         // The light has several times as far to go.
-        guess.light.step(5.0 * lr)?;
+        group(0.1).with(&guess.light),
+    ])?;
+    for _ in 0..steps {
+        adam.step(&ImageLoss::of(scene.render(guess)?, target).loss(1.0)?.backward()?)?;
         progress.inc(1);
     }
     Ok(())
@@ -226,15 +157,15 @@ fn fit(scene: &Scene, guess: &mut Unknowns, target: View<'_, Vec3>, steps: usize
 fn run(args: Args) -> Result<()> {
     let device = args.common.start()?;
     let scene = Scene::new(&device, args.size)?;
-    let mut truth = Unknowns::random(&device, &mut args.common.rng())?;
-    let mut guess = Unknowns::new(&device, [Vec3::ZERO, Vec3::ZERO, 3.0 * Vec3::Z])?;
-    let target = scene.render(&mut truth, None)?;
-    let start = scene.render(&mut guess, None)?;
+    let truth = Unknowns::random(&device, &mut args.common.rng())?;
+    let guess = Unknowns::new(&device, [Vec3::ZERO, Vec3::ZERO, 3.0 * Vec3::Z])?;
+    let target = scene.render(&truth)?.detach();
+    let start = scene.render(&guess)?.detach();
 
-    fit(&scene, &mut guess, target.view().xyz(), args.steps)?;
+    timed(&device, args.steps, |progress| fit(&scene, &guess, &target, args.steps, progress))?;
 
-    let display = |image: Tensor<Vec4>| Picture::download(image.view().xyz()).map(|image| image.map(srgb_from_linear));
-    let pictures = [display(start)?, display(target)?, display(scene.render(&mut guess, None)?)?];
+    let display = |image| Picture::of(&image).map(|image| image.map(srgb_from_linear));
+    let pictures = [display(start)?, display(target)?, display(scene.render(&guess)?)?];
     Picture::side_by_side(&pictures).save(&args.common.out.join("start_target_and_fit.png"))?;
     println!("pictures: {}", args.common.out.display());
     guess.print_errors(&truth)?;

@@ -8,6 +8,8 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use gradiance::autodiff::{Adam, Group, Parameter, Var};
+use gradiance::shading::Lambert;
 use gradiance::{Device, Error, Triangle, Vec3, mesh};
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -46,21 +48,51 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+fn devices() -> impl Iterator<Item = Device> {
+    [Device::cpu()].into_iter().chain(cfg!(feature = "gpu-tests").then(|| Device::cuda(0).unwrap()))
+}
+
+/// `train` takes so many steps, and gives the last loss.
+fn assert_flat(device: &Device, mut train: impl FnMut(usize) -> gradiance::Result<f32>) -> gradiance::Result<()> {
+    let first_loss = train(100)?;
+    let host = LIVE_BYTES.load(Relaxed);
+    let pool = device.reserved_bytes()?;
+    let last_loss = train(10_000)?;
+    // A leak of one byte a step would show. Rayon's queues come and go by a block or two.
+    assert!(LIVE_BYTES.load(Relaxed) < host + 8192, "host memory grew on {device:?}");
+    assert_eq!(device.reserved_bytes()?, pool, "on {device:?}");
+    assert!(last_loss < first_loss.max(1e-5));
+    Ok(())
+}
+
 #[test]
 fn ten_thousand_steps_leave_memory_flat() -> gradiance::Result<()> {
     let _turn = TURN.lock();
-    // The CPU's image is just large enough to be pooled.
-    for device in [Device::cpu()].into_iter().chain(cfg!(feature = "gpu-tests").then(|| Device::cuda(0).unwrap())) {
+    for device in devices() {
+        // The CPU's image is just large enough to be pooled.
         let mut training = training::Training::new(&device, 4096, 1)?;
-        training.run(100)?;
-        let host = LIVE_BYTES.load(Relaxed);
-        let pool = device.reserved_bytes()?;
-        let loss = training.loss.item()?;
-        training.run(10_000)?;
-        // A leak of one byte a step would show. Rayon's queues come and go by a block or two.
-        assert!(LIVE_BYTES.load(Relaxed) < host + 8192, "host memory grew on {device:?}");
-        assert_eq!(device.reserved_bytes()?, pool, "on {device:?}");
-        assert!(training.loss.item()? < loss.max(1e-5));
+        assert_flat(&device, |steps| training.run(steps).and_then(|_| training.loss.item()))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn ten_thousand_steps_on_the_tape_leave_memory_flat() -> gradiance::Result<()> {
+    let _turn = TURN.lock();
+    for device in devices() {
+        let normals = Var::from(device.upload(&Vec3::AXES, [3])?);
+        let seen = Var::from(device.upload(&[0.1, 0.2], [2])?);
+        let light = Parameter::new(device.full(Vec3::ONE, [1])?);
+        let mut adam = Adam::new([Group::new(0.002).with(&light)])?;
+        let mut step = || {
+            let shaded = Lambert::of(&normals, &light).run()?;
+            // The backward pass never reaches this entry, so only dropping frees it.
+            let _unused = shaded.exp();
+            let error = shaded.slice(0, ..2) - &seen;
+            let loss = (&error * &error).sum();
+            adam.step(&loss.backward()?).map(|()| loss)
+        };
+        assert_flat(&device, |steps| (1..steps).try_for_each(|_| step().map(drop)).and_then(|()| step()?.item()))?;
     }
     Ok(())
 }

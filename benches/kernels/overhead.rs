@@ -1,4 +1,4 @@
-//! What the host pays, by the wall clock: a call, a small training step with and without a graph, and a first use.
+//! What the host pays, by the wall clock: a call, an entry on the tape, a small training step with and without a graph, and a first use.
 
 #[path = "../../tests/support/training.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -6,6 +6,7 @@ mod training;
 
 use std::time::Instant;
 
+use gradiance::autodiff::{Parameter, Var};
 use gradiance::shading::*;
 use gradiance::{Device, Grad, Result, Vec3};
 use training::Training;
@@ -41,6 +42,19 @@ pub fn run(bench: &Bench) -> Result<()> {
     row("queue_pbr_bsdf", "fwd", false, &mut || op.forward().map(drop))?;
     row("queue_pbr_bsdf", "bwd", false, &mut || {
         op.backward(pixels.view(), PbrBsdfGrads::default().albedo(Grad::set(&mut color)))
+    })?;
+
+    // The two differ by one entry of six inputs, and by the fixed cost of a backward pass.
+    row("queue_pbr_bsdf", "fwd+bwd", false, &mut || {
+        let _color = op.forward()?;
+        let upstream = device.full(Vec3::ONE, [2, 8, 8])?;
+        op.backward(upstream.view(), PbrBsdfGrads::default().albedo(Grad::set(&mut bench.fresh([2, 8, 8])?)))
+    })?;
+    let albedo = Parameter::new(pixels.view().to_tensor()?);
+    let rest = Var::from(pixels.view().to_tensor()?);
+    row("queue_pbr_bsdf_on_tape", "fwd+bwd", false, &mut || {
+        let color = PbrBsdf::of(&albedo, &rest, &rest, &rest, &rest, &rest).run()?;
+        color.with_upstream(device.full(Vec3::ONE, [2, 8, 8])?)?.backward().map(drop)
     })?;
 
     let mut training = Training::new(device, 4096, 1)?;

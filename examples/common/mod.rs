@@ -1,13 +1,13 @@
-//! What the examples share: arguments, progress, errors, parameters and pictures.
+//! What the examples share: arguments, progress, errors and pictures.
 
 #![allow(dead_code, reason = "each example uses its own part")]
 
 pub mod environment;
-pub mod parameter;
 pub mod picture;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
@@ -65,6 +65,18 @@ pub fn report(result: Result<()>) -> ExitCode {
 pub fn progress_bar(steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len} {elapsed} {msg}").expect("the template is valid");
     ProgressBar::new(steps as u64).with_style(style).with_finish(ProgressFinish::AndLeave)
+}
+
+/// Runs a fit under a progress bar, and prints the mean time of its steps, the device's work included.
+pub fn timed<R>(device: &Device, steps: usize, fit: impl FnOnce(&ProgressBar) -> Result<R>) -> Result<R> {
+    device.synchronize()?;
+    let start = Instant::now();
+    let result = fit(&progress_bar(steps))?;
+    device.synchronize()?;
+    if steps > 0 {
+        println!("time per step: {:.4} ms", 1e3 * start.elapsed().as_secs_f64() / steps as f64);
+    }
+    Ok(result)
 }
 
 /// A parser for a whole number within a range.

@@ -5,6 +5,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use gradiance::autodiff::Var;
 use gradiance::{Device, Tensor, Vec3, Vec4, View};
 use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb32FImage, imageops};
 use zune_jpeg::JpegDecoder;
@@ -81,6 +82,11 @@ impl Picture {
     }
 
     /// As `[1, height, width]`.
+    /// Like [`Picture::download`], for a variable.
+    pub fn of(image: &Var<Vec3>) -> Result<Self> {
+        Self::download(image.read()?.view())
+    }
+
     pub fn upload(&self, device: &Device) -> Result<Tensor<Vec3>> {
         Ok(device.upload(&self.pixels, [1, self.height, self.width])?)
     }

@@ -4,25 +4,26 @@ use std::f32::consts::TAU;
 
 use anyhow::Result;
 use fastrand::Rng;
+use gradiance::autodiff::Var;
 use gradiance::camera::{Camera, Pinhole};
-use gradiance::{Device, Mat4, Tensor, Vec2, Vec3, View};
+use gradiance::{Device, Mat4, Vec2, Vec3};
 
 const DISTANCE: f32 = 3.5;
 /// A little more than the ball spans from that distance.
 const FIELD_OF_VIEW: f32 = 0.6;
 
 pub struct Cameras {
-    clip_matrices: Tensor<Mat4>,
-    eyes: Tensor<Vec3>,
+    clip_matrices: Var<Mat4>,
+    eyes: Var<Vec3>,
+    pub count: usize,
 }
 
 /// Some of the cameras, and the side of their square pictures.
-#[derive(Clone, Copy)]
-pub struct Shots<'a> {
+pub struct Shots {
     /// `[B]`.
-    pub clip_matrices: View<'a, Mat4>,
+    pub clip_matrices: Var<Mat4>,
     /// `[B, 1, 1]`.
-    pub eyes: View<'a, Vec3>,
+    pub eyes: Var<Vec3>,
     pub size: usize,
 }
 
@@ -36,8 +37,9 @@ impl Cameras {
         };
         let matrices: Vec<Mat4> = eyes.iter().map(clip_matrix).collect::<Result<_, _>>()?;
         Ok(Self {
-            clip_matrices: device.upload(&matrices, [eyes.len()])?,
-            eyes: device.upload(&eyes, [eyes.len(), 1, 1])?,
+            clip_matrices: device.upload(&matrices, [eyes.len()])?.into(),
+            eyes: device.upload(&eyes, [eyes.len(), 1, 1])?.into(),
+            count: eyes.len(),
         })
     }
 
@@ -55,15 +57,7 @@ impl Cameras {
         Self::along(device, &(0..count).map(direction).collect::<Vec<_>>())
     }
 
-    pub fn count(&self) -> usize {
-        self.eyes.shape()[0]
-    }
-
-    pub fn shots(&self, range: std::ops::Range<usize>, size: usize) -> Result<Shots<'_>> {
-        Ok(Shots {
-            clip_matrices: self.clip_matrices.view().slice(0, range.clone())?,
-            eyes: self.eyes.view().slice(0, range)?,
-            size,
-        })
+    pub fn shots(&self, range: std::ops::Range<usize>, size: usize) -> Shots {
+        Shots { clip_matrices: self.clip_matrices.slice(0, range.clone()), eyes: self.eyes.slice(0, range), size }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use gradiance::{Tensor, Triangle, Vec3, Vec4};
+use gradiance::autodiff::{Var, no_grad};
+use gradiance::{Triangle, Vec3, Vec4};
 
 use crate::cameras::Cameras;
 use crate::common::picture::{Picture, srgb_from_linear};
@@ -12,8 +13,8 @@ use crate::render::Studio;
 use crate::truth::Truth;
 
 /// A batch of renderings in sRGB, from top to bottom.
-pub fn picture(images: &Tensor<Vec4>) -> Result<Picture> {
-    Ok(Picture::download(images.view().xyz())?.map(srgb_from_linear))
+pub fn picture(images: &Var<Vec4>) -> Result<Picture> {
+    Ok(Picture::of(&images.xyz())?.map(srgb_from_linear))
 }
 
 pub struct Scores {
@@ -26,10 +27,10 @@ pub struct Scores {
 }
 
 pub fn score(studio: &Studio, truth: &Truth, model: &Model, cameras: &Cameras, size: usize) -> Result<Scores> {
-    let shots = cameras.shots(0..cameras.count(), size)?;
+    let shots = &cameras.shots(0..cameras.count, size);
     let wanted = truth.render(studio, shots)?;
-    let got = model.render(studio, shots)?;
-    let covered = |images: &Tensor<Vec4>| images.to_vec().map(|pixels| pixels.into_iter().map(|pixel| pixel.w >= 0.5));
+    let got = no_grad(|| model.render(studio, shots))?;
+    let covered = |images: &Var<Vec4>| images.to_vec().map(|pixels| pixels.into_iter().map(|pixel| pixel.w >= 0.5));
     let masks: Vec<(bool, bool)> = covered(&wanted)?.zip(covered(&got)?).collect();
     let foreground = |whole: &Picture| {
         let pixels: Vec<Vec3> =
@@ -48,7 +49,7 @@ pub fn score(studio: &Studio, truth: &Truth, model: &Model, cameras: &Cameras, s
 
 /// The edges at which the surface turns by more than a right angle. Scores can be good for a mesh with many.
 pub fn folded_edges(model: &Model) -> Result<usize> {
-    let normals = model.mesh.face_normals().forward()?.to_vec()?;
+    let normals = model.mesh.face_normals()?.to_vec()?;
     let sides = model.sphere.indices.iter().zip(normals);
     let beside: HashMap<_, _> =
         sides.flat_map(|(&Triangle([a, b, c]), normal)| [(a, b), (b, c), (c, a)].map(|edge| (edge, normal))).collect();

@@ -33,8 +33,10 @@ use cameras::Cameras;
 use clap::Parser;
 use common::environment::{Cube, open_lat_long, tone_mapped};
 use common::picture::Picture;
-use common::{CommonArgs, within};
+use common::{CommonArgs, timed, within};
 use gradiance::Vec3;
+use gradiance::autodiff::no_grad;
+use mesh::Antialiasing;
 use photos::Photos;
 use render::{LIGHT_SIZE, Studio};
 use truth::Truth;
@@ -65,6 +67,9 @@ struct Args {
     /// Optimisation steps. Many more give the coarse mesh time to fold [default: 1200 on a GPU, 900 on the CPU].
     #[arg(long, value_parser = within(0..=1_000_000))]
     steps: Option<usize>,
+    /// How outlines are smoothed and get their gradient, in the true pictures too.
+    #[arg(long, value_name = "RULE", default_value = "silhouettes")]
+    antialias: Antialiasing,
     #[command(flatten)]
     common: CommonArgs,
 }
@@ -88,7 +93,7 @@ fn exposed_light(path: Option<&Path>) -> Result<(Cube, f32)> {
 }
 
 fn run(args: Args) -> Result<()> {
-    let studio = &Studio::new(&args.common.start()?)?;
+    let studio = &Studio::new(&args.common.start()?, args.antialias)?;
     let mut rng = args.common.rng();
     let (device, folder) = (&studio.device, &args.common.out);
     let (size, steps) = if device.is_gpu() { (512, 1200) } else { (256, 900) };
@@ -101,32 +106,35 @@ fn run(args: Args) -> Result<()> {
     let truth = Truth::new(studio, &subject, &light)?;
     let photos = Photos::take(studio, &truth, Cameras::spread(device, TRAINING_VIEWS, &mut rng)?, size)?;
     let shown = Cameras::along(device, &SHOWN_VIEWS)?;
-    let shown = shown.shots(0..shown.count(), SUPERSAMPLING * size)?;
+    let shown = &shown.shots(0..shown.count, SUPERSAMPLING * size);
     let mut snapshots = Vec::new();
     let picture = |images: &_| judge::picture(&tensors::reduced(images, size)?);
-    let model = fit::fit(studio, &photos, size, steps, |step, model| {
-        if SNAPSHOTS.iter().any(|share| step == (share * steps as f32) as usize) {
-            snapshots.push(picture(&model.render(studio, shown)?)?);
-        }
-        Ok(())
+    let snapshot = |model: &model::Model| picture(&no_grad(|| model.render(studio, shown))?);
+    let model = timed(device, steps, |progress| {
+        fit::fit(studio, &photos, size, steps, progress, |step, model| {
+            if SNAPSHOTS.iter().any(|share| step == (share * steps as f32) as usize) {
+                snapshots.push(snapshot(model)?);
+            }
+            Ok(())
+        })
     })?;
 
     obj::save(&model, subject.frame, folder)?;
     let [true_light, fitted_light] =
-        [light, Cube::download(model.light.view())?].map(|cube| cube.to_lat_long(4 * LIGHT_SIZE));
+        [light, Cube::download(model.light.read()?.view())?].map(|cube| cube.to_lat_long(4 * LIGHT_SIZE));
     fitted_light.map(|radiance| radiance / exposure).save(&folder.join("light.hdr"))?;
     Picture::side_by_side(&[true_light, fitted_light]).map(tone_mapped).save(&folder.join("light.png"))?;
     let target = picture(&truth.render(studio, shown)?)?;
-    let fitted = picture(&model.render(studio, shown)?)?;
+    let fitted = snapshot(&model)?;
     snapshots.extend([fitted.clone(), target.clone()]);
     Picture::side_by_side(&snapshots).save(&folder.join("progress.png"))?;
-    Picture::side_by_side(&[target, fitted, picture(&model.render_shape(studio, shown)?)?])
+    Picture::side_by_side(&[target, fitted, picture(&no_grad(|| model.render_shape(studio, shown))?)?])
         .save(&folder.join("result.png"))?;
 
     let scores = judge::score(studio, &truth, &model, &Cameras::spread(device, TEST_VIEWS, &mut rng)?, size)?;
     println!("wrote mesh.obj, light.hdr and pictures to {}", folder.display());
     let triangles = model.sphere.indices.len();
-    let roughness = model.material.item()?.y;
+    let roughness = model.roughness.item()?;
     println!("fit: {triangles} triangles, {} folded edges, roughness {roughness:.2}", judge::folded_edges(&model)?);
     println!("on {TEST_VIEWS} unseen views; {:.2} dB without the background", scores.foreground_psnr);
     println!("iou: {:.4}", scores.iou);

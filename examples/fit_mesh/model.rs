@@ -1,16 +1,18 @@
 //! What is fitted: a shape, its texture and roughness, and the light.
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use gradiance::cubemap::{PrefilterChainGrads, PrefilterChainOutputs, PrefilterChainUpstream};
-use gradiance::mesh::{Adjacency, LaplacianSmooth, LaplacianSmoothInputs, VertexNormalsGrads};
-use gradiance::sampling::TextureGrads;
-use gradiance::{Device, Grad, Tensor, Vec2, Vec3, Vec4};
+use gradiance::autodiff::{Parameter, Var};
+use gradiance::mesh::{Adjacency, LaplacianSmooth};
+use gradiance::sampling::Texture;
+use gradiance::{Vec2, Vec3, Vec4};
 
 use crate::cameras::Shots;
 use crate::mesh::Mesh;
-use crate::render::{LIGHT_SIZE, Rendering, Shading, Studio, Surface, Visibility, look_up, sampler};
+use crate::render::{LIGHT_SIZE, Studio, Surface, Visibility};
 use crate::sphere::{CHARTS, Sphere};
-use crate::tensors::{gather, upload};
+use crate::tensors::upload;
 
 /// Small: a sphere that has to shrink onto its subject gets pinched into fins.
 const START_RADIUS: f32 = 0.4;
@@ -20,61 +22,48 @@ const SUBDIVISION_SMOOTHING: f32 = 0.2;
 
 pub struct Model {
     pub sphere: Sphere,
+    pub positions: Parameter<Vec3>,
+    /// It shares the `positions`.
     pub mesh: Mesh,
-    pub adjacency: Adjacency,
+    pub adjacency: Arc<Adjacency>,
     /// The atlas, `[1, height, width]`.
-    pub albedo: Tensor<Vec3>,
-    /// Specular attenuation, roughness and metalness of the whole surface, `[1, 1, 1]`.
-    pub material: Tensor<Vec3>,
-    pub light: Tensor<Vec3>,
+    pub albedo: Parameter<Vec3>,
+    /// Of the whole surface, `[1, 1, 1]`.
+    pub roughness: Parameter<f32>,
+    pub light: Parameter<Vec3>,
 }
 
-pub struct Gradients {
-    pub positions: Tensor<Vec3>,
-    pub albedo: Tensor<Vec3>,
-    pub material: Tensor<Vec3>,
-    pub light: Tensor<Vec3>,
-}
-
-/// One forward pass, with all that its backward pass reads.
-pub struct Pass<'a> {
-    model: &'a Model,
-    studio: &'a Studio,
-    visibility: Visibility<'a>,
-    normals: Tensor<Vec3>,
-    uv: Tensor<Vec2>,
-    surface: Surface,
-    light: PrefilterChainOutputs,
+fn mesh_of(studio: &Studio, sphere: &Sphere, positions: &Parameter<Vec3>) -> Result<Mesh> {
+    Mesh::new(positions.into(), &sphere.indices, &sphere.uvs, &sphere.uv_indices, studio.antialiasing)
 }
 
 impl Model {
     /// A grey sphere under a grey light.
-    pub fn start(device: &Device, cells: usize, chart_size: usize) -> Result<Self> {
+    pub fn start(studio: &Studio, cells: usize, chart_size: usize) -> Result<Self> {
+        let device = &studio.device;
         let sphere = Sphere::new(cells)?;
-        let mut positions = upload(device, &sphere.directions)?;
-        positions.view_mut().scale(START_RADIUS)?;
+        let positions = Parameter::new((START_RADIUS * upload(device, &sphere.directions)?).into_tensor()?);
         Ok(Self {
-            adjacency: Adjacency::new(device, &sphere.indices, sphere.directions.len())?,
-            mesh: Mesh::new(positions, &sphere.indices, &sphere.uvs, &sphere.uv_indices)?,
-            albedo: device.full(GREY, [1, CHARTS[1] * chart_size, CHARTS[0] * chart_size])?,
-            material: device.full(0.5 * Vec3::Y, [1, 1, 1])?,
-            light: device.full(crate::MEAN_RADIANCE * Vec3::ONE, [6, LIGHT_SIZE, LIGHT_SIZE])?,
+            adjacency: Adjacency::new(device, &sphere.indices, sphere.directions.len())?.into(),
+            mesh: mesh_of(studio, &sphere, &positions)?,
+            albedo: Parameter::new(device.full(GREY, [1, CHARTS[1] * chart_size, CHARTS[0] * chart_size])?),
+            roughness: Parameter::new(device.full(0.5, [1, 1, 1])?),
+            light: Parameter::new(device.full(crate::MEAN_RADIANCE * Vec3::ONE, [6, LIGHT_SIZE, LIGHT_SIZE])?),
+            positions,
             sphere,
         })
     }
 
     /// Splits every triangle into four.
-    pub fn subdivide(&mut self) -> Result<()> {
-        let device = self.light.device();
+    pub fn subdivide(&mut self, studio: &Studio) -> Result<()> {
+        let device = &studio.device;
         let (sphere, [first, second]) = self.sphere.subdivided()?;
-        let mut midpoints = gather(&self.mesh.positions, &upload(device, &first)?)?;
-        midpoints.view_mut().add_scaled(gather(&self.mesh.positions, &upload(device, &second)?)?.view(), 1.0)?;
-        midpoints.view_mut().scale(0.5)?;
-        self.adjacency = Adjacency::new(device, &sphere.indices, sphere.directions.len())?;
-        let smooth =
-            LaplacianSmooth::new(LaplacianSmoothInputs { values: midpoints.view(), adjacency: &self.adjacency });
-        let positions = smooth.strength(SUBDIVISION_SMOOTHING).forward()?;
-        self.mesh = Mesh::new(positions, &sphere.indices, &sphere.uvs, &sphere.uv_indices)?;
+        let coarse = self.positions.detach();
+        let midpoints = 0.5 * (coarse.gather(upload(device, &first)?) + coarse.gather(upload(device, &second)?));
+        self.adjacency = Adjacency::new(device, &sphere.indices, sphere.directions.len())?.into();
+        let positions = LaplacianSmooth::of(midpoints, &self.adjacency).strength(SUBDIVISION_SMOOTHING).run()?;
+        self.positions = Parameter::new(positions.into_tensor()?);
+        self.mesh = mesh_of(studio, &sphere, &self.positions)?;
         self.sphere = sphere;
         Ok(())
     }
@@ -84,90 +73,33 @@ impl Model {
         let centre = |texel: usize| {
             (Vec2::new((texel % width) as f32, (texel / width) as f32) + 0.5) / Vec2::new(width as f32, height as f32)
         };
-        let centres =
-            self.albedo.device().upload(&(0..width * height).map(centre).collect::<Vec<_>>(), [1, height, width])?;
-        self.albedo = look_up(&self.albedo, &centres)?;
+        let centres: Vec<Vec2> = (0..width * height).map(centre).collect();
+        let centres = self.albedo.device()?.upload(&centres, [1, height, width])?;
+        self.albedo = Parameter::new(Texture::of(self.albedo.detach(), centres).run()?.into_tensor()?);
         Ok(())
     }
 
-    pub fn pass<'a>(&'a self, studio: &'a Studio, shots: Shots<'a>) -> Result<Pass<'a>> {
-        let visibility = Visibility::new(&self.mesh, shots)?;
-        let normals = self.mesh.smooth_normals().forward()?;
-        let uv = visibility.interpolate(&self.mesh.uvs, &self.mesh.uv_indices)?;
-        let surface = Surface {
-            position: visibility.interpolate(&self.mesh.positions, &self.mesh.indices)?,
-            normal: visibility.interpolate(&normals, &self.mesh.indices)?,
-            albedo: look_up(&self.albedo, &uv)?,
-        };
-        Ok(Pass {
-            model: self,
-            studio,
-            visibility,
-            normals,
-            uv,
-            surface,
-            light: studio.prefilter(&self.light).forward()?,
+    fn surface(&self, visibility: &Visibility<'_>) -> Result<Surface> {
+        let mesh = &self.mesh;
+        Ok(Surface {
+            position: visibility.interpolate(&mesh.positions, &mesh.indices)?,
+            normal: visibility.interpolate(&mesh.smooth_normals()?, &mesh.indices)?,
+            albedo: Texture::of(&self.albedo, visibility.interpolate(&mesh.uvs, &mesh.uv_indices)?).run()?,
+            roughness: Var::from(&self.roughness),
         })
     }
 
-    pub fn render(&self, studio: &Studio, shots: Shots<'_>) -> Result<Tensor<Vec4>> {
-        Ok(self.pass(studio, shots)?.shading().forward()?.image)
+    pub fn render(&self, studio: &Studio, shots: &Shots) -> Result<Var<Vec4>> {
+        let visibility = Visibility::new(&self.mesh, shots)?;
+        studio.shade(&visibility, self.surface(&visibility)?, &studio.prefilter(&self.light)?)
     }
 
     /// The bare shape with flat triangles, which hides no fold.
-    pub fn render_shape(&self, studio: &Studio, shots: Shots<'_>) -> Result<Tensor<Vec4>> {
-        let mut pass = self.pass(studio, shots)?;
-        pass.surface.normal = gather(&self.mesh.face_normals().forward()?, &pass.visibility.triangle)?;
-        pass.surface.albedo.view_mut().fill(GREY)?;
-        Ok(pass.shading().forward()?.image)
-    }
-}
-
-impl Pass<'_> {
-    pub fn shading(&self) -> Shading<'_> {
-        let Self { model, studio, visibility, surface, light, .. } = self;
-        Shading { studio, visibility, surface, material: &model.material, light }
-    }
-
-    pub fn backward(&self, rendering: &Rendering, d_image: &Tensor<Vec4>) -> Result<Gradients> {
-        let Self { model, visibility, .. } = self;
-        let d = self.shading().backward(rendering, d_image)?;
-        let mut grads = Gradients {
-            positions: model.mesh.positions.zeros_like()?,
-            albedo: model.albedo.zeros_like()?,
-            material: d.material,
-            light: model.light.zeros_like()?,
-        };
-
-        let d_light = PrefilterChainUpstream::default().diffuse(d.diffuse.view());
-        let d_light = d.specular.iter().enumerate().fold(d_light, |all, (level, map)| all.specular(level, map.view()));
-        self.studio
-            .prefilter(&model.light)
-            .backward(d_light, PrefilterChainGrads::default().radiance(Grad::add(&mut grads.light)))?;
-
-        let mut d_uv = self.uv.zeros_like()?;
-        let mut d_bary = self.uv.zeros_like()?;
-        let mut d_normals = self.normals.zeros_like()?;
-        let wanted = TextureGrads::default().texture(Grad::add(&mut grads.albedo)).uv(Grad::set(&mut d_uv));
-        sampler(&model.albedo, &self.uv).backward(d.surface.albedo.view(), wanted)?;
-        let Mesh { positions, indices, uvs, uv_indices, .. } = &model.mesh;
-        visibility.interpolate_backward((uvs, uv_indices), &d_uv, None, &mut d_bary)?;
-        visibility.interpolate_backward(
-            (&self.normals, indices),
-            &d.surface.normal,
-            Some(&mut d_normals),
-            &mut d_bary,
-        )?;
-        visibility.interpolate_backward(
-            (positions, indices),
-            &d.surface.position,
-            Some(&mut grads.positions),
-            &mut d_bary,
-        )?;
-
-        let wanted = VertexNormalsGrads::default().positions(Grad::add(&mut grads.positions));
-        model.mesh.smooth_normals().backward(d_normals.view(), wanted)?;
-        visibility.backward(&d_bary, d.clip, &mut grads.positions)?;
-        Ok(grads)
+    pub fn render_shape(&self, studio: &Studio, shots: &Shots) -> Result<Var<Vec4>> {
+        let visibility = Visibility::new(&self.mesh, shots)?;
+        let mut surface = self.surface(&visibility)?;
+        surface.normal = self.mesh.face_normals()?.gather(&visibility.seen.triangle);
+        surface.albedo = studio.device.full(GREY, [1, 1, 1])?.into();
+        studio.shade(&visibility, surface, &studio.prefilter(&self.light)?)
     }
 }

@@ -111,7 +111,7 @@ pub fn save(model: &Model, frame: Frame, folder: &Path) -> Result<()> {
         let [x, y, z] = frame.to_file(position);
         writeln!(obj, "v {x} {y} {z}")?;
     }
-    for Vec3 { x, y, z } in model.mesh.smooth_normals().forward()?.to_vec()? {
+    for Vec3 { x, y, z } in model.mesh.smooth_normals()?.to_vec()? {
         writeln!(obj, "vn {x:.5} {y:.5} {z:.5}")?;
     }
     for uv in &model.sphere.uvs {
@@ -123,7 +123,7 @@ pub fn save(model: &Model, frame: Frame, folder: &Path) -> Result<()> {
         writeln!(obj, "f {a} {b} {c}")?;
     }
 
-    let roughness = model.material.item()?.y;
+    let roughness = model.roughness.item()?;
     // For viewers that know only Phong's exponent: the one whose lobe is as wide.
     let exponent = (2.0 / roughness.powi(4) - 2.0).min(1000.0);
     let mtl = format!(
@@ -133,7 +133,7 @@ pub fn save(model: &Model, frame: Frame, folder: &Path) -> Result<()> {
         let path = folder.join(name);
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Picture::download(model.albedo.view())?.map(srgb_from_linear).save(&folder.join("albedo.png"))
+    Picture::of(&model.albedo)?.map(srgb_from_linear).save(&folder.join("albedo.png"))
 }
 
 #[cfg(test)]

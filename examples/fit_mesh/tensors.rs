@@ -1,22 +1,16 @@
-//! Shorthands for tensors.
+//! Shorthands for variables.
 
-use gradiance::arithmetic::{Gather, GatherInputs, Sum, SumInputs};
-use gradiance::{Device, Element, Float, Result, Tensor};
+use gradiance::autodiff::Var;
+use gradiance::{Device, Element, Float, Result};
 
-pub fn upload<T: Element>(device: &Device, list: &[T]) -> Result<Tensor<T>> {
-    device.upload(list, [list.len()])
-}
-
-pub fn gather<T: Float>(table: &Tensor<T>, indices: &Tensor<i32>) -> Result<Tensor<T>> {
-    Gather::new(GatherInputs { table: table.view(), indices: indices.view() }).forward()
+/// A list as a constant.
+pub fn upload<T: Element>(device: &Device, list: &[T]) -> Result<Var<T>> {
+    device.upload(list, [list.len()]).map(Var::from)
 }
 
 /// Averages square images `[count, side, side]` down to a `size` that divides their side.
-pub fn reduced<T: Float>(images: &Tensor<T>, size: usize) -> Result<Tensor<T>> {
-    let count = images.shape()[0];
-    let factor = images.shape()[1] / size;
-    let blocks = images.view().reshape([count, size, factor, size, factor])?;
-    let mut sums = Sum::new(SumInputs { x: blocks }).axes(&[2, 4]).forward()?.into_shape([count, size, size])?;
-    sums.view_mut().scale(1.0 / (factor * factor) as f32)?;
-    Ok(sums)
+pub fn reduced<T: Float>(images: &Var<T>, size: usize) -> Result<Var<T>> {
+    let shape = images.shape()?;
+    let factor = shape[1] / size;
+    images.reshape([shape[0], size, factor, size, factor]).mean_along([2, 4]).reshape([shape[0], size, size]).checked()
 }

@@ -1,9 +1,10 @@
 //! The radiance field: a density and a colour at each node of a grid.
 
 use anyhow::Result;
+use gradiance::autodiff::{Parameter, Var};
 use gradiance::camera::Camera;
-use gradiance::volume::*;
-use gradiance::{Device, Tensor, Vec3, View};
+use gradiance::volume::{Aabb, RenderRays, ResampleGrid, UpdateOccupancy};
+use gradiance::{Device, Vec3};
 
 use crate::common::picture::Picture;
 
@@ -16,9 +17,10 @@ const EMPTY: f32 = 1e-3;
 const SIDE_THICKNESS: f32 = 64.0;
 
 pub struct Field {
-    pub density: Tensor<f32>,
-    pub color: Tensor<Vec3>,
-    occupancy: Tensor<u8>,
+    pub density: Parameter<f32>,
+    pub color: Parameter<Vec3>,
+    occupancy: Var<u8>,
+    size: [usize; 3],
     bounds: Aabb,
 }
 
@@ -31,43 +33,53 @@ fn grid_size(bounds: Aabb, longest: usize) -> [usize; 3] {
 impl Field {
     pub fn new(device: &Device, bounds: Aabb, nodes: usize) -> Result<Self> {
         let size = grid_size(bounds, nodes);
-        Ok(Self { density: device.zeros(size)?, color: device.zeros(size)?, occupancy: device.full(1, size)?, bounds })
+        Ok(Self {
+            density: Parameter::new(device.zeros(size)?),
+            color: Parameter::new(device.zeros(size)?),
+            occupancy: device.full(1, size)?.into(),
+            size,
+            bounds,
+        })
     }
 
     /// Steps of half a cell along the longest side.
     fn steps(&self) -> f32 {
-        2.0 * self.density.shape().iter().map(|&nodes| nodes - 1).max().unwrap_or(1) as f32
+        2.0 * self.size.iter().map(|&nodes| nodes - 1).max().unwrap_or(1) as f32
     }
 
     /// Moves to a grid with this many nodes along the longest side.
     pub fn refine(&mut self, nodes: usize) -> Result<()> {
-        let size = grid_size(self.bounds, nodes);
-        let grid = self.density.view().reshape([&self.density.shape()[..], &[1]].concat())?;
-        self.density = ResampleGrid::new(ResampleGridInputs { grid, size }).forward()?.into_shape(size)?;
-        self.color = ResampleGrid::new(ResampleGridInputs { grid: self.color.view(), size }).forward()?;
+        let one_channel = self.density.detach().reshape([&self.size[..], &[1]].concat());
+        self.size = grid_size(self.bounds, nodes);
+        let density = ResampleGrid::of(one_channel, self.size).run()?.into_tensor()?;
+        self.density = Parameter::new(density.into_shape(self.size)?);
+        self.color = Parameter::new(ResampleGrid::of(self.color.detach(), self.size).run()?.into_tensor()?);
         self.update_occupancy()
     }
 
     pub fn update_occupancy(&mut self) -> Result<()> {
-        let update = UpdateOccupancy::new(UpdateOccupancyInputs { density: self.density.view(), cull: EMPTY });
-        self.occupancy = update.bias(BIAS).thickness(SIDE_THICKNESS / self.steps()).forward()?;
+        let update = UpdateOccupancy::of(self.density.detach(), EMPTY);
+        self.occupancy = update.bias(BIAS).thickness(SIDE_THICKNESS / self.steps()).run()?;
         Ok(())
     }
 
-    pub fn renderer<'a>(&'a self, origins: View<'a, Vec3>, directions: View<'a, Vec3>) -> RenderRays<'a> {
-        let density = self.density.view();
-        let color = self.color.view();
-        let bounds = self.bounds;
-        let spacing = (bounds.max - bounds.min).max_element() / self.steps();
-        let op = RenderRays::new(RenderRaysInputs { origins, directions, density, color, bounds, spacing });
-        op.occupancy(self.occupancy.view()).bias(BIAS).thickness(SIDE_THICKNESS / self.steps()).cull(CULL)
+    /// The colour of each ray.
+    pub fn render(&self, origins: Var<Vec3>, directions: Var<Vec3>, background: Vec3) -> Result<Var<Vec3>> {
+        let spacing = (self.bounds.max - self.bounds.min).max_element() / self.steps();
+        let rays = RenderRays::of(origins, directions, &self.density, &self.color, self.bounds, spacing)
+            .occupancy(&self.occupancy)
+            .bias(BIAS)
+            .thickness(SIDE_THICKNESS / self.steps())
+            .cull(CULL)
+            .background(background);
+        Ok(rays.run()?.color)
     }
 
     /// What a camera sees, over white.
     pub fn picture(&self, camera: &Camera) -> Result<Picture> {
-        let rays = camera.rays(self.density.device())?;
+        let rays = camera.rays(&self.density.device()?)?;
         let pinhole = camera.pinhole();
-        let rgb = self.renderer(rays.origins.view(), rays.directions.view()).background(Vec3::ONE).forward()?.color;
-        Picture::download(rgb.view().reshape([pinhole.height, pinhole.width])?)
+        let rgb = self.render(rays.origins.into(), rays.directions.into(), Vec3::ONE)?;
+        Picture::of(&rgb.reshape([pinhole.height, pinhole.width]))
     }
 }

@@ -15,7 +15,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use common::picture::Picture;
-use common::{CommonArgs, within};
+use common::{CommonArgs, timed, within};
 use gradiance::Vec3;
 use gradiance::volume::Aabb;
 
@@ -72,8 +72,7 @@ fn run(args: Args) -> Result<()> {
     let start = Instant::now();
     let bounds = args.bounds.unwrap_or(Aabb::cube(half_width));
     let plan = training::Plan { bounds, grid: args.grid, steps: args.steps, batch: args.batch };
-    let field = training::train(&device, &shots.training, &plan, &mut rng)?;
-    device.synchronize()?;
+    let field = timed(&device, plan.steps, |bar| training::train(&device, &shots.training, &plan, &mut rng, bar))?;
     println!("training: {:.2} s", start.elapsed().as_secs_f64());
 
     let mut total_psnr = 0.0;

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use fastrand::Rng;
-use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
-use gradiance::shading::{ImageLoss, ImageLossGrads, ImageLossInputs, Metric};
-use gradiance::volume::*;
-use gradiance::{Device, Float, Grad, Tensor, Vec2, Vec3, View};
+use gradiance::autodiff::{Adam, Gradients, Group, Parameter, Var};
+use gradiance::shading::{ImageLoss, Metric};
+use gradiance::volume::{Aabb, TotalVariationAddGrad, TotalVariationAddGradInputs};
+use gradiance::{Device, Float, Tensor, Vec2, Vec3};
+use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use crate::common::progress_bar;
 use crate::field::Field;
 use crate::shot::Shot;
 
@@ -57,97 +57,54 @@ fn draw_rays(
     Ok(device.upload(&rays, [backgrounds.len(), 3, batch])?)
 }
 
-/// One grid's gradient and optimiser state.
-struct Learner<T: Float> {
-    grad: Tensor<T>,
-    state: AdamState<T>,
+/// Adds the gradient of the total variation, at the nodes that the step's rays touched.
+fn smooth<T: Float>(grid: &Parameter<T>, gradients: &mut Gradients, weight: f32) -> Result<()> {
+    let shape = [&grid.shape()?[..], &[T::WIDTH]].concat();
+    let values = grid.read()?;
+    let inputs = TotalVariationAddGradInputs {
+        grid: values.view().scalars()?.reshape(&shape)?,
+        axis_weights: Vec3::splat(weight),
+    };
+    Ok(TotalVariationAddGrad::new(inputs)
+        .skip_zero(true)
+        .apply(gradients.get_mut(grid)?.scalars()?.reshape(&shape)?)?)
 }
 
-impl<T: Float> Learner<T> {
-    fn new(grid: &Tensor<T>) -> Result<Self> {
-        Ok(Self { grad: grid.zeros_like()?, state: AdamState::new(grid.device(), grid.shape())? })
-    }
-
-    /// Smooths and moves the nodes that the step's rays touched.
-    fn update(&mut self, grid: &mut Tensor<T>, Tuning { lr, smoothing }: Tuning, decay: f32) -> Result<()> {
-        let shape = [&grid.shape()[..], &[T::WIDTH]].concat();
-        let inputs = TotalVariationAddGradInputs {
-            grid: grid.view().scalars()?.reshape(&shape)?,
-            axis_weights: Vec3::splat(smoothing),
-        };
-        TotalVariationAddGrad::new(inputs).skip_zero(true).apply(self.grad.view_mut().scalars()?.reshape(&shape)?)?;
-        let adam = AdamStep::new(AdamStepInputs { grad: self.grad.view(), lr: lr * decay }).beta2(0.99).skip_zero(true);
-        Ok(adam.apply(grid.view_mut(), &mut self.state)?)
-    }
+/// The optimiser of the stage that begins at `step`. It moves only the nodes that the rays touch.
+fn optimizer(field: &Field, step: usize, steps: usize) -> Result<Adam> {
+    let group = |lr| Group::new(lr).beta2(0.99).skip_zero(true).decay(FINAL_RATE, steps);
+    let mut adam = Adam::new([group(DENSITY.lr).with(&field.density), group(COLOR.lr).with(&field.color)])?;
+    adam.set_steps(step as u64);
+    Ok(adam)
 }
 
-/// What one stage needs besides the field.
-struct Trainer {
-    density: Learner<f32>,
-    color: Learner<Vec3>,
-    d_rgb: Tensor<Vec3>,
-    /// Undoes the loss's mean over rays, so that Adam's `eps` and the smoothing suit any batch.
-    d_loss: Tensor<f32>,
-}
-
-impl Trainer {
-    fn new(field: &Field, batch: usize) -> Result<Self> {
-        let device = field.density.device();
-        let density = Learner::new(&field.density)?;
-        let color = Learner::new(&field.color)?;
-        Ok(Self { density, color, d_rgb: device.zeros([batch])?, d_loss: device.full(batch as f32, [1])? })
-    }
-
-    /// Takes a step on `rays`, `progress` of the way through training, and gives its loss without waiting for it.
-    fn step(
-        &mut self,
-        field: &mut Field,
-        rays: View<'_, Vec3>,
-        background: Vec3,
-        progress: f32,
-    ) -> Result<Tensor<f32>> {
-        let renderer = field.renderer(rays.index(0, 0)?, rays.index(0, 1)?).background(background);
-        let rgb = renderer.forward()?.color;
-        let loss = ImageLoss::new(ImageLossInputs { image: rgb.view(), target: rays.index(0, 2)? }).metric(Metric::Mse);
-        loss.backward(self.d_loss.view(), ImageLossGrads::default().image(Grad::set(&mut self.d_rgb)))?;
-        let wanted = RenderRaysGrads::default()
-            .density(Grad::set(&mut self.density.grad))
-            .color(Grad::set(&mut self.color.grad));
-        renderer.backward(RenderRaysUpstream::default().color(self.d_rgb.view()), wanted)?;
-
-        let decay = FINAL_RATE.powf(progress);
-        self.density.update(&mut field.density, DENSITY, decay)?;
-        self.color.update(&mut field.color, COLOR, decay)?;
-        Ok(loss.forward()?)
-    }
-}
-
-pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng) -> Result<Field> {
+pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng, bar: &ProgressBar) -> Result<Field> {
     // In front of changing backgrounds, a haze cannot pass for empty space. Opaque pictures are taken to be on white.
     let transparent = shots.par_iter().any(Shot::has_transparency);
     let nodes = |share: f32| (share * plan.grid as f32) as usize;
     let mut field = Field::new(device, plan.bounds, nodes(STAGES[0].0))?;
-    let bar = progress_bar(plan.steps);
     let mut step = 0;
     for (side, end) in STAGES {
         field.refine(nodes(side))?;
-        let mut trainer = Trainer::new(&field, plan.batch)?;
+        let mut adam = optimizer(&field, step, plan.steps)?;
         let end = (end * plan.steps as f32) as usize;
         while step < end {
             let background = |_| if transparent { Vec3::new(rng.f32(), rng.f32(), rng.f32()) } else { Vec3::ONE };
             let backgrounds: Vec<Vec3> =
                 (step..end.min(step + RAYS_PER_ROUND.div_ceil(plan.batch))).map(background).collect();
-            let rays = draw_rays(device, shots, &backgrounds, plan.batch, rng)?;
+            let round = Var::from(draw_rays(device, shots, &backgrounds, plan.batch, rng)?);
             for (turn, &background) in backgrounds.iter().enumerate() {
-                let loss = trainer.step(
-                    &mut field,
-                    rays.view().index(0, turn)?,
-                    background,
-                    step as f32 / plan.steps as f32,
-                )?;
+                let [origins, directions, colors] = [0, 1, 2].map(|part| round.index(0, turn).index(0, part));
+                let error = ImageLoss::of(field.render(origins, directions, background)?, colors).metric(Metric::Mse);
                 if turn == 0 {
-                    bar.set_message(format!("grid {:?}, loss {:.2e}", field.density.shape(), loss.item()?));
+                    let loss = error.clone().run()?.item()?;
+                    bar.set_message(format!("grid {:?}, loss {loss:.2e}", field.density.shape()?));
                 }
+                // The weight undoes the mean over rays, so that Adam's `eps` and the smoothing suit any batch.
+                let mut gradients = error.loss(plan.batch as f32)?.backward()?;
+                smooth(&field.density, &mut gradients, DENSITY.smoothing)?;
+                smooth(&field.color, &mut gradients, COLOR.smoothing)?;
+                adam.step(&gradients)?;
                 step += 1;
             }
             field.update_occupancy()?;
