@@ -29,6 +29,9 @@
 //! | [`Levels`](crate::sampling::Levels) | `Levels::Full`, `Levels::UpTo`, `&Arc<MipChain<T>>`, or a list of variables |
 //! | A number, a choice, sizes | Itself |
 //!
+//! State that an operator can save for its backward pass is saved. To read the gradient of an inner value, call
+//! [`Var::keep_grad`]; for an input that only receives a gradient, pass a [`Parameter`] of that shape.
+//!
 //! There is no tape object. A variable holds the calls that led to it, until a backward pass has gone through them or
 //! it is dropped. Nothing here waits for the GPU but a download, so a step can be [recorded](Adam::advance).
 //!
