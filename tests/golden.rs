@@ -60,7 +60,8 @@ impl Case {
         let params = serde_json::from_str(&field("params")?.replace("Infinity", "1e300"))?;
         let max_error =
             operator.max_error.filter(|_| field("source").is_ok_and(|source| source == "float64 reference"));
-        let problem = Problem { inputs, params, upstream: Some(upstream) };
+        let mut problem = Problem { inputs, params, upstream: Some(upstream) };
+        (operator.complete)(&mut problem);
         Ok(Self { operator, problem, expected, rel_l2: field("rel_l2")?.parse()?, max_error })
     }
 

@@ -6,6 +6,7 @@
 
 mod harness;
 mod inputs;
+mod park;
 mod torus;
 
 mod arithmetic;
@@ -20,6 +21,8 @@ mod raster;
 mod sampling;
 mod scalar;
 mod shading;
+mod splats;
+mod splats_cpu;
 mod ssim;
 mod volume;
 
@@ -41,6 +44,8 @@ const FAMILIES: &[Family] = &[
     ("sampling", fill::run),
     ("scalar", scalar::run),
     ("shading", shading::run),
+    ("splats", splats::run),
+    ("splats", splats_cpu::run),
     ("splats", ssim::run),
     ("volume", volume::run),
 ];

@@ -7,6 +7,7 @@ mod call;
 mod catalogue;
 mod device;
 mod error;
+mod primitives;
 mod tensor;
 
 pub mod arithmetic;

@@ -33,6 +33,11 @@ impl<T: Copy> Input<T> {
         !self.start.is_null()
     }
 
+    /// An empty buffer counts as not given.
+    pub fn or_absent(self) -> Self {
+        if self.len == 0 { Self::ABSENT } else { self }
+    }
+
     /// The address of `count` scalars from `index` on.
     #[inline(always)]
     pub fn address(self, index: usize, count: usize) -> *const T {
@@ -151,6 +156,11 @@ impl<T: Copy> Output<T> {
         !self.start.is_null()
     }
 
+    /// An empty buffer counts as not asked for.
+    pub fn or_absent(self) -> Self {
+        if self.len == 0 { Self::ABSENT } else { self }
+    }
+
     /// The number of scalars.
     #[inline(always)]
     pub fn count(self) -> usize {
@@ -161,6 +171,19 @@ impl<T: Copy> Output<T> {
     #[inline(always)]
     pub fn as_input(self) -> Input<T> {
         Input { start: self.start, len: self.len }
+    }
+
+    /// `count` scalars from `index` on. The GPU needs them to start on a 16-byte boundary for wide accesses.
+    #[inline(always)]
+    pub fn part(self, index: usize, count: usize) -> Self {
+        Self::new(self.address(index, count), count)
+    }
+
+    /// The same words as another type.
+    #[inline(always)]
+    pub fn cast<U>(self) -> Output<U> {
+        const { assert!(size_of::<T>() == size_of::<U>()) };
+        Output { start: self.start.cast(), len: self.len }
     }
 
     /// The address of `count` scalars from `index` on, for atomics.

@@ -17,6 +17,7 @@ pub mod buffer;
 pub mod gpu;
 pub mod map;
 pub mod math;
+pub mod primitives;
 pub mod runtime;
 
 pub mod arithmetic;
@@ -28,6 +29,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod splats;
 pub mod ssim;
 pub mod volume;
 

@@ -54,6 +54,7 @@ mod rasterize;
 mod recording;
 mod sampling;
 mod shading;
+mod splats;
 mod split_sum;
 mod ssim;
 mod tensors;

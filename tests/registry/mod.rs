@@ -30,6 +30,7 @@ pub mod points;
 pub mod raster;
 pub mod sampling;
 pub mod shading;
+pub mod splats;
 pub mod ssim;
 pub mod volume;
 
@@ -44,6 +45,7 @@ families![
     points,
     sampling,
     shading,
+    splats,
     ssim,
     volume,
 ];

@@ -41,12 +41,10 @@ const fn per_pixel<O: Described>(generate: fn(&mut Gen) -> Problem) -> Operator 
     Operator { adapt, ..Operator::of::<O>(generate) }
 }
 
-/// The recorded matrices list rows; ours list columns.
 const fn transform<O: Described>(generate: fn(&mut Gen) -> Problem) -> Operator {
     let adapt = |name: &str, array: &mut Array| {
         if name == "matrix" {
-            array.values =
-                (0..array.values.len()).map(|at| array.values[at / 16 * 16 + at % 4 * 4 + at / 4 % 4]).collect();
+            array.transpose_matrices();
         }
     };
     Operator { adapt, ..Operator::of::<O>(generate) }

@@ -62,6 +62,11 @@ impl Array {
         self.kind == Kind::Float
     }
 
+    /// The recorded matrices list rows; ours list columns.
+    pub fn transpose_matrices(&mut self) {
+        self.values = (0..self.values.len()).map(|at| self.values[at / 16 * 16 + at % 4 * 4 + at / 4 % 4]).collect();
+    }
+
     pub fn is_mask(&self) -> bool {
         self.kind == Kind::Mask
     }

@@ -27,6 +27,8 @@ pub struct Operator {
     pub generate: fn(&mut Gen) -> Problem,
     /// Converts a recorded tensor, by its name without the prefix, where our layout differs.
     pub adapt: fn(&str, &mut Array),
+    /// Adds to a recorded case the inputs that it lacks.
+    pub complete: fn(&mut Problem),
     /// The relative L2 error allowed between two devices or layouts.
     pub tolerance: f64,
     /// The step of finite differences.
@@ -57,6 +59,7 @@ impl Operator {
             steps: &[],
             generate,
             adapt: |_, _| {},
+            complete: |_| {},
             tolerance: 2e-5,
             step: 1e-3,
             inexact_gradients: &[],

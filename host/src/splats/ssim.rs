@@ -269,7 +269,6 @@ impl<'a, T: Float> Ssim<'a, T> {
 }
 
 /// Sets `loss [1]` to `(1 − w) mean |image − photo| + w (1 − ssim)`, with [`Padding::Valid`], and `d_image` to its gradient.
-#[cfg_attr(not(test), allow(dead_code))]
 pub(super) fn photo_loss(
     op: &'static str,
     image: View<'_, f32>,

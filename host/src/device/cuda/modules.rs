@@ -24,11 +24,13 @@ static FAMILIES: &[(&str, &str)] = &families![
     "mesh",
     "optim",
     "points",
+    "primitives",
     "raster",
     "runtime",
     "sampling",
     "shading",
     "ssim",
+    "splats",
     "volume",
 ];
 

@@ -1,0 +1,244 @@
+//! The kernels of projection. A thread takes a Gaussian through every view.
+
+use glam::Vec3;
+
+use super::harmonics::Reading;
+use super::projection::{Camera, CameraGradient, Ellipse, Gaussian, GaussianGradient, Scene};
+use super::target::Target;
+use crate::buffer::{Input, Output, Sink};
+use crate::gpu::form::Form;
+use crate::gpu::{thread, warp};
+use crate::kernel::{ItemKernel, Kernel, task_range};
+
+/// Each output is `[V, N, ..]`, or absent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Project {
+    pub scene: Scene,
+    pub radii: Output<i32>,
+    pub means2d: Output<f32>,
+    pub depths: Output<f32>,
+    pub conics: Output<f32>,
+    pub compensations: Output<f32>,
+}
+
+impl ItemKernel for Project {
+    fn items(&self) -> usize {
+        self.scene.count
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, index: usize) {
+        let scene = &self.scene;
+        // SAFETY: the Gaussian's row in each view is this item's.
+        unsafe {
+            let gaussian = scene.gaussian(index);
+            for view in 0..scene.views {
+                let pair = view * scene.count + index;
+                let camera = scene.camera(view);
+                let projection = scene.project(&gaussian, &camera);
+                let radii = scene.radii(&gaussian, &camera, &projection);
+                let ellipse = if radii.is_some() { projection.ellipse } else { Ellipse::default() };
+                if self.radii.is_present() {
+                    self.radii.write_wide(2 * pair, radii.unwrap_or_default());
+                }
+                Sink::set(self.means2d).put_wide(2 * pair, ellipse.mean.to_array());
+                Sink::set(self.depths).put(pair, [ellipse.depth]);
+                Sink::set(self.conics).put(3 * pair, ellipse.conic.to_array());
+                Sink::set(self.compensations).put(pair, [ellipse.compensation]);
+            }
+        }
+    }
+}
+
+/// One Gaussian in one view.
+pub struct Pair<'a> {
+    pub scene: &'a Scene,
+    pub gaussian: &'a Gaussian,
+    pub camera: Camera,
+    /// The Gaussian's row.
+    pub row: usize,
+    /// Its place among those of all views.
+    pub index: usize,
+    /// Of the harmonics.
+    pub reading: Reading,
+}
+
+/// Where the gradients of the ellipses come from.
+pub trait Upstream: Copy + Sync {
+    /// The number of degrees that [`Upstream::reading`] may have.
+    const DEGREES: u32 = 1;
+
+    fn reading(&self) -> Reading {
+        Reading::default()
+    }
+
+    /// Adds the pair's share to `sums`, and returns the camera's.
+    ///
+    /// # Safety
+    /// The pair must be in range and this thread's.
+    unsafe fn backward(&self, pair: &Pair<'_>, sums: &mut GaussianGradient) -> CameraGradient;
+}
+
+/// The upstream gradients of [`Project`], each of which may be absent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct EllipseGradients {
+    pub means2d: Input<f32>,
+    pub depths: Input<f32>,
+    pub conics: Input<f32>,
+    pub compensations: Input<f32>,
+}
+
+/// Row `index`, or zeros if the buffer is absent.
+///
+/// # Safety
+/// The row must be in bounds, unless the buffer is absent.
+#[inline(always)]
+pub(super) unsafe fn row_or_zeros<const N: usize>(buffer: Input<f32>, index: usize) -> [f32; N] {
+    // SAFETY: the caller's contract.
+    if buffer.is_present() { unsafe { buffer.read_chunk(N * index) } } else { [0.0; N] }
+}
+
+impl Upstream for EllipseGradients {
+    #[inline(always)]
+    unsafe fn backward(&self, pair: &Pair<'_>, sums: &mut GaussianGradient) -> CameraGradient {
+        let Pair { scene, gaussian, ref camera, index, .. } = *pair;
+        // SAFETY: the caller's contract.
+        let d = unsafe {
+            Ellipse {
+                mean: row_or_zeros(self.means2d, index).into(),
+                depth: row_or_zeros::<1>(self.depths, index)[0],
+                conic: row_or_zeros(self.conics, index).into(),
+                compensation: row_or_zeros::<1>(self.compensations, index)[0],
+            }
+        };
+        let projection = scene.project(gaussian, camera);
+        match scene.radii(gaussian, camera, &projection) {
+            Some(_) => scene.project_backward(gaussian, camera, &projection, &d, sums),
+            None => [Vec3::ZERO; 4],
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ProjectBackward<U> {
+    pub scene: Scene,
+    pub upstream: U,
+    pub means: Target,
+    pub quats: Target,
+    pub scales: Target,
+    pub opacities: Target,
+    /// Added to the gradient of each opacity, and of each scale.
+    pub penalties: [f32; 2],
+    /// `[groups, V, 16]`, or absent.
+    pub viewmat_partials: Output<f32>,
+}
+
+/// The Gaussians of a CPU task.
+const TASK: usize = 1024;
+
+/// The rows of partial sums for the view matrices.
+pub fn camera_groups(count: usize, on_gpu: bool) -> usize {
+    count.div_ceil(if on_gpu { warp::SIZE as usize } else { TASK })
+}
+
+#[inline(always)]
+fn matrix_of(columns: CameraGradient) -> [f32; 16] {
+    core::array::from_fn(|cell| if cell % 4 == 3 { 0.0 } else { columns[cell / 4][cell % 4] })
+}
+
+impl<U: Upstream> ProjectBackward<U> {
+    /// # Safety
+    /// `row` must be in range, and this thread's unless it is idle.
+    #[inline(always)]
+    unsafe fn gaussian(
+        &self,
+        row: usize,
+        is_idle: bool,
+        reading: Reading,
+        mut add_camera: impl FnMut(usize, [f32; 16]),
+    ) {
+        let scene = &self.scene;
+        let mut sums = GaussianGradient::default();
+        // SAFETY: the caller's contract.
+        unsafe {
+            let gaussian = scene.gaussian(row);
+            for view in 0..scene.views {
+                let index = view * scene.count + row;
+                let pair = Pair { scene, gaussian: &gaussian, camera: scene.camera(view), row, index, reading };
+                let d_camera = if is_idle { [Vec3::ZERO; 4] } else { self.upstream.backward(&pair, &mut sums) };
+                if self.viewmat_partials.is_present() {
+                    add_camera(view, matrix_of(d_camera));
+                }
+            }
+            if is_idle {
+                return;
+            }
+            // What is not finite was culled, and keeps its gradient of 0.
+            let chained = |d: f32, slope: f32| if scene.raw & (d != 0.0) { d * slope } else { d };
+            let d_opacity = chained(sums.opacity + self.penalties[0], gaussian.opacity * (1.0 - gaussian.opacity));
+            let d_scale = |axis: usize| chained(sums.scales[axis] + self.penalties[1], gaussian.scales[axis]);
+            self.means.put(3 * row, sums.mean.to_array());
+            self.quats.put(4 * row, gaussian.rotation.backward(sums.torque));
+            self.scales.put(3 * row, [d_scale(0), d_scale(1), d_scale(2)]);
+            self.opacities.put(row, [d_opacity]);
+        }
+    }
+}
+
+impl<U: Upstream> Kernel for ProjectBackward<U> {
+    const THREADS: u32 = 128;
+    // Left to itself, the assembler spills.
+    const RESIDENT_BLOCKS: u32 = 3;
+    const VARIANTS: u32 = U::DEGREES;
+
+    fn form(&self) -> Form {
+        self.upstream.reading().form()
+    }
+
+    fn blocks(&self) -> usize {
+        self.scene.count.div_ceil(Self::THREADS as usize)
+    }
+
+    #[inline(always)]
+    unsafe fn gpu(&self) {
+        let row = thread::global_idx(Self::THREADS as usize);
+        let lane = warp::lane_id() as usize;
+        let Scene { count, views, .. } = self.scene;
+        if row - lane >= count {
+            return;
+        }
+        // SAFETY: each row has one thread, and each row of partial sums one warp. An idle lane repeats the last
+        // Gaussian, which its own warp writes only after the last exchange.
+        unsafe {
+            self.gaussian(row.min(count - 1), row >= count, Reading::of_form(), |view, d_viewmat| {
+                let sum = warp::sum_each(&d_viewmat);
+                if lane < 16 {
+                    self.viewmat_partials.write((row / warp::SIZE as usize * views + view) * 16 + lane, sum);
+                }
+            });
+        }
+    }
+
+    fn tasks(&self) -> usize {
+        camera_groups(self.scene.count, false)
+    }
+
+    #[inline(always)]
+    unsafe fn cpu(&self, task: usize) {
+        let cells = 16 * self.scene.views;
+        // SAFETY: the rows, and this row of partial sums, are the task's.
+        unsafe {
+            let is_wanted = self.viewmat_partials.is_present();
+            let sums = if is_wanted { self.viewmat_partials.slice(task * cells..(task + 1) * cells) } else { &mut [] };
+            sums.fill(0.0);
+            for row in task_range(task, TASK, self.scene.count) {
+                self.gaussian(row, false, self.upstream.reading(), |view, d_viewmat| {
+                    sums[16 * view..].iter_mut().zip(d_viewmat).for_each(|(sum, term)| *sum += term);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod blending;
+mod rendering;
+mod scene;
+mod step;
