@@ -11,6 +11,7 @@ mod torus;
 
 mod arithmetic;
 mod cubemap;
+mod densify;
 mod encoding;
 mod fill;
 mod mesh;
@@ -47,6 +48,7 @@ const FAMILIES: &[Family] = &[
     ("splats", splats::run),
     ("splats", splats_cpu::run),
     ("splats", ssim::run),
+    ("splats", densify::run),
     ("volume", volume::run),
 ];
 

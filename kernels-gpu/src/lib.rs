@@ -22,6 +22,7 @@ pub mod runtime;
 
 pub mod arithmetic;
 pub mod cubemap;
+pub mod densify;
 pub mod encoding;
 pub mod mesh;
 pub mod optim;

@@ -41,12 +41,14 @@ mod contention;
 mod cubemap;
 #[cfg(feature = "gpu-tests")]
 mod cuda;
+mod densify;
 mod descriptions;
 mod devices;
 mod edges;
 mod encoding;
 mod fill;
 mod mesh;
+mod neighbors;
 mod not_finite;
 mod optim;
 mod points;

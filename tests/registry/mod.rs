@@ -25,6 +25,7 @@ pub mod arithmetic;
 pub mod cubemap;
 pub mod encoding;
 pub mod mesh;
+pub mod neighbors;
 pub mod optim;
 pub mod points;
 pub mod raster;
@@ -40,6 +41,7 @@ families![
     cubemap,
     encoding,
     mesh,
+    neighbors,
     optim,
     raster,
     points,

@@ -12,6 +12,10 @@
 //! `means2d`, the gradient of that place, or for `means2d_abs`, which sums the absolute value of each pixel's share of it
 //! (Ye et al., "AbsGS", 2024). On a tape, give a variable of the same name as a *probe*, and read its gradient.
 //!
+//! # Densifying
+//! [`FromPoints`] makes the first Gaussians. [`Densify`], which reads [`Statistics`], or else [`Mcmc`] adds and removes some
+//! between steps. Each waits for the device at most once, and gives a [`Densified`], by which an optimiser follows.
+//!
 //! # Tile entries
 //! Blending lists, for each tile of 32 by 32 pixels, the Gaussians whose boxes touch it. So that the host need not wait to
 //! learn how many such entries there are, there is room for a fixed number, at 16 bytes each: by default 3 for each
@@ -35,6 +39,7 @@
 //! | Tiles in all views, times `⌈C / 16⌉` | 2²⁶ |
 
 mod blending;
+mod densify;
 mod gaussians;
 mod harmonics;
 mod plan;
@@ -47,6 +52,7 @@ mod ssim;
 mod step;
 mod training;
 
+pub use densify::*;
 pub use gaussians::*;
 pub use harmonics::*;
 pub use project::*;
@@ -57,4 +63,4 @@ pub use ssim::*;
 pub use step::*;
 pub use training::*;
 
-operators![ProjectGaussians, SphericalHarmonics, RasterizeGaussians, RenderGaussians, Ssim<f32>];
+operators![ProjectGaussians, SphericalHarmonics, RasterizeGaussians, RenderGaussians, Ssim<f32>, NeighborDistance];

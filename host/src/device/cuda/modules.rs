@@ -20,6 +20,7 @@ macro_rules! families {
 static FAMILIES: &[(&str, &str)] = &families![
     "arithmetic",
     "cubemap",
+    "densify",
     "encoding",
     "mesh",
     "optim",
