@@ -3,7 +3,7 @@
 use gradiance::mesh::*;
 use gradiance::{Grad, Result, Triangle, Vec2, Vec3};
 
-use crate::support::{assert_refused, devices};
+use crate::support::{Gen, Scale, assert_refused, devices};
 
 const AXES: [Vec3; 6] = [Vec3::X, Vec3::Y, Vec3::Z, Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z];
 /// Over [`AXES`], wound outwards.
@@ -168,6 +168,60 @@ fn weld_merges_equal_points_at_every_tolerance() -> Result<()> {
     for tolerance in (-45..0).map(|exponent| 10f64.powi(exponent) as f32) {
         let remap = weld(&points.repeat(2), &[], tolerance)?.remap;
         assert!(remap.iter().copied().eq((0..points.len() as i32).cycle().take(remap.len())), "at {tolerance:e}");
+    }
+    Ok(())
+}
+
+#[test]
+fn sums_that_cancel_give_zero_and_not_normalised_rounding_error() -> Result<()> {
+    let mut random = Gen::new(1, Scale::Small);
+    for (device, scale) in devices().iter().flat_map(|device| [1e-5, 1.0, 1e5].map(|scale| (device, scale))) {
+        // Separate triangles, each in both windings, from different first corners.
+        let points = [(); 60].map(|()| scale * random.near(Vec3::ZERO, 1.0));
+        let both: Vec<_> = (0..60).step_by(3).flat_map(|a| [[a, a + 1, a + 2], [a + 2, a + 1, a]]).collect();
+        let positions = device.upload(&points, [60])?;
+        let indices = device.upload(&both, [40])?;
+        let positions = positions.view();
+        let indices = indices.view();
+        let ones = device.full(Vec3::ONE, [60])?;
+        let mut grad = device.zeros([60])?;
+        let normals = VertexNormals::new(VertexNormalsInputs { positions, indices });
+        normals.backward(ones.view(), VertexNormalsGrads::default().positions(Grad::add(&mut grad)))?;
+        assert_eq!(normals.forward()?.to_vec()?, [Vec3::ZERO; 60]);
+
+        // Mirrored charts; then one chart, with normals along its tangents.
+        let uvs = [(); 3].map(|()| random.near(Vec3::ZERO, 1.0).truncate());
+        let uvs = device.upload(&[uvs, uvs.map(|uv| uv.with_x(-uv.x))].concat(), [6])?;
+        let charts = device.upload(&[[0, 1, 2], [5, 4, 3]].repeat(20), [40])?;
+        let one_chart = device.upload(&[[0, 1, 2], [2, 1, 0]].repeat(20), [40])?;
+        let none = device.zeros([60])?;
+        let mirrored = VertexTangentsInputs {
+            positions,
+            normals: none.view(),
+            indices,
+            uvs: uvs.view(),
+            uv_indices: charts.view(),
+        };
+        let plain = VertexTangentsInputs { uv_indices: one_chart.view(), ..mirrored };
+        let along = VertexTangents::new(plain).forward()?;
+        assert!(along.to_vec()?.iter().all(|tangent| tangent.is_normalized()));
+        for op in [mirrored, VertexTangentsInputs { normals: along.view(), ..plain }].map(VertexTangents::new) {
+            op.backward(ones.view(), VertexTangentsGrads::default().positions(Grad::add(&mut grad)))?;
+            assert_eq!(op.forward()?.to_vec()?, [Vec3::ZERO; 60]);
+        }
+        assert_eq!(grad.to_vec()?, [Vec3::ZERO; 60]);
+    }
+    Ok(())
+}
+
+#[test]
+fn corners_in_a_line_have_no_normal_but_a_needle_has() -> Result<()> {
+    let step = Vec3::new(0.1, 0.7, -0.3);
+    for device in devices() {
+        let positions = device.upload(&[Vec3::ZERO, step, 3.3 * step, Vec3::X, Vec3::new(1.0, 1e-9, 0.0)], [5])?;
+        let indices = device.upload(&[[0, 1, 2], [0, 3, 4]], [2])?;
+        let op = FaceNormals::new(FaceNormalsInputs { positions: positions.view(), indices: indices.view() });
+        assert_close(&op.forward()?.to_vec()?, &[Vec3::ZERO, Vec3::Z], 1e-6);
     }
     Ok(())
 }

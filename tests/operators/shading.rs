@@ -3,7 +3,7 @@
 use gradiance::shading::*;
 use gradiance::{Result, Vec3};
 
-use crate::support::{assert_refused, devices};
+use crate::support::{Gen, Scale, assert_refused, devices};
 
 #[test]
 fn errors_name_the_operator_the_argument_and_both_sizes() -> Result<()> {
@@ -35,6 +35,26 @@ fn ggx_projects_to_unit_area() -> Result<()> {
         for lobe in density.chunks(STEPS) {
             let area: f32 = lobe.iter().zip(&cosines).map(|(density, cosine)| density * cosine).sum();
             approx::assert_relative_eq!(area * std::f32::consts::TAU / STEPS as f32, 1.0, max_relative = 1e-4);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_tangent_along_the_normal_adds_no_direction_made_of_rounding_error() -> Result<()> {
+    let mut random = Gen::new(2, Scale::Small);
+    for device in devices() {
+        for _ in 0..20 {
+            let up = random.near(Vec3::ZERO, 1.0).normalize();
+            let tensors = [Vec3::ZERO, up, 3.7 * up].map(|vector| device.full(vector, [1]).unwrap());
+            let [position, normal, tangent] = tensors.each_ref().map(|tensor| tensor.view());
+            let inputs = PrepareShadingNormalInputs { position, eye: normal, normal, tangent, face_normal: normal };
+            // The second cancels the normal, so the face's own is used.
+            for mapped in [Vec3::new(0.0, 0.6, 0.8), Vec3::new(-0.7, 0.0, 0.7)] {
+                let mapped = device.full(mapped, [1])?;
+                let got = PrepareShadingNormal::new(inputs).mapped_normal(mapped.view()).forward()?.item()?;
+                assert!(got.abs_diff_eq(up, 1e-6), "{got} for {up} on {device:?}");
+            }
         }
     }
     Ok(())

@@ -6,7 +6,8 @@ use crate::{Result, Tensor, Triangle, Vec3, View, ViewMut};
 
 operator! {
     /// The normal `unit((p₁ − p₀) × (p₂ − p₀))` of each triangle, `[T]`: towards a viewer who sees its corners run
-    /// anticlockwise. A triangle with no area, or with an index out of range, gives zero and no gradient.
+    /// anticlockwise. A triangle with no area but for rounding error, or with an index out of range, gives zero and no
+    /// gradient.
     ///
     /// [`Gather`](crate::arithmetic::Gather) with the rasteriser's `triangle` carries them to the pixels.
     ///
@@ -73,8 +74,9 @@ operator! {
     /// normal = unit(Σ (p₁ − p₀) × (p₂ − p₀))
     /// ```
     ///
-    /// A vertex that no triangle with an area uses gives zero. Edges must be between about 1e-9 and 1e9 long, or the
-    /// squared areas leave the range of f32.
+    /// A vertex that no triangle with an area uses gives zero and no gradient. So does one whose triangles cancel to
+    /// within rounding error, 2e-6 of the terms, as the two sides of a sheet do. Edges must be between about 1e-9 and 1e9
+    /// long, or the squared areas leave the range of f32.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) unless the tensors have the stated shapes,

@@ -13,7 +13,8 @@ operator! {
     ///
     /// The sum runs over the triangles around the vertex, and `A` is a triangle's area in the texture. One with no such
     /// area, or with an index out of range, adds nothing, and a vertex without any gives zero. Charts that meet at a
-    /// vertex are averaged, and mirrored ones cancel: split the vertices along such seams.
+    /// vertex are averaged, and mirrored ones cancel: split the vertices along such seams. Where only rounding error is
+    /// left, 2e-6 of the terms, the tangent is zero and passes no gradient.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) unless the tensors have the stated shapes,

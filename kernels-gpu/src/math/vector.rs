@@ -6,6 +6,8 @@ use super::float;
 
 /// Squared length below which a vector has no direction.
 const MIN_LENGTH_SQUARED: f32 = 1e-36;
+/// The share of the size of its terms that rounding may leave of a sum that cancels.
+const CANCELLATION: f32 = 16.0 * f32::EPSILON;
 
 /// A normalised vector, with what its adjoint needs. Lengths outside `[1e-18, 1.8e19]` give zero, with zero gradient.
 #[derive(Clone, Copy)]
@@ -17,8 +19,20 @@ pub struct Unit {
 impl Unit {
     #[inline(always)]
     pub fn of(vector: Vec3) -> Self {
+        Self::unless_below(vector, MIN_LENGTH_SQUARED)
+    }
+
+    /// Of a sum whose terms' magnitudes add up to `size`. Zero if they cancel, and leave only rounding error.
+    #[inline(always)]
+    pub fn of_sum(sum: Vec3, size: f32) -> Self {
+        let error = CANCELLATION * size;
+        Self::unless_below(sum, (error * error).max(MIN_LENGTH_SQUARED))
+    }
+
+    #[inline(always)]
+    fn unless_below(vector: Vec3, least_squared: f32) -> Self {
         let length_squared = vector.dot(vector);
-        let inverse_length = if length_squared < MIN_LENGTH_SQUARED { 0.0 } else { float::rsqrt(length_squared) };
+        let inverse_length = if length_squared < least_squared { 0.0 } else { float::rsqrt(length_squared) };
         Self { direction: vector * inverse_length, inverse_length }
     }
 

@@ -61,13 +61,32 @@ unsafe fn edges_backward<const N: usize>(grad: &Accumulator, places: [usize; 3],
     }
 }
 
+/// A sum of products, and the sum of their magnitudes.
+#[derive(Clone, Copy, Default)]
+pub struct Sum {
+    pub vector: Vec3,
+    pub size: f32,
+}
+
+impl Sum {
+    #[inline(always)]
+    fn difference(first: Vec3, second: Vec3) -> Self {
+        Self { vector: first - second, size: (first.abs() + second.abs()).element_sum() }
+    }
+
+    #[inline(always)]
+    pub fn unit(self) -> Unit {
+        Unit::of_sum(self.vector, self.size)
+    }
+}
+
 /// A vector for each triangle, with its adjoint.
 pub trait FaceVector: Copy + Sync {
     fn positions(&self) -> &Corners;
 
     /// # Safety
     /// `rows` must be what [`Corners::rows`] gives for `triangle` and the positions.
-    unsafe fn at(&self, triangle: usize, rows: [usize; 3]) -> Vec3;
+    unsafe fn at(&self, triangle: usize, rows: [usize; 3]) -> Sum;
 
     /// # Safety
     /// As for [`FaceVector::at`]. `grads` are those of the positions and of the texture coordinates.
@@ -86,12 +105,13 @@ impl FaceVector for Area {
     }
 
     #[inline(always)]
-    unsafe fn at(&self, _: usize, rows: [usize; 3]) -> Vec3 {
+    unsafe fn at(&self, _: usize, rows: [usize; 3]) -> Sum {
         // SAFETY: the caller's contract.
         let (first, second) = unsafe { self.0.edges::<3, Vec3>(rows) };
-        // Unfused, so that equal edges give exactly no area rather than a normal made of rounding error.
-        let minor = |a: usize, b: usize| determinant(Vec2::new(first[a], first[b]), Vec2::new(second[a], second[b]));
-        Vec3::new(minor(1, 2), minor(2, 0), minor(0, 1))
+        // Unfused, so that equal edges give exactly no area.
+        let products =
+            |a: Vec3, b: Vec3| Vec3::new(mul_rounded(a.y, b.z), mul_rounded(a.z, b.x), mul_rounded(a.x, b.y));
+        Sum::difference(products(first, second), products(second, first))
     }
 
     #[inline(always)]
@@ -141,12 +161,12 @@ impl FaceVector for Tangent {
     }
 
     #[inline(always)]
-    unsafe fn at(&self, triangle: usize, rows: [usize; 3]) -> Vec3 {
+    unsafe fn at(&self, triangle: usize, rows: [usize; 3]) -> Sum {
         // SAFETY: the caller's contract.
         unsafe {
-            let Some((_, steps, winding)) = self.chart(triangle) else { return Vec3::ZERO };
+            let Some((_, steps, winding)) = self.chart(triangle) else { return Sum::default() };
             let (first, second) = self.positions.edges::<3, Vec3>(rows);
-            (first * steps.y - second * steps.x) * winding
+            Sum::difference(first * (steps.y * winding), second * (steps.x * winding))
         }
     }
 
@@ -180,8 +200,8 @@ impl ItemKernel for FaceNormals {
     unsafe fn item(&self, triangle: usize) {
         // SAFETY: the triangle is in range and this item's, and `rows` checks its indices.
         unsafe {
-            let area = self.area.0.rows(triangle).map_or(Vec3::ZERO, |rows| self.area.at(triangle, rows));
-            self.normals.write_array(3 * triangle, Unit::of(area).direction.to_array());
+            let area = self.area.0.rows(triangle).map_or(Sum::default(), |rows| self.area.at(triangle, rows));
+            self.normals.write_array(3 * triangle, area.unit().direction.to_array());
         }
     }
 }
@@ -205,7 +225,7 @@ impl ItemKernel for FaceNormalsBackward {
         unsafe {
             let d_normal = self.d_normals.read_array(3 * triangle).into();
             let Some(rows) = self.area.0.rows(triangle) else { return };
-            let d_area = Unit::of(self.area.at(triangle, rows)).backward(d_normal);
+            let d_area = self.area.at(triangle, rows).unit().backward(d_normal);
             self.area.backward(triangle, rows, d_area, &[self.d_positions, Accumulator::SKIP]);
         }
     }

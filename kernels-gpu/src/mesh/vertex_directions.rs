@@ -1,10 +1,10 @@
 //! Unit vectors at the vertices, from the sum of a vector of each triangle around them.
 //!
-//! The sums take four floats a vertex, so that adding to one is a single atomic.
+//! The sums take four floats a vertex, so that adding to one is a single atomic. The fourth is the size of the terms.
 
 use glam::Vec3;
 
-use super::FaceVector;
+use super::faces::{FaceVector, Sum};
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output, Sink};
 use crate::kernel::ItemKernel;
@@ -37,9 +37,9 @@ impl<F: FaceVector> ItemKernel for SumAtVertices<F> {
         // SAFETY: the triangle is in range, and `rows` checks its indices.
         unsafe {
             let Some(rows) = self.faces.positions().rows(triangle) else { return };
-            let vector = padded(self.faces.at(triangle, rows));
+            let Sum { vector, size } = self.faces.at(triangle, rows);
             for corner in 0..3 {
-                self.sums.add_wide(4 * rows[corner], vector);
+                self.sums.add_wide(4 * rows[corner], [vector.x, vector.y, vector.z, size]);
             }
         }
     }
@@ -91,9 +91,10 @@ impl Projection {
         let (sum, normal) = unsafe {
             (sums.read_wide(4 * vertex), if normals.is_present() { normals.read_array(3 * vertex) } else { [0.0; 3] })
         };
+        let size = sum[3];
         let sum = unpadded(sum);
         let normal = Unit::of(normal.into());
-        Self { sum, normal, result: Unit::of(sum - normal.direction * normal.direction.dot(sum)) }
+        Self { sum, normal, result: Unit::of_sum(sum - normal.direction * normal.direction.dot(sum), size) }
     }
 
     /// The gradients of the sum and of the normal.

@@ -40,11 +40,12 @@ impl PrepareShadingNormal {
         let normal = Unit::of(normal);
         let tangent = Unit::of(tangent);
         let to_eye = Unit::of(eye - position);
-        let bitangent = Unit::of(tangent.direction.cross(normal.direction));
+        let bitangent = Unit::of_sum(tangent.direction.cross(normal.direction), 1.0);
         let weights =
             Vec3::new(mapped.x, self.bitangent_sign * mapped.y, float::positive_part(mapped.z + self.default_z));
-        let bumped =
-            Unit::of(tangent.direction * weights.x + bitangent.direction * weights.y + normal.direction * weights.z);
+        let sum = tangent.direction * weights.x + bitangent.direction * weights.y + normal.direction * weights.z;
+        // Only a tangent along the normal can cancel it, and then both weights have one size.
+        let bumped = Unit::of_sum(sum, weights.z);
         let side = if self.two_sided & (to_eye.direction.dot(face_normal) < 0.0) { -1.0 } else { 1.0 };
         let facing = side * to_eye.direction.dot(bumped.direction);
         let blend = float::clamp(facing, 0.0, BLEND_COSINE) * (1.0 / BLEND_COSINE);
