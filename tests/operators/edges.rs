@@ -4,10 +4,10 @@ use std::f32::consts::{PI, TAU};
 
 use gradiance::glam::Quat;
 use gradiance::raster::*;
-use gradiance::{Device, Grad, Result, Vec2, Vec3, Vec4};
+use gradiance::{Device, Grad, Result, Tensor, Vec2, Vec3, Vec4};
 
 use crate::rasterize::{Scene, grid};
-use crate::support::{assert_refused, devices};
+use crate::support::{Gen, Scale, assert_refused, devices};
 
 /// Objects of one colour each, on black.
 #[derive(Clone, Default)]
@@ -24,6 +24,16 @@ fn flat(point: Vec3) -> Vec4 {
 /// As seen from 3 units away.
 fn in_perspective(point: Vec3) -> Vec4 {
     Vec4::new(3.0 * point.x, 3.0 * point.y, 1.2 * (point.z + 3.0) - 2.0, point.z + 3.0)
+}
+
+fn inputs<'a>(scene: &'a Scene, seen: &'a RasterizeOutputs, color: &'a Tensor<f32>) -> AntialiasInputs<'a, f32> {
+    AntialiasInputs {
+        color: color.view(),
+        triangle: seen.triangle.view(),
+        depth: seen.depth.view(),
+        positions: scene.position.view(),
+        indices: scene.indices.view(),
+    }
 }
 
 impl Objects {
@@ -73,16 +83,24 @@ impl Objects {
         let seen = scene.op().derivatives(false).forward()?;
         let color = device.upload(&self.shade(&seen.triangle.to_vec()?), [1, size, size, 1])?;
         let upstream = device.upload(&weights(size, weight), color.shape())?;
-        let op = AntialiasEdges::new(AntialiasInputs {
-            color: color.view(),
-            triangle: seen.triangle.view(),
-            depth: seen.depth.view(),
-            positions: scene.position.view(),
-            indices: scene.indices.view(),
-        });
+        let op = AntialiasEdges::new(inputs(&scene, &seen, &color));
         let mut d_positions = device.zeros(scene.position.shape())?;
         op.backward(upstream.view(), AntialiasEdgesGrads::default().positions(Grad::set(&mut d_positions)))?;
         Ok((op.forward()?.to_vec()?, d_positions.to_vec()?))
+    }
+
+    /// How fast the image's sum grows by the rule of [`Antialias`], as the objects are scaled on screen.
+    fn growth_by_antialias(&self, size: usize) -> Result<f64> {
+        let cpu = &devices()[0];
+        let scene = Scene::new(cpu, &self.positions, &self.indices, [size; 2])?;
+        let seen = scene.op().derivatives(false).forward()?;
+        let color = cpu.upload(&self.shade(&seen.triangle.to_vec()?), [1, size, size, 1])?;
+        let ones = cpu.full(1.0, color.shape())?;
+        let mut d_positions = scene.position.zeros_like()?;
+        let wanted = AntialiasGrads::default().positions(Grad::set(&mut d_positions));
+        Antialias::new(inputs(&scene, &seen, &color)).backward(ones.view(), wanted)?;
+        let rate = |(gradient, at): (Vec4, &Vec4)| f64::from(gradient.x * at.x + gradient.y * at.y);
+        Ok(d_positions.to_vec()?.into_iter().zip(&self.positions).map(rate).sum())
     }
 
     /// The weighted sum of an image whose pixels are the means of `samples²` points.
@@ -134,14 +152,19 @@ fn pixels(area: f32, size: usize) -> f64 {
     f64::from(area) * (size * size) as f64 / 4.0
 }
 
+fn growing_sphere(rings: i32, time: f32) -> Objects {
+    let growth = Vec4::new(1.0 + time, 1.0 + time, 1.0, 1.0);
+    Objects::default().with_sphere(rings, |point| in_perspective(0.7 * point) * growth, 1.0)
+}
+
+/// That of [`growing_sphere`] on screen, at the start.
+const SPHERE_AREA: f32 = PI * 9.0 * 0.49 / (9.0 - 0.49);
+
 #[test]
 fn a_growing_sphere_gains_twice_its_area_at_any_tessellation() -> Result<()> {
     for (rings, size) in [(16, 256), (36, 256), (144, 256), (144, 32)] {
-        let scene = |time: f32| {
-            let growth = Vec4::new(1.0 + time, 1.0 + time, 1.0, 1.0);
-            Objects::default().with_sphere(rings, |point| in_perspective(0.7 * point) * growth, 1.0)
-        };
-        let area = pixels(PI * 9.0 * 0.49 / (9.0 - 0.49), size);
+        let scene = |time| growing_sphere(rings, time);
+        let area = pixels(SPHERE_AREA, size);
         assert_rate("a sphere", scene, size, |_| 1.0, 2.0 * area)?;
         let covered: f32 = scene(0.0).render(&devices()[0], size, |_| 1.0)?.0.iter().sum();
         assert!((f64::from(covered) / area - 1.0).abs() < 0.02, "{covered} pixels of {area}");
@@ -252,14 +275,41 @@ fn thin_and_tiny_triangles_stay_within_the_range_of_their_colours() -> Result<()
 }
 
 #[test]
+fn any_tangle_of_slivers_stays_within_the_range_of_its_colours() -> Result<()> {
+    let mut random = Gen::new(9, Scale::Small);
+    let mut objects = Objects::default();
+    for _ in 0..300 {
+        let start = random.near(Vec3::ZERO, 0.9);
+        let corners = [start, random.near(start, 0.04), random.near(start, 0.5)];
+        objects = objects.with(corners.map(flat), &[[0, 1, 2]], random.pick(&[0.0, 1.0]));
+    }
+    for device in devices() {
+        let image = objects.render(device, 32, |_| 1.0)?.0;
+        assert!(image.iter().all(|value| (0.0..=1.0).contains(value)), "{image:?}");
+        assert!(image.iter().filter(|&&value| value > 0.0 && value < 1.0).count() > 50);
+    }
+    Ok(())
+}
+
+/// The figures that the documentation of `Antialias` gives.
+#[test]
+fn the_other_rule_sees_a_small_part_of_a_smooth_outline() -> Result<()> {
+    for (rings, shares) in [(36, 0.1..0.25), (144, 0.0..0.02)] {
+        let share = growing_sphere(rings, 0.0).growth_by_antialias(256)? / (2.0 * pixels(SPHERE_AREA, 256));
+        println!("{rings} rings: {share:.4} of the truth");
+        assert!(shares.contains(&share), "{share}");
+    }
+    Ok(())
+}
+
+#[test]
 fn plans_of_another_scene_are_refused() -> Result<()> {
     let cpu = &devices()[0];
     let scene = Scene::new(cpu, &crate::antialias::UPRIGHT_EDGE, &[[0, 1, 2]], [1, 2])?;
     let seen = scene.op().forward()?;
     let color = cpu.full(1.0, [1, 1, 2, 1])?;
-    let (triangle, depth, indices) = (seen.triangle.view(), seen.depth.view(), scene.indices.view());
-    let inputs = AntialiasInputs { color: color.view(), triangle, depth, positions: scene.position.view(), indices };
-    let neighbours = Neighbours::new(indices, 4)?;
+    let inputs = inputs(&scene, &seen, &color);
+    let neighbours = Neighbours::new(inputs.indices, 4)?;
     assert_refused(AntialiasEdges::new(inputs).neighbours(&neighbours).forward(), &["neighbours", "4 vertices"]);
 
     let boundaries = AntialiasEdges::new(inputs).forward_saving()?.1;

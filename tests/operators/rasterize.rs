@@ -1,5 +1,6 @@
 //! Coverage, against the definition in double precision and against tilings whose answer is known.
 
+use gradiance::camera::{Camera, Pinhole};
 use gradiance::glam::Quat;
 use gradiance::raster::*;
 use gradiance::{Device, Grad, Result, Tensor, Triangle, Vec3, Vec4};
@@ -371,5 +372,99 @@ fn any_number_of_threads_draws_the_same_picture() -> Result<()> {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| ids(scene.op().layer(1)))
     });
     assert!(one == two && one == many && one?.iter().any(|&triangle| triangle > 2048));
+    Ok(())
+}
+
+fn seen_from(eye: Vec3, target: Vec3, [near, far]: [f32; 2], points: &[Vec3]) -> Result<Vec<Vec4>> {
+    let matrix = Camera::look_at(eye, target, Vec3::Y, Pinhole::from_fov_y(64, 64, 2.2))?.clip_matrix(near, far)?;
+    Ok(points.iter().map(|point| matrix * point.extend(1.0)).collect())
+}
+
+#[test]
+fn culling_shows_one_side_of_a_quad_that_has_two() -> Result<()> {
+    // The front faces +z. The back is cut along the other diagonal.
+    let indices = [[0, 1, 2], [0, 2, 3], [1, 0, 3], [1, 3, 2]];
+    // Small, large, and reaching behind the eye.
+    for (half_side, side) in [(0.5, 1.0), (0.5, -1.0), (2.0, 1.0), (50.0, 1.0), (50.0, -1.0)] {
+        let quad = [(-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0)].map(|(x, y)| Vec3::new(x, y, 0.0) * half_side);
+        let position = seen_from(Vec3::new(1.3, 0.7, 2.1 * side), Vec3::ZERO, [0.1, 100.0], &quad)?;
+        for device in devices() {
+            let scene = Scene::new(device, &position, &indices, [64, 64])?;
+            let both = ids(scene.op())?;
+            assert!(both.iter().filter(|&&id| id >= 0).count() > 20);
+            for (cull, shows_front) in [(Cull::Back, side > 0.0), (Cull::Front, side < 0.0)] {
+                for (id, either) in ids(scene.op().cull(cull))?.into_iter().zip(&both) {
+                    let want = (*either >= 0).then_some(shows_front);
+                    assert_eq!((id >= 0).then_some(id < 2), want, "{cull:?} of {half_side} from {side} on {device:?}");
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn culling_is_drawing_without_those_faces() -> Result<()> {
+    let mut random = Gen::new(4, Scale::Varied);
+    let position = [(); 90].map(|()| vertex(&mut random, [0.0; 2], 1.0, true));
+    for (cull, sign) in [(Cull::Back, 1.0), (Cull::Front, -1.0)] {
+        let rest = separate(30).into_iter().map(|triangle| {
+            let [a, b, c] = triangle.map(|index| position[index as usize]).map(|at| Vec3::new(at.x, at.y, at.w));
+            if sign * a.dot(b.cross(c)) > 0.0 { [-1; 3] } else { triangle }
+        });
+        let rest: Vec<_> = rest.collect();
+        for (device, layer) in devices().iter().flat_map(|device| [(device, 0), (device, 1)]) {
+            let got = ids(Scene::new(device, &position, &separate(30), [40, 50])?.op().layer(layer).cull(cull))?;
+            assert!(got == ids(Scene::new(device, &position, &rest, [40, 50])?.op().layer(layer))?);
+            assert!(got.iter().any(|&id| id >= 0));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_closed_room_has_no_holes_however_close_to_the_far_plane() -> Result<()> {
+    let mut random = Gen::new(6, Scale::Varied);
+    for (half_width, side) in [(1e4, 1), (1e5, 1), (1e5, 3)] {
+        let nodes = (side + 1) * (side + 1);
+        let point = |index: i32| {
+            let along = |step: i32| 2.0 * step as f32 / side as f32 - 1.0;
+            let wall = index / nodes;
+            let mut point = [along(index % (side + 1)), along(index % nodes / (side + 1)), along(wall % 2 * side)];
+            point.rotate_left(wall as usize / 2);
+            Vec3::from(point) * half_width
+        };
+        let points: Vec<_> = (0..6 * nodes).map(point).collect();
+        let wall = |wall: i32| grid(side).into_iter().map(move |triangle| triangle.map(|node| node + wall * nodes));
+        let indices: Vec<_> = (0..6).flat_map(wall).collect();
+        for _ in 0..100 {
+            let eye = random.near(Vec3::ZERO, 0.9 * half_width);
+            let position = seen_from(eye, random.near(Vec3::ZERO, half_width), [1e-3, f32::INFINITY], &points)?;
+            for device in devices() {
+                let seen = ids(Scene::new(device, &position, &indices, [64, 64])?.op())?;
+                let holes = seen.iter().filter(|&&id| id < 0).count();
+                assert_eq!(holes, 0, "{side} cells across {half_width}, from {eye} on {device:?}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sheet_that_touches_the_near_or_far_plane_is_whole() -> Result<()> {
+    let mut random = Gen::new(7, Scale::Varied);
+    for plane in [-1.0, 1.0].repeat(10) {
+        let mut point = |index: i32| {
+            let depth = if random.rng.bool() { plane } else { random.number(-1.0, 1.0) };
+            // Every vertex is on a pixel's centre.
+            let [x, y] =
+                [index % 8, index / 8].map(|step| (12 * step - 7 + 2 * random.rng.i32(0..3)) as f32 / 32.0 - 1.0);
+            Vec4::new(x, y, depth, 1.0)
+        };
+        let position: Vec<_> = (0..64).map(&mut point).collect();
+        for device in devices() {
+            assert!(ids(Scene::new(device, &position, &grid(7), [32, 32])?.op())?.iter().all(|&id| id >= 0));
+        }
+    }
     Ok(())
 }

@@ -50,6 +50,10 @@ fn draw_rasterize(random: &mut Gen) -> Problem {
     problem.param("height", height).param("width", width).param("layer", random.pick(&[0, 0, 1, 2]))
 }
 
+fn draw_culled(random: &mut Gen) -> Problem {
+    draw_rasterize(random).param("layer", random.pick(&[0, 0, 1])).param("cull", random.pick(&["back", "front"]))
+}
+
 fn draw_behind(random: &mut Gen) -> Problem {
     let problem = draw_rasterize(random).param("layer", 0);
     let front = rasterize.evaluate(&devices()[0], &problem).remove("out.triangle").unwrap();
@@ -79,6 +83,7 @@ operators! {
         ..Operator::of::<Rasterize>(draw_rasterize)
     };
     rasterize_behind = Operator { generate: draw_behind, ..rasterize };
+    rasterize_culled = Operator { generate: draw_culled, ..rasterize };
     antialias = Operator {
         names: &[("positions", "position"), ("position_gradient_boost", "pos_gradient_boost")],
         implied: |problem| Problem::default().param("vertices", problem.inputs["position"].shape.iter().nth_back(1)),

@@ -37,7 +37,7 @@ operator! {
     ///
     /// starting from `image = color`. An edge is a silhouette unless exactly one other triangle shares it and carries
     /// the surface on past it on screen. Nothing is clamped, so features about a pixel wide can leave the range of
-    /// `color`. A pixel's terms are summed in no fixed order, unless the device is
+    /// `color`, which they never do in `AntialiasEdges`. A pixel's terms are summed in no fixed order, unless the device is
     /// [deterministic](crate::Device::set_deterministic).
     ///
     /// # Gradients
@@ -113,7 +113,7 @@ operator! {
 grads!(AntialiasGrads<T> for Antialias { color: T, positions: Vec4 });
 
 /// Room for the number of pairs, and for two for each pixel.
-fn pair_list_len(shape: [usize; 3]) -> usize {
+pub(super) fn pair_list_len(shape: [usize; 3]) -> usize {
     1 + 2 * shape.iter().product::<usize>()
 }
 
@@ -224,9 +224,9 @@ impl<'a> Antialias<'a, f32> {
         unsafe {
             let pairs = find_pairs(&call, rendering, copy, pairs)?;
             call.scatter([image], |[image], _| ForEachPair {
-                rendering,
                 pairs,
-                pass: Blend { colors, channels, image },
+                pixels: rendering.frame.pixels,
+                pass: Blend { rendering, colors, channels, image },
             })?;
         }
         call.finish()
@@ -269,9 +269,9 @@ impl<'a> Antialias<'a, f32> {
             };
             let position_boost = self.position_gradient_boost;
             call.scatter([d_color, d_position], |[d_colors, d_positions], _| ForEachPair {
-                rendering,
                 pairs,
-                pass: BlendBackward { colors, d_image, channels, d_colors, d_positions, position_boost },
+                pixels: rendering.frame.pixels,
+                pass: BlendBackward { rendering, colors, d_image, channels, d_colors, d_positions, position_boost },
             })?;
         }
         call.finish()

@@ -1,7 +1,7 @@
-use gradiance_kernels::buffer::{Input, Sink};
-use gradiance_kernels::raster::{MixAcrossEdges, MoveEdges, PassThrough, Surfaces, WeighEdges};
+use gradiance_kernels::buffer::{Input, Output, Sink};
+use gradiance_kernels::raster::{FindEdges, ForEachPair, MixAcrossEdges, MoveEdges, PassThrough, Surfaces, WeighEdges};
 
-use super::antialias::AntialiasInputs;
+use super::antialias::{AntialiasInputs, pair_list_len};
 use super::neighbours::{Neighbours, find_twins};
 use super::scene;
 use crate::call::Call;
@@ -9,10 +9,11 @@ use crate::{Float, Grad, Result, Tensor, Triangle, Vec2, Vec4, View, ViewMut};
 
 /// Where [`AntialiasEdges::forward_saving`] found boundaries, which spares the backward pass its search.
 ///
-/// It takes 8 bytes for each pixel.
+/// It reserves 16 bytes for each pixel.
 #[derive(Debug)]
 pub struct Boundaries {
     weights: Tensor<Vec2>,
+    pairs: Tensor<i32>,
 }
 
 prepared!(Boundaries from AntialiasEdges::<f32>::OP);
@@ -94,6 +95,21 @@ operator! {
 
 grads!(AntialiasEdgesGrads<T> for AntialiasEdges { color: T, positions: Vec4 });
 
+/// Fills the list and the weights.
+///
+/// # Safety
+/// The buffers must come from `call`, all for the surfaces' frame.
+unsafe fn find_boundaries(call: &Call<'_>, find: FindEdges) -> Result<()> {
+    let FindEdges { surfaces, weights, pairs } = find;
+    let pass = WeighEdges { surfaces, weights };
+    // SAFETY: the caller's contract.
+    unsafe {
+        call.clear(Output::new(pairs.address(0, 1), 1))?;
+        call.launch(&find)?;
+        call.launch(&ForEachPair { pass, pairs: pairs.as_input(), pixels: surfaces.frame.pixels })
+    }
+}
+
 impl<'a, T: Float> AntialiasEdges<'a, T> {
     fn open_channels(&self) -> Result<AntialiasEdges<'a, f32>> {
         let Self { inputs, neighbours, saved_boundaries } = *self;
@@ -113,10 +129,15 @@ impl<'a, T: Float> AntialiasEdges<'a, T> {
 
     /// Like [`forward`](Self::forward), at the same cost, and keeps the boundaries for the backward pass.
     pub fn forward_saving(&self) -> Result<(Tensor<T>, Boundaries)> {
-        let (op, color) = (self.open_channels()?, self.inputs.color);
-        let mut weights = color.device().unwritten(op.inputs.shape(Self::OP)?.0)?;
-        let blend = |image: ViewMut<'_, T>| op.blend(image.open_channels()?, Some(weights.view_mut()));
-        Ok((color.device().produce(color.shape(), blend)?, Boundaries { weights }))
+        let op = self.open_channels()?;
+        let device = self.inputs.color.device();
+        let shape = op.inputs.shape(Self::OP)?.0;
+        // Only the part of the list that has been written is ever read.
+        let mut found =
+            Boundaries { weights: device.unwritten(shape)?, pairs: device.unwritten([pair_list_len(shape)])? };
+        let image =
+            device.produce(self.inputs.color.shape(), |image| op.blend(image.open_channels()?, Some(&mut found)))?;
+        Ok((image, found))
     }
 
     /// Turns `upstream`, the gradient of `image`, into those asked for.
@@ -145,7 +166,7 @@ impl<'a> AntialiasEdges<'a, f32> {
         Ok(Surfaces { mesh, frame: scene::frame(Self::OP, shape)?, twins, triangles, depths })
     }
 
-    fn blend(&self, image: ViewMut<'_, f32>, weights: Option<ViewMut<'_, Vec2>>) -> Result<()> {
+    fn blend(&self, image: ViewMut<'_, f32>, saved: Option<&mut Boundaries>) -> Result<()> {
         let color = self.inputs.color;
         let (shape, channels) = self.inputs.shape(Self::OP)?;
         let mut call = Call::new(Self::OP, color.device());
@@ -153,28 +174,38 @@ impl<'a> AntialiasEdges<'a, f32> {
         let target = call.write("image", image, &color.shape())?;
         let surfaces @ Surfaces { frame, .. } = self.surfaces(&mut call, shape)?;
         let pixels = frame.pixels as usize;
-        let weights = match weights {
-            Some(weights) => call.write("boundaries", weights, &shape)?,
-            None => call.scratch(&[pixels, 2])?,
+        let (weights, pairs) = match saved {
+            Some(Boundaries { weights, pairs }) => (
+                call.write("boundaries", weights.view_mut(), &shape)?,
+                call.write("boundaries", pairs.view_mut(), &[pair_list_len(shape)])?,
+            ),
+            None => (call.scratch(&[pixels, 2])?, call.scratch(&[pair_list_len(shape)])?),
         };
         // SAFETY: all buffers were checked against, or made for, the shape of `color`.
         unsafe {
-            call.launch(&WeighEdges { surfaces, weights })?;
+            find_boundaries(&call, FindEdges { surfaces, weights, pairs })?;
             call.launch(&PassThrough { source, target: Sink::set(target), pixels, channels })?;
             call.launch(&MixAcrossEdges::<false> { frame, weights: weights.as_input(), source, target, channels })?;
         }
         call.finish()
     }
 
-    /// The saved weights, or else new ones.
-    fn weights(&self, call: &mut Call<'a>, surfaces: Surfaces, shape: [usize; 3]) -> Result<Input<f32>> {
-        if let Some(saved) = self.saved_boundaries {
-            return call.read("saved_boundaries", saved.weights.view(), &shape);
+    /// The saved weights and pairs, or else new ones.
+    fn boundaries(
+        &self,
+        call: &mut Call<'a>,
+        surfaces: Surfaces,
+        shape: [usize; 3],
+    ) -> Result<(Input<f32>, Input<i32>)> {
+        if let Some(Boundaries { weights, pairs }) = self.saved_boundaries {
+            let weights = call.read("saved_boundaries", weights.view(), &shape)?;
+            return Ok((weights, call.read("saved_boundaries", pairs.view(), &[pair_list_len(shape)])?));
         }
         let weights = call.scratch(&[surfaces.frame.pixels as usize, 2])?;
-        // SAFETY: the surfaces come from this call, and there are two weights for each of their pixels.
-        unsafe { call.launch(&WeighEdges { surfaces, weights })? };
-        Ok(weights.as_input())
+        let pairs = call.scratch(&[pair_list_len(shape)])?;
+        // SAFETY: the surfaces come from this call, and both buffers were made for their frame.
+        unsafe { find_boundaries(call, FindEdges { surfaces, weights, pairs })? };
+        Ok((weights.as_input(), pairs.as_input()))
     }
 
     fn blend_backward(&self, upstream: View<'_, f32>, grads: AntialiasEdgesGrads<'_, f32>) -> Result<()> {
@@ -186,7 +217,7 @@ impl<'a> AntialiasEdges<'a, f32> {
         let d_color = call.sink("grads.color", grads.color, &color.shape())?;
         let d_positions = call.scattered("grads.positions", grads.positions, &self.inputs.positions.shape())?;
         let surfaces @ Surfaces { frame, .. } = self.surfaces(&mut call, shape)?;
-        let weights = self.weights(&mut call, surfaces, shape)?;
+        let (weights, pairs) = self.boundaries(&mut call, surfaces, shape)?;
         // SAFETY: all buffers were checked against, or made for, the shapes of `color` and `positions`.
         unsafe {
             if d_color.is_wanted() {
@@ -195,13 +226,10 @@ impl<'a> AntialiasEdges<'a, f32> {
                 call.launch(&MixAcrossEdges::<true> { frame, weights, source, target, channels })?;
             }
             if d_positions.is_wanted() {
-                call.scatter([d_positions], |[d_positions], _| MoveEdges {
-                    surfaces,
-                    weights,
-                    colors,
-                    d_image,
-                    channels,
-                    d_positions,
+                call.scatter([d_positions], |[d_positions], _| ForEachPair {
+                    pass: MoveEdges { surfaces, weights, colors, d_image, channels, d_positions },
+                    pairs,
+                    pixels: frame.pixels,
                 })?;
             }
         }

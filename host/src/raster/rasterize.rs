@@ -1,7 +1,8 @@
 use gradiance_kernels::buffer::{Input, Output};
 use gradiance_kernels::math::Divisor;
 use gradiance_kernels::raster::{
-    Bands, Canvas, Draw, DrawBands, DrawQueued, MarkBands, Queue, RasterizeBackward, RecallDepth, Resolve,
+    self as kernels, Bands, Canvas, Draw, DrawBands, DrawQueued, MarkBands, Queue, RasterizeBackward, RecallDepth,
+    Resolve,
 };
 
 use super::scene;
@@ -14,6 +15,25 @@ const MAX_LAYER: usize = 1023;
 /// The GPU draws this many blocks of triangles at a time, which bounds its queue to 128 MiB.
 const BLOCKS_PER_ROUND: usize = 1 << 16;
 
+/// The faces that [`Rasterize`] leaves out.
+///
+/// A triangle shows its front if its corners run anticlockwise in the picture, with row 0 at the top. Under
+/// [`Camera::clip_matrix`](crate::camera::Camera::clip_matrix) that is the side to which its
+/// [normal](crate::mesh::FaceNormals) points. **OpenGL's own projection puts row 0 at the bottom, which swaps the two**, as
+/// does any mirror.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cull {
+    /// Both sides are drawn.
+    None,
+    /// Only fronts are drawn.
+    Back,
+    /// Only backs are drawn.
+    Front,
+}
+
+choices!(Cull { None = "none", Back = "back", Front = "front" });
+
 operator! {
     /// Finds the nearest triangle at the centre of each pixel, with its barycentrics and depth, all `[B, H, W]`.
     ///
@@ -24,8 +44,8 @@ operator! {
     /// ```
     ///
     /// # Coverage
-    /// Both windings are drawn, clipped to `-w ≤ z ≤ w`. On equal depth the highest row of `indices` wins. A triangle
-    /// that is not [valid](super), or has a corner that is not finite, covers nothing.
+    /// Both windings are drawn, unless [`cull`](Self::cull) is set, clipped to `-w ≤ z ≤ w`. On equal depth the highest
+    /// row of `indices` wins. A triangle that is not [valid](super), or has a corner that is not finite, covers nothing.
     ///
     /// Coverage is decided on corners snapped to 1/256 pixel, and is the same on every device. A centre on an edge
     /// belongs to the triangle towards higher columns or, if the edge runs along the row, towards higher rows. So
@@ -87,6 +107,9 @@ operator! {
         layer: usize = 0,
         /// Computes `bary_da` too, which mip-mapped textures need.
         derivatives: bool = false,
+        /// Leaves out back or front faces, in every layer. A sheet with a face on each side needs it, since rounding decides
+        /// which of the two is nearer.
+        cull: Cull = Cull::None,
     }
     outputs RasterizeOutputs;
     backward RasterizeGrads<'a>, upstream RasterizeUpstream<'a>;
@@ -142,6 +165,11 @@ impl<'a> Rasterize<'a> {
             ranges: call.read("ranges", self.ranges, &[shape[0], 2])?,
             keys: Output::ABSENT,
             peeled: Input::ABSENT,
+            cull: match self.cull {
+                Cull::None => kernels::Cull::None,
+                Cull::Back => kernels::Cull::Back,
+                Cull::Front => kernels::Cull::Front,
+            },
         })
     }
 

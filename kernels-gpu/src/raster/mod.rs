@@ -2,11 +2,13 @@
 
 mod antialias;
 mod edges;
+mod pair_list;
 mod rasterize;
 mod scene;
 
 pub use antialias::*;
 pub use edges::*;
+pub use pair_list::ForEachPair;
 pub use rasterize::*;
 pub use scene::{Frame, MAX_EXTENT, MAX_PIXELS, Mesh};
 
@@ -24,8 +26,9 @@ entries!("raster":
     antialias_blend_backward = ForEachPair<BlendBackward>,
     neighbours_offer_twins = OfferTwins,
     neighbours_find_twins = FindTwins,
-    edges_weigh = WeighEdges,
+    edges_find = FindEdges,
+    edges_weigh = ForEachPair<WeighEdges>,
     edges_mix = MixAcrossEdges<false>,
     edges_mix_backward = MixAcrossEdges<true>,
-    edges_move = MoveEdges,
+    edges_move = ForEachPair<MoveEdges>,
 );

@@ -38,8 +38,25 @@ impl Mesh {
     pub unsafe fn vertices_of(&self, triangle: u32) -> Option<[u32; 3]> {
         // SAFETY: the caller's contract.
         let [a, b, c] = unsafe { self.indices.read_array(triangle as usize * 3) };
-        let (a, b, c) = (a as u32, b as u32, c as u32);
-        ((a.max(b).max(c) < self.vertices) & (a != b) & (b != c) & (c != a)).then_some([a, b, c])
+        let vertices = [a as u32, b as u32, c as u32];
+        self.is_valid(vertices).then_some(vertices)
+    }
+
+    #[inline(always)]
+    pub fn is_valid(&self, [a, b, c]: [u32; 3]) -> bool {
+        (a.max(b).max(c) < self.vertices) & (a != b) & (b != c) & (c != a)
+    }
+
+    /// The vertices of any triangle, unchecked. Those of one that does not exist are not valid.
+    ///
+    /// # Safety
+    /// The indices must be live.
+    #[inline(always)]
+    pub unsafe fn listed(&self, triangle: u32) -> [u32; 3] {
+        // SAFETY: the triangle is tested first.
+        let [a, b, c] =
+            if triangle < self.triangles { unsafe { self.indices.read_array(triangle as usize * 3) } } else { [-1; 3] };
+        [a as u32, b as u32, c as u32]
     }
 
     /// Where a vertex starts in `positions`, and in their gradient.
@@ -56,6 +73,14 @@ impl Mesh {
         unsafe { self.positions.read_wide(self.offset(image, vertex)) }
     }
 
+    /// # Safety
+    /// The image and the vertices must be in range.
+    #[inline(always)]
+    pub unsafe fn corners(&self, image: u32, [a, b, c]: [u32; 3]) -> Corners {
+        // SAFETY: the caller's contract.
+        unsafe { [self.position(image, a), self.position(image, b), self.position(image, c)] }
+    }
+
     /// The vertices and the corners of a triangle, if it exists and is valid.
     ///
     /// # Safety
@@ -67,8 +92,8 @@ impl Mesh {
         }
         // SAFETY: the triangle and its vertices have been checked.
         unsafe {
-            let [a, b, c] = self.vertices_of(triangle)?;
-            Some(([a, b, c], [self.position(image, a), self.position(image, b), self.position(image, c)]))
+            let vertices = self.vertices_of(triangle)?;
+            Some((vertices, self.corners(image, vertices)))
         }
     }
 }

@@ -168,6 +168,7 @@ pub fn limits_come_before_copies(operator: &Operator) {
                 .unwrap();
         }
     }
-    let has_limits = ["rasterize", "antialias", "interpolate", "rasterize_points", "render_rays", "texture"];
+    let has_limits =
+        ["rasterize", "antialias", "antialias_edges", "interpolate", "rasterize_points", "render_rays", "texture"];
     assert!(met > 0 || !has_limits.contains(&operator.name), "the sweep met no limit");
 }

@@ -1,95 +1,15 @@
 //! The sparse half of antialiasing: what each listed pair adds to the image, and to the gradients.
 
-use super::crossing::{Crossing, Pair, Rendering};
+use super::crossing::Rendering;
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
-use crate::gpu::thread;
-use crate::kernel::{Kernel, task_range};
-use crate::raster::scene::Mesh;
-
-/// Tasks are counted before the pairs are known, so there is one for this many pixels.
-const TASK_PIXELS: usize = 1 << 14;
-
-pub trait PairPass: Copy + Sync {
-    /// # Safety
-    /// The crossing must be of this mesh, and of images of the size of the pass's own.
-    unsafe fn apply(&self, mesh: &Mesh, crossing: &Crossing);
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct ForEachPair<P> {
-    pub rendering: Rendering,
-    /// As [`FindPairs`](super::FindPairs) left them, for a frame of this size.
-    pub pairs: Input<i32>,
-    pub pass: P,
-}
-
-impl<P: PairPass> ForEachPair<P> {
-    /// # Safety
-    /// The list of pairs must have been filled.
-    #[inline(always)]
-    unsafe fn count(&self) -> usize {
-        // SAFETY: the list starts with its length.
-        unsafe { self.pairs.read(0) as u32 as usize }
-    }
-
-    /// # Safety
-    /// `index` must be below the list's count.
-    #[inline(always)]
-    unsafe fn visit(&self, index: usize) {
-        // SAFETY: the caller passes an index below `count`, and the list's pixels are in range.
-        unsafe {
-            if let Some(crossing) = self.rendering.crossing(Pair(self.pairs.read(1 + index) as u32)) {
-                self.pass.apply(&self.rendering.mesh, &crossing);
-            }
-        }
-    }
-}
-
-impl<P: PairPass> Kernel for ForEachPair<P> {
-    const THREADS: u32 = 128;
-    const SCATTERS_SPARSELY: bool = true;
-
-    /// The host does not know how many pairs there are. This gives each a thread unless silhouettes are everywhere.
-    #[inline(always)]
-    fn blocks(&self) -> usize {
-        self.rendering.frame.pixels.div_ceil(16 * Self::THREADS).min(1024) as usize
-    }
-
-    #[inline(always)]
-    unsafe fn gpu(&self) {
-        let mut index = (thread::block_idx() * Self::THREADS + thread::thread_idx()) as usize;
-        let step = self.blocks() * Self::THREADS as usize;
-        // SAFETY: the caller's contract, and the index is tested.
-        unsafe {
-            while index < self.count() {
-                self.visit(index);
-                index += step;
-            }
-        }
-    }
-
-    fn tasks(&self) -> usize {
-        (self.rendering.frame.pixels as usize).div_ceil(TASK_PIXELS)
-    }
-
-    #[inline(always)]
-    unsafe fn cpu(&self, task: usize) {
-        // SAFETY: the caller's contract, and the range ends at the count.
-        unsafe {
-            let count = self.count();
-            for index in task_range(task, count.div_ceil(self.tasks()), count) {
-                self.visit(index);
-            }
-        }
-    }
-}
+use crate::raster::pair_list::{Pair, PairPass};
 
 /// Both images are `[pixels, channels]`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Blend {
+    pub rendering: Rendering,
     pub colors: Input<f32>,
     pub channels: usize,
     pub image: Accumulator,
@@ -97,7 +17,9 @@ pub struct Blend {
 
 impl PairPass for Blend {
     #[inline(always)]
-    unsafe fn apply(&self, _: &Mesh, crossing: &Crossing) {
+    unsafe fn visit(&self, pair: Pair) {
+        // SAFETY: the caller's contract.
+        let Some(crossing) = (unsafe { self.rendering.crossing(pair) }) else { return };
         let (receiver, weight) = crossing.blend();
         for channel in 0..self.channels {
             let at = |pixel: u32| pixel as usize * self.channels + channel;
@@ -114,6 +36,7 @@ impl PairPass for Blend {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct BlendBackward {
+    pub rendering: Rendering,
     pub colors: Input<f32>,
     pub d_image: Input<f32>,
     pub channels: usize,
@@ -124,7 +47,10 @@ pub struct BlendBackward {
 
 impl PairPass for BlendBackward {
     #[inline(always)]
-    unsafe fn apply(&self, mesh: &Mesh, crossing: &Crossing) {
+    unsafe fn visit(&self, pair: Pair) {
+        // SAFETY: the caller's contract.
+        let Some(crossing) = (unsafe { self.rendering.crossing(pair) }) else { return };
+        let mesh = &self.rendering.mesh;
         let (receiver, weight) = crossing.blend();
         let mut d_weight = 0.0;
         // SAFETY: the pixels, the channels and the vertices are in range.

@@ -7,23 +7,13 @@ use glam::{Vec2, Vec3};
 
 use crate::buffer::Input;
 use crate::math::float::{self, mul_add, mul_rounded};
+use crate::raster::pair_list::Pair;
 use crate::raster::scene::{Frame, Mesh, Place, cross_rounded, unit_scale};
 
 /// How far past a centre an edge may lie, in pixels, since coverage was decided on snapped corners.
 const SLACK: f32 = 1.0 / 16.0;
 /// The gradient sees each edge lengthened across the pair by this many pixels, which bounds it for short edges.
 const LENGTHENING: f32 = 1e-3;
-
-/// A pixel and its neighbour in the next column or row.
-#[derive(Clone, Copy)]
-pub struct Pair(pub u32);
-
-impl Pair {
-    #[inline(always)]
-    pub fn new(pixel: u32, in_column: bool) -> Self {
-        Self(pixel << 1 | u32::from(in_column))
-    }
-}
 
 /// A mesh and what the rasteriser made of it.
 #[repr(C)]

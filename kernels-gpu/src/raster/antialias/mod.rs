@@ -11,7 +11,7 @@ mod crossing;
 mod pairs;
 mod topology;
 
-pub use blend::{Blend, BlendBackward, ForEachPair};
+pub use blend::{Blend, BlendBackward};
 pub use crossing::Rendering;
 pub use pairs::{FindPairs, PassThrough};
 pub use topology::{EdgeTable, FindWings, InsertEdges, MAX_TOPOLOGY_TRIANGLES};

@@ -1,10 +1,11 @@
 //! The dense half of antialiasing: copying the image, and listing the few pairs of pixels that a silhouette parts.
 
-use super::crossing::{Pair, Rendering};
+use super::crossing::Rendering;
 use crate::buffer::{Input, Output, Sink, Write};
 use crate::gpu::shared::Shared;
-use crate::gpu::{atomic, thread, warp};
+use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
+use crate::raster::pair_list::{Pair, reserve};
 
 const THREADS: u32 = 128;
 /// Pixels for each GPU thread, to keep enough loads in flight.
@@ -92,18 +93,6 @@ pub struct FindPairs {
     pub pairs: Output<i32>,
 }
 
-impl FindPairs {
-    /// The first of `count` new places in the list.
-    ///
-    /// # Safety
-    /// The list's length must have been cleared, and be accessed only atomically.
-    #[inline(always)]
-    unsafe fn reserve(&self, count: u32) -> usize {
-        // SAFETY: the list starts with its length, which all threads access atomically.
-        1 + unsafe { atomic::add_u32(self.pairs.address(0, 1).cast(), count) } as usize
-    }
-}
-
 impl Kernel for FindPairs {
     const THREADS: u32 = THREADS;
     const RESIDENT_BLOCKS: u32 = 8;
@@ -151,7 +140,8 @@ impl Kernel for FindPairs {
                 let crosses = done + lane < count && self.rendering.crossing(Pair(pair)).is_some();
                 let lanes = warp::ballot(crosses);
                 if lanes != 0 {
-                    let first = warp::shuffle(if lane == 0 { self.reserve(lanes.count_ones()) as u32 } else { 0 }, 0);
+                    let first =
+                        warp::shuffle(if lane == 0 { reserve(self.pairs, lanes.count_ones()) as u32 } else { 0 }, 0);
                     if crosses {
                         self.pairs.write((first + (lanes & lanes_below).count_ones()) as usize, pair as i32);
                     }
@@ -182,7 +172,7 @@ impl Kernel for FindPairs {
                     while differing != 0 {
                         let pair = Pair::new(start as u32 + differing.trailing_zeros(), axis == 1);
                         if self.rendering.crossing(pair).is_some() {
-                            self.pairs.write(self.reserve(1), pair.0 as i32);
+                            self.pairs.write(reserve(self.pairs, 1), pair.0 as i32);
                         }
                         differing &= differing - 1;
                     }

@@ -2,6 +2,8 @@
 //!
 //! A boundary of length `l` and normal `n` parts `|n.x| l` pairs in rows and `|n.y| l` in columns. If each pair takes
 //! the part of its velocity `v` that lies along the pair, they sum to the area that it sweeps, `(v · n) l`.
+//!
+//! Nothing here returns an `Option`: on the GPU, the unset fields of a `None` hold registers for the whole kernel.
 
 use glam::Vec2;
 
@@ -9,13 +11,14 @@ use super::walk::{Edge, Fate, Line, Walk};
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::math::float::{self, mul_add, mul_rounded};
+use crate::raster::pair_list::Pair;
 use crate::raster::rasterize::{Fragment, Sample};
 use crate::raster::scene::{Frame, Mesh, Place, cross_rounded};
 
 /// A shorter edge, in pixels, says little of the direction of the outline that it is a part of.
 const TRUSTED_LENGTH: f32 = 2.0;
-/// A crease is sought by halving the way between two centres this often.
-const HALVINGS: u32 = 4;
+/// A crease is sought by halving the way between two centres until it is this short.
+const CREASE_STRETCH: f32 = 1.0 / 16.0;
 /// Depths closer than this may be in either order.
 const DEPTH_ROUNDING: f32 = 4.0 * f32::EPSILON;
 
@@ -72,14 +75,6 @@ fn projected(normal: Vec2) -> Vec2 {
 }
 
 impl Surfaces {
-    /// The pixel after this one in its row or column, if it has one.
-    #[inline(always)]
-    fn next(&self, place: Place, in_column: bool) -> Option<Place> {
-        let next =
-            Place { row: place.row + u32::from(in_column), column: place.column + u32::from(!in_column), ..place };
-        ((next.row < self.frame.height) & (next.column < self.frame.width)).then_some(next)
-    }
-
     /// # Safety
     /// The line's image must be in range.
     #[inline(always)]
@@ -95,94 +90,133 @@ impl Surfaces {
     }
 
     /// # Safety
-    /// The line's image must be in range.
+    /// The line's image and the vertices must be in range.
     #[inline(always)]
-    unsafe fn sample(&self, line: Line, distance: f32, triangle: u32) -> Option<([u32; 3], Sample)> {
+    unsafe fn sample(&self, line: Line, distance: f32, vertices: [u32; 3]) -> Sample {
         // SAFETY: the caller's contract.
-        let (vertices, corners) = unsafe { self.mesh.fetch(line.start.image, triangle)? };
-        Some((vertices, Sample::new(&corners, &self.frame, self.point(line, distance).into())))
+        let corners = unsafe { self.mesh.corners(line.start.image, vertices) };
+        Sample::new(&corners, &self.frame, self.point(line, distance).into())
     }
 
-    /// The triangle that a line's surface has at a distance, with its depth and slope there.
+    /// The triangle that a line's surface has at a distance, with its depth and slope there, or NaN if it has none.
     ///
     /// # Safety
     /// The line's image must be in range.
     #[inline(always)]
-    unsafe fn probe(&self, line: Line, distance: f32) -> Option<(u32, (f32, Vec2))> {
+    unsafe fn probe(&self, line: Line, distance: f32) -> (u32, (f32, Vec2)) {
         // SAFETY: the caller's contract.
         unsafe {
             let triangle = self.walk(line, distance, u32::MAX).triangle;
-            Some((triangle, self.sample(line, distance, triangle)?.1.depth_plane()))
+            let vertices = self.mesh.listed(triangle);
+            if !self.mesh.is_valid(vertices) {
+                return (triangle, (f32::NAN, Vec2::NAN));
+            }
+            (triangle, self.sample(line, distance, vertices).depth_plane())
         }
     }
 
-    /// The boundary between a pixel and the next in its row or column, if they show different surfaces.
+    /// A pair's two pixels, of which the second is clamped to the frame.
+    #[inline(always)]
+    pub fn pixels(&self, Pair(pair): Pair) -> [usize; 2] {
+        let first = pair as usize / 2;
+        let step = if pair % 2 == 1 { self.frame.width as usize } else { 1 };
+        [first, (first + step).min(self.frame.pixels as usize - 1)]
+    }
+
+    /// The line from each of a pair's pixels to the other.
     ///
     /// # Safety
-    /// The pixel must be in range.
+    /// The pair's first pixel must be in range.
     #[inline(always)]
-    pub unsafe fn boundary(&self, pixel: usize, in_column: bool) -> Option<Boundary> {
-        let frame = &self.frame;
-        let second = (pixel + if in_column { frame.width as usize } else { 1 }).min(frame.pixels as usize - 1);
-        // SAFETY: both pixels are in range, and so is their image.
+    unsafe fn lines(&self, pair: Pair) -> [Line; 2] {
+        let [first, second] = self.pixels(pair);
+        let in_column = pair.0 % 2 == 1;
+        let start = self.frame.locate(first as u32);
+        let next =
+            Place { row: start.row + u32::from(in_column), column: start.column + u32::from(!in_column), ..start };
+        // SAFETY: both pixels are in range.
+        let seen = |pixel: usize| unsafe { self.triangles.read(pixel) } as u32;
+        [
+            Line { start, in_column, triangle: seen(first), direction: 1.0 },
+            Line { start: next, in_column, triangle: seen(second), direction: -1.0 },
+        ]
+    }
+
+    /// Whether a pair has a second pixel, which the surface of the first does not reach.
+    ///
+    /// # Safety
+    /// The pair's first pixel must be in range.
+    #[inline(always)]
+    pub unsafe fn may_part(&self, pair: Pair) -> bool {
+        // SAFETY: the caller's contract, and so the image is in range.
         unsafe {
-            let triangles = [self.triangles.read(pixel) as u32, self.triangles.read(second) as u32];
-            if triangles[0] == triangles[1] {
-                return None;
-            }
-            let out = Line { start: frame.locate(pixel as u32), in_column, triangle: triangles[0], direction: 1.0 };
-            let home = Line { start: self.next(out.start, in_column)?, triangle: triangles[1], direction: -1.0, ..out };
-            let there = self.walk(out, 1.0, home.triangle);
-            if there.fate == Fate::Arrives {
-                return None;
-            }
-            let back = self.walk(home, 1.0, out.triangle);
-            let first_in_front = match (there.fate, back.fate) {
-                (_, Fate::Arrives) | (Fate::Absent, Fate::Absent | Fate::Hides) | (Fate::Hides, Fate::Absent) => {
-                    return None;
-                }
-                (Fate::Ends, Fate::Ends) => self.depths.read(pixel) < self.depths.read(second),
-                (fate, _) => fate == Fate::Ends,
-            };
-            let (line, front, other_line, other) =
-                if first_in_front { (out, there, home, back) } else { (home, back, out, there) };
-            let reach = if front.fate == Fate::Ends { float::clamp(front.distance, 0.0, 1.0) } else { 1.0 };
-            // A surface may sink into the other just before it ends.
-            let sinks = other.fate == Fate::Hides
-                && (front.fate == Fate::Hides
-                    || self
-                        .probe(other_line, 1.0 - reach)
-                        .is_some_and(|(_, (depth, _))| front.rim.depth() > depth + DEPTH_ROUNDING));
-            if sinks
-                && let Some(crease) =
-                    self.crease(out, home, if first_in_front { [0.0, reach] } else { [1.0 - reach, 1.0] })
-            {
-                return Some(crease);
-            }
-            (front.fate == Fate::Ends).then_some(Boundary {
-                out,
-                cause: Cause::Rim { line, edge: front.rim },
-                distance: if first_in_front { reach } else { 1.0 - reach },
-                share: projected(normal(&front.rim)).x,
-            })
+            let [out, home] = self.lines(pair);
+            out.triangle != home.triangle
+                && (home.start.row < self.frame.height) & (home.start.column < self.frame.width)
+                && self.walk(out, 1.0, home.triangle).fate != Fate::Arrives
         }
     }
 
-    /// Where the surfaces of two opposite lines meet, between two distances along the first.
+    /// Hands `visit` the boundary between the pixels of a pair that [`Surfaces::may_part`], if they show different surfaces.
+    ///
+    /// # Safety
+    /// The pair's first pixel must be in range.
+    #[inline(always)]
+    pub unsafe fn with_boundary(&self, pair: Pair, visit: impl FnOnce(&Boundary)) {
+        let [first, second] = self.pixels(pair);
+        // SAFETY: both pixels are in range, and so is their image.
+        unsafe {
+            let [out, home] = self.lines(pair);
+            let there = self.walk(out, 1.0, home.triangle);
+            let back = self.walk(home, 1.0, out.triangle);
+            let ends = [there.fate == Fate::Ends, back.fate == Fate::Ends];
+            let both_hide = (there.fate == Fate::Hides) & (back.fate == Fate::Hides);
+            if (back.fate == Fate::Arrives) | !(ends[0] | ends[1] | both_hide) {
+                return;
+            }
+            let first_in_front = ends[0] & (!ends[1] | (self.depths.read(first) < self.depths.read(second)));
+            let (line, other_line, other_fate, distance) = if first_in_front {
+                (out, home, back.fate, there.distance)
+            } else {
+                (home, out, there.fate, back.distance)
+            };
+            let rim = Edge::select(first_in_front, there.rim, back.rim);
+            let reach = if both_hide { 1.0 } else { float::clamp(distance, 0.0, 1.0) };
+            // A surface may sink into the other just before it ends.
+            let sinks = other_fate == Fate::Hides
+                && (both_hide || rim.depth() > self.probe(other_line, 1.0 - reach).1.0 + DEPTH_ROUNDING);
+            if sinks {
+                let (crease, is_real) =
+                    self.crease(out, home, if first_in_front { [0.0, reach] } else { [1.0 - reach, 1.0] });
+                if is_real {
+                    return visit(&crease);
+                }
+            }
+            if !both_hide {
+                visit(&Boundary {
+                    out,
+                    cause: Cause::Rim { line, edge: rim },
+                    distance: if first_in_front { reach } else { 1.0 - reach },
+                    share: projected(normal(&rim)).x,
+                });
+            }
+        }
+    }
+
+    /// Where the surfaces of two opposite lines meet, between two distances along the first, and whether they do.
     ///
     /// # Safety
     /// The lines' image must be in range.
     #[inline(always)]
-    unsafe fn crease(&self, out: Line, home: Line, [mut low, mut high]: [f32; 2]) -> Option<Boundary> {
-        let mut halvings = 0;
+    unsafe fn crease(&self, out: Line, home: Line, [mut low, mut high]: [f32; 2]) -> (Boundary, bool) {
         loop {
             let at = mul_rounded(low + high, 0.5);
             // SAFETY: the caller's contract.
-            let ((first, near), (second, far)) = unsafe { (self.probe(out, at)?, self.probe(home, 1.0 - at)?) };
-            let (gap, gap_slope) = (far.0 - near.0, out.turn(far.1 - near.1));
+            let ((first, near), (second, far)) = unsafe { (self.probe(out, at), self.probe(home, 1.0 - at)) };
+            let gap = far.0 - near.0;
+            let gap_slope = out.turn(far.1 - near.1);
             (low, high) = if gap > 0.0 { (at, high) } else { (low, at) };
-            halvings += 1;
-            if halvings < HALVINGS {
+            if high - low > CREASE_STRETCH {
                 continue;
             }
             // Between planes closer to parallel than the depths resolve, rounding chose what is seen.
@@ -192,12 +226,13 @@ impl Surfaces {
             let meet = gap * gap <= length_squared(gap_slope);
             let distance = at - gap / gap_slope.x;
             let pace = gap_slope.x.abs() / length_squared(gap_slope);
-            return (resolved & meet & pace.is_finite() & !distance.is_nan()).then_some(Boundary {
+            let crease = Boundary {
                 out,
                 cause: Cause::Crease { triangles: [first, second], at, pace },
                 distance: float::clamp(distance, low, high),
                 share: projected(gap_slope).x,
-            });
+            };
+            return (crease, resolved & meet & pace.is_finite() & !distance.is_nan());
         }
     }
 
@@ -232,8 +267,10 @@ impl Surfaces {
             Cause::Crease { triangles, at, pace } => {
                 for side in 0..2 {
                     let (triangle, sign) = if side == 0 { (triangles[0], -1.0) } else { (triangles[1], 1.0) };
-                    // SAFETY: the boundary's image is in range.
-                    let Some((vertices, sample)) = (unsafe { self.sample(out, at, triangle) }) else { continue };
+                    // SAFETY: the boundary's image is in range, and a crease lies between valid triangles.
+                    let vertices = unsafe { self.mesh.listed(triangle) };
+                    // SAFETY: as above.
+                    let sample = unsafe { self.sample(out, at, vertices) };
                     let d = sample.backward(&Fragment { depth: sign * pace * d_area, ..Fragment::default() });
                     add(vertices[0], [d[0], d[1], d[2], d[3]]);
                     add(vertices[1], [d[4], d[5], d[6], d[7]]);

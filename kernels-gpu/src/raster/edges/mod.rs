@@ -7,7 +7,7 @@
 //! 1. `twins` links, once for a mesh, each side of a triangle to the triangle beyond it.
 //! 2. `walk` follows those links from one pixel's centre towards the next.
 //! 3. `boundary` tells from both walks what parts the two pixels, where, and how it moves with the vertices.
-//! 4. `passes` keeps a weight for each pair, blends by it, and scatters the gradient of the positions.
+//! 4. `passes` lists the pairs that may be parted, weighs them, blends by that, and scatters the gradient of the positions.
 
 mod boundary;
 mod passes;
@@ -15,5 +15,5 @@ mod twins;
 mod walk;
 
 pub use boundary::Surfaces;
-pub use passes::{MixAcrossEdges, MoveEdges, WeighEdges};
+pub use passes::{FindEdges, MixAcrossEdges, MoveEdges, WeighEdges};
 pub use twins::{FindTwins, OfferTwins, TwinTable};

@@ -1,4 +1,4 @@
-//! The kernels, which take a pixel each.
+//! The kernels. Examining a boundary takes many registers, so only those that visit a list of pairs do it.
 //!
 //! They share two *weights* for each pixel, for the next in its row and in its column. A weight is 0 if nothing parts the
 //! two or there is no next. Otherwise it is the part of the second pixel that shows the first one's surface or, if
@@ -9,6 +9,7 @@ use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output, Sink, Write};
 use crate::kernel::ItemKernel;
 use crate::math::float;
+use crate::raster::pair_list::{Pair, PairPass, reserve};
 use crate::raster::scene::Frame;
 
 /// Stands for 0 where a boundary lies just half way, since that one has a gradient too.
@@ -16,29 +17,55 @@ const LEAST_WEIGHT: f32 = 1e-20;
 /// The most that a pixel takes from its neighbours: so far below 1 that rounding cannot pass it.
 const MAX_INTAKE: f32 = 1.0 - 8.0 * f32::EPSILON;
 
+/// Zeroes the weights, and lists the pairs that may get another, in no fixed order.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct WeighEdges {
+pub struct FindEdges {
     pub surfaces: Surfaces,
     /// `[pixels, 2]`.
     pub weights: Output<f32>,
+    /// The number of pairs, zeroed, and then room for two for each pixel.
+    pub pairs: Output<i32>,
 }
 
-impl ItemKernel for WeighEdges {
+impl ItemKernel for FindEdges {
     fn items(&self) -> usize {
         2 * self.surfaces.frame.pixels as usize
     }
 
     #[inline(always)]
     unsafe fn item(&self, pair: usize) {
-        // SAFETY: the pair is in range and this item's.
+        // SAFETY: the pair is in range and this item's, and is listed at most once.
         unsafe {
-            let mut weight = 0.0;
-            if let Some(boundary) = self.surfaces.boundary(pair / 2, pair % 2 == 1) {
-                let size = ((boundary.distance - 0.5).abs() * boundary.share).max(LEAST_WEIGHT);
-                weight = if boundary.distance > 0.5 { size } else { -size };
+            self.weights.write(pair, 0.0);
+            if self.surfaces.may_part(Pair(pair as u32)) {
+                self.pairs.write(reserve(self.pairs, 1), pair as i32);
             }
-            self.weights.write(pair, weight);
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct WeighEdges {
+    pub surfaces: Surfaces,
+    /// As [`FindEdges`] left them.
+    pub weights: Output<f32>,
+}
+
+impl PairPass for WeighEdges {
+    #[inline(always)]
+    unsafe fn visit(&self, pair: Pair) {
+        // SAFETY: the pair is in range and this thread's.
+        unsafe {
+            self.surfaces.with_boundary(
+                pair,
+                #[inline(always)]
+                |boundary| {
+                    let size = ((boundary.distance - 0.5).abs() * boundary.share).max(LEAST_WEIGHT);
+                    self.weights.write(pair.0 as usize, if boundary.distance > 0.5 { size } else { -size });
+                },
+            );
         }
     }
 }
@@ -128,31 +155,28 @@ pub struct MoveEdges {
     pub d_positions: Accumulator,
 }
 
-impl ItemKernel for MoveEdges {
-    fn items(&self) -> usize {
-        2 * self.surfaces.frame.pixels as usize
-    }
-
+impl PairPass for MoveEdges {
     #[inline(always)]
-    unsafe fn item(&self, pair: usize) {
-        let (first, in_column) = (pair / 2, pair % 2 == 1);
-        // SAFETY: the pair is in range, and one with a weight has a second pixel.
+    unsafe fn visit(&self, pair: Pair) {
+        let [first, second] = self.surfaces.pixels(pair);
+        // SAFETY: the pair and both of its pixels are in range.
         unsafe {
-            let weight = self.weights.read(pair);
+            let weight = self.weights.read(pair.0 as usize);
             if weight == 0.0 {
                 return;
             }
-            let second = first + if in_column { self.surfaces.frame.width as usize } else { 1 };
             let crossed = if weight > 0.0 { second } else { first };
             let mut d_area = 0.0;
             for channel in 0..self.channels {
                 let at = |pixel: usize| pixel * self.channels + channel;
                 d_area += self.d_image.read(at(crossed)) * (self.colors.read(at(first)) - self.colors.read(at(second)));
             }
-            if d_area != 0.0
-                && let Some(boundary) = self.surfaces.boundary(first, in_column)
-            {
-                self.surfaces.boundary_backward(&boundary, d_area, &self.d_positions);
+            if d_area != 0.0 {
+                self.surfaces.with_boundary(
+                    pair,
+                    #[inline(always)]
+                    |boundary| self.surfaces.boundary_backward(boundary, d_area, &self.d_positions),
+                );
             }
         }
     }

@@ -13,6 +13,7 @@ use crate::raster::scene::{Frame, Mesh, Place};
 const SLACK: f32 = 1.0 / 64.0;
 /// A surface counts as ending after this many triangles.
 const MAX_STEPS: u32 = 256;
+const NO_SIDE: u32 = u32::MAX;
 
 /// The line from a pixel's centre to that of a neighbour.
 #[derive(Clone, Copy)]
@@ -52,9 +53,8 @@ impl Line {
         if self.in_column { Vec2::new(vector.y, along) } else { Vec2::new(along, vector.y) }
     }
 
-    /// `None` if the vertex is not finite.
     #[inline(always)]
-    fn corner(&self, frame: &Frame, vertex: u32, position @ [x, y, z, w]: [f32; 4]) -> Option<Corner> {
+    fn corner(&self, frame: &Frame, vertex: u32, position @ [x, y, z, w]: [f32; 4]) -> Corner {
         let (subpixel, snapped) = snap(position, frame);
         let scale = 1.0 / if snapped { w } else { x.abs().max(y.abs()).max(w.abs()) };
         let (offset, w) = if snapped {
@@ -66,12 +66,28 @@ impl Line {
                 |clip: f32, extent: u32, centre: f32| mul_add(-centre, w, clip * scale * (extent as f32 * 0.5));
             (Vec2::new(pixels(x, frame.width, centre[0]), pixels(y, frame.height, centre[1])), w)
         };
-        let point = self.turn(offset).extend(w);
-        (point.is_finite() & z.is_finite()).then_some(Corner { vertex, point, z: mul_rounded(z, scale), scale })
+        Corner { vertex, point: self.turn(offset).extend(w), z: mul_rounded(z, scale), scale }
     }
 }
 
 impl Corner {
+    /// A number at a time, which keeps both in the GPU's registers.
+    #[inline(always)]
+    fn select(first: bool, a: Self, b: Self) -> Self {
+        let pick = |a: f32, b: f32| if first { a } else { b };
+        Self {
+            vertex: if first { a.vertex } else { b.vertex },
+            point: Vec3::new(pick(a.point.x, b.point.x), pick(a.point.y, b.point.y), pick(a.point.z, b.point.z)),
+            z: pick(a.z, b.z),
+            scale: pick(a.scale, b.scale),
+        }
+    }
+
+    #[inline(always)]
+    fn is_finite(&self) -> bool {
+        self.point.x.is_finite() & self.point.y.is_finite() & self.point.z.is_finite() & self.z.is_finite()
+    }
+
     /// A corner on the line counts as below it, as the fill rule has it.
     #[inline(always)]
     fn is_above(&self) -> bool {
@@ -87,6 +103,11 @@ pub struct Edge {
 }
 
 impl Edge {
+    #[inline(always)]
+    pub fn select(first: bool, a: Self, b: Self) -> Self {
+        Self { below: Corner::select(first, a.below, b.below), above: Corner::select(first, a.above, b.above) }
+    }
+
     /// The edge with `corner` in place of the end on its side of the line, and the vertex of that end.
     #[inline(always)]
     fn with(self, corner: Corner) -> (Self, u32) {
@@ -156,11 +177,12 @@ impl Walk {
     #[inline(always)]
     pub unsafe fn new(mesh: &Mesh, frame: &Frame, twins: Input<i32>, line: Line, length: f32, goal: u32) -> Self {
         // SAFETY: the caller's contract.
-        let Some((mut edge, mut side)) = (unsafe { first_exit(mesh, frame, line) }) else { return Self::ABSENT };
-        // SAFETY: the triangle is tested first.
-        let vertices_of =
-            |triangle: u32| if triangle < mesh.triangles { unsafe { mesh.vertices_of(triangle) } } else { None };
-        let goal = vertices_of(goal).unwrap_or([u32::MAX; 3]);
+        let (mut edge, mut side) = unsafe { first_exit(mesh, frame, line) };
+        if side == NO_SIDE {
+            return Self::ABSENT;
+        }
+        // SAFETY: the mesh is live.
+        let goal = unsafe { mesh.listed(goal) };
         let is_of_goal = |vertex: u32| (vertex == goal[0]) | (vertex == goal[1]) | (vertex == goal[2]);
         let mut walk = Self::ABSENT;
         // A fold does not stop it: a rough or snapped surface may fold twice, and go on.
@@ -178,7 +200,11 @@ impl Walk {
             }
             // SAFETY: the side belongs to a triangle in range.
             let twin = unsafe { twins.read(side as usize) } as u32;
-            let Some([a, b, c]) = vertices_of(twin / 3).filter(|_| twin / 3 != line.triangle) else { break };
+            // SAFETY: the mesh is live.
+            let [a, b, c] = unsafe { mesh.listed(twin / 3) };
+            if !mesh.is_valid([a, b, c]) | (twin / 3 == line.triangle) {
+                break;
+            }
             if is_of_goal(a) & is_of_goal(b) & is_of_goal(c) {
                 return Self { fate: Fate::Arrives, ..walk };
             }
@@ -190,9 +216,10 @@ impl Walk {
                 c
             };
             // SAFETY: the image is in range, and the triangle's vertices have been checked.
-            let Some(corner) = line.corner(frame, apex, unsafe { mesh.position(line.start.image, apex) }) else {
+            let corner = line.corner(frame, apex, unsafe { mesh.position(line.start.image, apex) });
+            if !corner.is_finite() {
                 break;
-            };
+            }
             let (next, dropped) = edge.with(corner);
             (edge, side) = (next, twin / 3 * 3 + u32::from(dropped == b) + 2 * u32::from(dropped == c));
         }
@@ -200,25 +227,29 @@ impl Walk {
     }
 }
 
-/// The edge through which the line leaves a triangle, and its number as a side.
+/// The edge through which the line leaves a triangle, and its number as a side, or [`NO_SIDE`].
 ///
 /// # Safety
 /// The line's image must be in range.
 #[inline(always)]
-unsafe fn first_exit(mesh: &Mesh, frame: &Frame, line: Line) -> Option<(Edge, u32)> {
-    // SAFETY: the caller's contract.
-    let (vertices, positions) = unsafe { mesh.fetch(line.start.image, line.triangle)? };
-    let a = line.corner(frame, vertices[0], positions[0])?;
-    let b = line.corner(frame, vertices[1], positions[1])?;
-    let c = line.corner(frame, vertices[2], positions[2])?;
-    let (other, third) = if a.is_above() != b.is_above() { (b, c) } else { (c, b) };
-    if a.is_above() == other.is_above() {
-        return None;
+unsafe fn first_exit(mesh: &Mesh, frame: &Frame, line: Line) -> (Edge, u32) {
+    // SAFETY: the mesh is live.
+    let vertices = unsafe { mesh.listed(line.triangle) };
+    if !mesh.is_valid(vertices) {
+        return (Walk::ABSENT.rim, NO_SIDE);
     }
+    // SAFETY: the caller's contract, and the vertices have been checked.
+    let positions = unsafe { mesh.corners(line.start.image, vertices) };
+    let a = line.corner(frame, vertices[0], positions[0]);
+    let b = line.corner(frame, vertices[1], positions[1]);
+    let c = line.corner(frame, vertices[2], positions[2]);
+    let (other, third) = if a.is_above() != b.is_above() { (b, c) } else { (c, b) };
+    let is_crossed = (a.is_above() != other.is_above()) & a.is_finite() & b.is_finite() & c.is_finite();
     let one = if a.is_above() { Edge { below: other, above: a } } else { Edge { below: a, above: other } };
     let (two, dropped) = one.with(third);
     let (at_one, at_two) = (one.crossing(), two.crossing());
     let one_is_farther = mul_rounded(at_one.x, at_two.y) > mul_rounded(at_two.x, at_one.y);
     let (edge, apex) = if one_is_farther { (one, third.vertex) } else { (two, dropped) };
-    Some((edge, line.triangle * 3 + u32::from(apex == b.vertex) + 2 * u32::from(apex == c.vertex)))
+    let side = line.triangle * 3 + u32::from(apex == b.vertex) + 2 * u32::from(apex == c.vertex);
+    (edge, if is_crossed { side } else { NO_SIDE })
 }

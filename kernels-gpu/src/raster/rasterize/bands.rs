@@ -49,7 +49,9 @@ impl Bands {
         // SAFETY: the caller's contract, and bounds lie within the image.
         unsafe {
             let Some(projected) = canvas.project(image, triangle) else { return };
-            let Some(outline) = projected.outline(&canvas.frame) else { return };
+            let Some(outline) = projected.outline(&canvas.frame).filter(|outline| !canvas.culls(outline)) else {
+                return;
+            };
             let Bounds { columns, rows } = &projected.bounds;
             for row in rows.start.max(band.start as i32)..rows.end.min(band.end as i32) {
                 canvas.fill::<1, false>((image, triangle), &outline, row, outline.span(row, columns.clone()), 0);

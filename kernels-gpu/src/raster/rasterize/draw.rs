@@ -1,14 +1,15 @@
 //! Finding the nearest triangle at each pixel.
 //!
 //! A pixel keeps the largest key drawn to it: nearness above, the triangle below, and 0 while it is empty. That does
-//! not depend on order. On the GPU a thread draws a small triangle itself and queues any other, which is then cut into
-//! parts of about equal area, a warp to each. On the CPU a task owns a band of rows: see `bands.rs`.
+//! not depend on order. On the GPU a thread draws a small, whole triangle itself and queues any other, which is then
+//! cut into parts of about equal area, a warp to each. On the CPU a task owns a band of rows: see `bands.rs`.
 
 use core::ops::Range;
 
 use super::outline::{Bounds, Outline, Projected};
 use super::queue::{Queue, THREADS};
 use crate::buffer::{Input, Output};
+use crate::gpu::form::{Form, has_path};
 use crate::gpu::{atomic, thread, warp};
 use crate::kernel::{ItemKernel, Kernel};
 use crate::raster::scene::{Frame, Mesh};
@@ -21,6 +22,8 @@ const PART_AREA: u32 = 4096;
 /// A warp draws a strip of rows at once, with this many lanes in each, whose keys fill a sector.
 const ROW_LANES: u32 = 4;
 const STRIP_ROWS: u32 = warp::SIZE / ROW_LANES;
+/// The path of a launch that culls.
+const CULLS: u32 = 1;
 
 #[inline(always)]
 fn key(nearness: u32, triangle: u32) -> u64 {
@@ -30,6 +33,15 @@ fn key(nearness: u32, triangle: u32) -> u64 {
 #[inline(always)]
 fn count_parts(bounds: &Bounds, queue: &Queue) -> u32 {
     bounds.area().div_ceil(PART_AREA).min(bounds.height().div_ceil(STRIP_ROWS)).min(queue.max_parts)
+}
+
+/// The faces that are not drawn.
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cull {
+    None,
+    Back,
+    Front,
 }
 
 /// What is drawn, and where.
@@ -44,9 +56,19 @@ pub struct Canvas {
     pub keys: Output<u64>,
     /// Optional, one for each pixel: the keys of the layer in front.
     pub peeled: Input<u64>,
+    pub cull: Cull,
 }
 
 impl Canvas {
+    fn form(&self) -> Form {
+        Form { paths: if self.cull == Cull::None { 0 } else { CULLS }, variant: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn culls(&self, outline: &Outline) -> bool {
+        self.cull != Cull::None && (self.cull == Cull::Back) == outline.shows_back
+    }
+
     /// # Safety
     /// The image must be in range.
     #[inline(always)]
@@ -113,6 +135,10 @@ pub struct Draw {
 impl Kernel for Draw {
     const THREADS: u32 = THREADS;
 
+    fn form(&self) -> Form {
+        self.canvas.form()
+    }
+
     fn blocks(&self) -> usize {
         self.queue.blocks
     }
@@ -129,9 +155,11 @@ impl Kernel for Draw {
                 && let Some(projected) = self.canvas.project(image, triangle)
             {
                 let bounds = &projected.bounds;
-                if !projected.is_snapped() || bounds.area() > SMALL_AREA {
+                if !projected.is_snapped() || projected.is_cut() || bounds.area() > SMALL_AREA {
                     parts = count_parts(bounds, &self.queue);
-                } else if let Some(outline) = projected.snapped_outline() {
+                } else if let Some(outline) = projected.snapped_outline()
+                    && !(has_path(CULLS) && self.canvas.culls(&outline))
+                {
                     for row in bounds.rows.clone() {
                         let span = outline.span(row, bounds.columns.clone());
                         self.canvas.fill::<1, true>((image, triangle), &outline, row, span, 0);
@@ -161,6 +189,10 @@ impl Kernel for DrawQueued {
     const THREADS: u32 = THREADS;
     const RESIDENT_BLOCKS: u32 = 2;
 
+    fn form(&self) -> Form {
+        self.canvas.form()
+    }
+
     #[inline(always)]
     fn blocks(&self) -> usize {
         // Enough to fill the largest cards, and few enough that an empty queue costs little.
@@ -181,7 +213,9 @@ impl Kernel for DrawQueued {
                 let (image, triangle) = self.queue.locate(thread);
                 // It was queued because this succeeded.
                 let Some(projected) = canvas.project(image, triangle) else { return };
-                if let Some(outline) = projected.outline(&canvas.frame) {
+                if let Some(outline) = projected.outline(&canvas.frame)
+                    && !(has_path(CULLS) && canvas.culls(&outline))
+                {
                     let bounds = &projected.bounds;
                     let mut row = bounds.rows.start + ((part - first_part) * STRIP_ROWS + lane / ROW_LANES) as i32;
                     while row < bounds.rows.end {

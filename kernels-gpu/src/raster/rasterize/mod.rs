@@ -18,7 +18,7 @@ mod resolve;
 #[cfg(not(target_os = "cuda"))]
 pub use bands::{Bands, DrawBands, MarkBands};
 pub(super) use barycentric::{Fragment, Sample};
-pub use draw::{Canvas, Draw, DrawQueued, RecallDepth};
+pub use draw::{Canvas, Cull, Draw, DrawQueued, RecallDepth};
 pub(super) use outline::{SUBPIXELS, snap};
 pub use queue::Queue;
 pub use resolve::{RasterizeBackward, Resolve};

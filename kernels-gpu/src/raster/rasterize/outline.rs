@@ -2,7 +2,7 @@
 //!
 //! Edges are integer functions of the pixel that depend on their two ends alone, so neighbours agree exactly. Nothing
 //! is clipped: an edge with an end behind the eye or far off screen comes from the homogeneous coordinates (Olano and
-//! Greer, Graphics Hardware 1997), and the near and far planes are tested at each pixel.
+//! Greer, Graphics Hardware 1997), and the near and far planes are tested at each pixel of a triangle that they cut.
 
 use core::ops::Range;
 
@@ -146,6 +146,25 @@ impl Projected {
         self.snapped[0] & self.snapped[1] & self.snapped[2]
     }
 
+    /// Whether a corner lies beyond the near plane, for a `sign` of -1, or the far one.
+    #[inline(always)]
+    fn passes(&self, sign: f32) -> bool {
+        let [a, b, c] = &self.corners;
+        (sign * a[2] > a[3]) | (sign * b[2] > b[3]) | (sign * c[2] > c[3])
+    }
+
+    #[inline(always)]
+    pub fn is_cut(&self) -> bool {
+        self.passes(-1.0) | self.passes(1.0)
+    }
+
+    /// The depths to draw. A plane that no corner passes sets no limit, or rounding would make holes next to it.
+    #[inline(always)]
+    fn depth_range(&self) -> [f32; 2] {
+        let limit = |sign: f32| sign * if self.passes(sign) { 1.0 } else { f32::MAX };
+        [limit(-1.0), limit(1.0)]
+    }
+
     /// `None` if the triangle is seen edge-on.
     #[inline(always)]
     pub fn outline(&self, frame: &Frame) -> Option<Outline> {
@@ -182,6 +201,8 @@ impl Projected {
             origin: [a[0] as f32 / SUBPIXELS as f32, a[1] as f32 / SUBPIXELS as f32],
             depth: depth_a,
             depth_slope: [slope(edges[1].x_slope, edges[2].x_slope), slope(edges[1].y_slope, edges[2].y_slope)],
+            depth_range: self.depth_range(),
+            shows_back: Edge::between(self.points[1], self.points[2]).at(self.points[0]) > 0,
         })
     }
 
@@ -244,6 +265,8 @@ impl Projected {
             origin: [middle(frame)[0] as f32 / SUBPIXELS as f32, middle(frame)[1] as f32 / SUBPIXELS as f32],
             depth: (weighted(2, 2) / determinant) as f32,
             depth_slope: [slope(0), slope(1)],
+            depth_range: self.depth_range(),
+            shows_back: determinant > 0.0,
         })
     }
 }
@@ -255,6 +278,9 @@ pub struct Outline {
     origin: [f32; 2],
     depth: f32,
     depth_slope: [f32; 2],
+    depth_range: [f32; 2],
+    /// Its corners run clockwise, with row 0 at the top.
+    pub shows_back: bool,
 }
 
 impl Outline {
@@ -288,6 +314,6 @@ impl Outline {
         // Adding 0 turns -0 into +0, so that the two tie.
         let depth = mul_add(column as f32 - self.origin[0], self.depth_slope[0], in_row) + 0.0;
         let ordered = if depth < 0.0 { depth.to_bits() } else { depth.to_bits() ^ 0x7fff_ffff };
-        if depth.abs() <= 1.0 { ordered } else { 0 }
+        if (depth >= self.depth_range[0]) & (depth <= self.depth_range[1]) { ordered } else { 0 }
     }
 }
