@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use gradiance::points::*;
-use gradiance::{Device, Grad, Result, Tensor, Vec3};
+use gradiance::shading::{TransformPoints, TransformPointsGrads, TransformPointsInputs};
+use gradiance::{Device, Grad, Mat4, Result, Tensor, Vec3, glam};
 
 use crate::support::{Array, assert_refused, deterministic_devices, devices};
 
@@ -275,6 +276,51 @@ fn a_vast_image_of_no_channels_has_no_gradient_to_work_out() -> Result<()> {
         AlphaComposite::new(inputs)
             .backward(upstream.view(), CompositeGrads::default().features(Grad::set(&mut d_features)))?;
         assert_eq!(WeightedSum::new(inputs).backward(upstream.view(), CompositeGrads::default()), Ok(()));
+    }
+    Ok(())
+}
+
+#[test]
+fn only_points_between_the_planes_are_drawn() -> Result<()> {
+    let depths = [0.5, 2.0, 20.0, 1.0, 10.0, f32::INFINITY];
+    let scene = Scene::single(depths.map(|depth| Vec3::new(0.0, 0.0, depth)).to_vec(), 0.5, [1, 1, 6]);
+    for device in devices() {
+        let drawn = |near, far| scene.with(device, |op| op.near(near).far(far).forward()?.indices.to_vec());
+        assert_eq!(drawn(0.0, f32::INFINITY)?, [0, 3, 1, 4, 2, -1]);
+        assert_eq!(drawn(1.0, 10.0)?, [3, 1, 4, -1, -1, -1]);
+        for (near, far, name) in
+            [(-1.0, 1.0, "`near`"), (f32::NAN, 1.0, "`near`"), (2.0, 1.0, "`far`"), (0.0, f32::NAN, "`far`")]
+        {
+            assert_refused(drawn(near, far), &["rasterize_points", name]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn points_under_an_orthographic_matrix_are_ordered_and_get_gradients() -> Result<()> {
+    let orthographic = glam::camera::rh::proj::opengl::orthographic(-1.0, 1.0, -1.0, 1.0, 1.0, 9.0);
+    for device in devices() {
+        let matrix = device.full(Mat4::from_translation(Vec3::Z) * orthographic, [1])?;
+        let cloud = device.upload(&[0.5, 7.0, 2.0, 20.0].map(|depth| -depth * Vec3::Z), [4])?;
+        let project = TransformPoints::new(TransformPointsInputs { points: cloud.view(), matrix: matrix.view() });
+        let clip = project.forward()?;
+        let points = clip.view().reshape([4])?.scalars()?.slice(1, ..3)?.elements()?;
+        let radius = device.full(0.1, [4])?;
+        let offsets = device.upload(&[0, 4], [2])?;
+        let inputs =
+            RasterizePointsInputs { points, radius: radius.view(), offsets: offsets.view(), height: 1, width: 1 };
+        let op = RasterizePoints::new(inputs).far(2.0).points_per_pixel(3);
+        assert_eq!(op.forward()?.depth.to_vec()?, [0.25, 1.5, -1.0]);
+
+        let d_depth = device.upload(&[4.0, 8.0, 0.0], [1, 1, 1, 3])?;
+        let mut d_clip = clip.zeros_like()?;
+        let mut d_cloud = cloud.zeros_like()?;
+        let d_points = d_clip.view_mut().reshape([4])?.scalars()?.slice(1, ..3)?.elements()?;
+        let upstream = RasterizePointsUpstream::default().depth(d_depth.view());
+        op.backward(upstream, RasterizePointsGrads::default().points(Grad::set(d_points)))?;
+        project.backward(d_clip.view(), TransformPointsGrads::default().points(Grad::set(&mut d_cloud)))?;
+        assert_eq!(d_cloud.to_vec()?, [0.0, -2.0, -1.0, 0.0].map(|rate| rate * Vec3::Z));
     }
     Ok(())
 }

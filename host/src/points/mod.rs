@@ -23,6 +23,28 @@
 //! assert_eq!(image.to_vec()?, [Vec3::new(1.0, 0.5, 0.0), Vec3::ZERO, Vec3::ZERO, Vec3::ZERO]);
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! # Orthographic cameras
+//! An orthographic matrix leaves `w` at 1, so there is nothing to divide by, and the depth is `z`. Move the near plane to
+//! `z = 0`, and draw the first three coordinates. Gradients go through the same view of the positions' gradient.
+//!
+//! ```
+//! # use gradiance::*;
+//! use gradiance::{points::*, shading::*};
+//! let cpu = Device::cpu();
+//! // OpenGL's matrix takes the depths from 1 to 10 to z from −1 to 1, and the translation to z from 0 to 2.
+//! let orthographic = glam::camera::rh::proj::opengl::orthographic(-1.0, 1.0, -1.0, 1.0, 1.0, 10.0);
+//! let matrix = cpu.full(Mat4::from_translation(Vec3::Z) * orthographic, [1])?;
+//! let cloud = cpu.upload(&[0.5, 7.0, 2.0, 20.0].map(|depth| -depth * Vec3::Z), [4])?;
+//! let clip = TransformPoints::new(TransformPointsInputs { points: cloud.view(), matrix: matrix.view() }).forward()?;
+//! let points = clip.view().reshape([4])?.scalars()?.slice(1, ..3)?.elements()?;
+//!
+//! let (radius, offsets) = (cpu.full(0.1, [4])?, cpu.upload(&[0, 4], [2])?);
+//! let inputs = RasterizePointsInputs { points, radius: radius.view(), offsets: offsets.view(), height: 1, width: 1 };
+//! let slots = RasterizePoints::new(inputs).far(2.0).points_per_pixel(3).forward()?;
+//! assert_eq!(slots.indices.to_vec()?, [2, 1, -1]);
+//! # Ok::<(), Error>(())
+//! ```
 
 mod alphas;
 mod composite;

@@ -16,7 +16,7 @@ operator! {
     ///
     /// **+x points left and +y points up.** The shorter side spans `[-1, 1]`: with `s = min(H, W)`, the pixel in row
     /// `i` and column `j` has its centre at `((W - 1 - 2j) / s, (H - 1 - 2i) / s)`. A disc covers it if its numbers are
-    /// finite, `radius > 0`, `z >= 0`, and the squared distance is strictly less than `radius²` in f32.
+    /// finite, `radius > 0`, `near <= z <= far`, and the squared distance is strictly less than `radius²` in f32.
     ///
     /// Slots are in order of depth, and of row among equal depths. No disc is ever lost, and every run on either device
     /// gives the same result. The scratch memory is 28 bytes a point and about half a byte a pixel, whatever the radii.
@@ -26,9 +26,10 @@ operator! {
     /// backward pass searching again.
     ///
     /// # Errors
-    /// [`Error::Argument`](crate::Error::Argument) for malformed `offsets` on the CPU. A GPU does not wait to look at
-    /// them, and then draws each point in some image. [`Error::Limit`](crate::Error::Limit) for 2³¹ or more points, a
-    /// side above 131 072, `K` above 2²⁹, or a batch of more than about 2³⁵ pixels. The usual ones for shapes and devices.
+    /// [`Error::Argument`](crate::Error::Argument) unless `0 <= near <= far`, and for malformed `offsets` on the CPU. A
+    /// GPU does not wait to look at them, and then draws each point in some image.
+    /// [`Error::Limit`](crate::Error::Limit) for 2³¹ or more points, a side above 131 072, `K` above 2²⁹, or a batch of
+    /// more than about 2³⁵ pixels. The usual ones for shapes and devices.
     ///
     /// # Examples
     /// ```
@@ -65,6 +66,10 @@ operator! {
     options {
         /// The slots `K` of a pixel. Each further 16 cost another search where pixels have that many discs.
         points_per_pixel: usize = 8,
+        /// The least depth that is drawn: finite, and not negative.
+        near: f32 = 0.0,
+        /// The greatest depth that is drawn: at least `near`.
+        far: f32 = f32::INFINITY,
     }
     outputs RasterizePointsOutputs;
     backward RasterizePointsGrads<'a>, upstream RasterizePointsUpstream<'a>;
@@ -120,6 +125,9 @@ impl Search {
 impl RasterizePoints<'_> {
     fn sizes(&self) -> Result<Sizes> {
         let RasterizePointsInputs { points, offsets, height, width, .. } = self.inputs;
+        let Self { near, far, .. } = *self;
+        require(Self::OP, "near", near, near.is_finite() && near >= 0.0, "a finite depth, not negative")?;
+        require(Self::OP, "far", far, far >= near, format_args!("at least `near` = {near}"))?;
         let [points] = axes(Self::OP, "points", points.shape(), ["P"])?;
         let [bounds] = axes(Self::OP, "offsets", offsets.shape(), ["N + 1"])?;
         require_shape(Self::OP, "offsets", offsets.shape(), bounds > 0, "[N + 1]")?;
@@ -192,10 +200,11 @@ impl RasterizePoints<'_> {
             discs: call.scratch(&[count, 4])?,
             rows: call.scratch(&[count])?,
         };
+        let depths = [self.near, self.far.min(f32::MAX)];
         let search = Search { cells, store, slots: self.points_per_pixel, outputs };
         // SAFETY: the buffers have the shapes that the kernels state, and each kernel follows those that it reads from.
         unsafe {
-            call.launch(&CountPoints { cloud, cells, offsets, counts, tickets })?;
+            call.launch(&CountPoints { cloud, cells, depths, offsets, counts, tickets })?;
             call.launch(&PlaceRows { cells, counts })?;
             call.launch(&store)?;
             match self.points_per_pixel {

@@ -7,7 +7,9 @@ per_element! {
     ///
     /// The depth is `w`, the distance ahead of the eye, and **not `z / w`**, which is negative for some visible points
     /// and positive behind the eye. A point with `w < 1e-18` gives `(0, 0, −1)`, which is never drawn, and gets no
-    /// gradient. Nor does `z`: there is no near or far plane.
+    /// gradient. Nor does `z`: give the planes to the rasteriser, as its [`near`](crate::points::RasterizePoints::near) and
+    /// [`far`](crate::points::RasterizePoints::far). **An orthographic matrix gives every point the depth 1** here: see
+    /// [orthographic cameras](crate::points#orthographic-cameras).
     ///
     /// The point rasteriser has +x at column 0 and +y at row 0, and its shorter side `s` spans `[-1, 1]`. To get the
     /// picture that [`Rasterize`](crate::raster::Rasterize) would, scale the matrix by `(−W / s, −H / s, 1)`.

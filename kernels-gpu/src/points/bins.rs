@@ -101,6 +101,8 @@ impl Cloud {
 pub struct CountPoints {
     pub cloud: Cloud,
     pub cells: Cells,
+    /// The least and the greatest depth to draw: finite, and not negative.
+    pub depths: [f32; 2],
     /// `[images + 1]`.
     pub offsets: Input<i32>,
     /// Zeroed.
@@ -139,7 +141,9 @@ impl ItemKernel for CountPoints {
             let disc = Disc::from_array(self.cloud.read(point));
             let image = self.image_of(point);
             let mut ticket = [NO_CELL, 0];
-            if let Some(([top, bottom], [left, right])) = self.cells.screen.bounds(&disc).filter(|_| disc.is_drawn()) {
+            if let Some(([top, bottom], [left, right])) =
+                self.cells.screen.bounds(&disc).filter(|_| disc.is_drawn(self.depths))
+            {
                 let level = level_for((bottom - top).max(right - left));
                 let shift = FINEST_SHIFT + level;
                 let cell = self.cells.row_start(image, level, top >> shift) + (left >> shift);

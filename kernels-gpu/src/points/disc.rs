@@ -59,9 +59,9 @@ impl Disc {
     }
 
     #[inline(always)]
-    pub fn is_drawn(&self) -> bool {
-        let finite = self.x.is_finite() & self.y.is_finite() & self.z.is_finite() & self.radius.is_finite();
-        finite & (self.radius > 0.0) & (self.z >= 0.0)
+    pub fn is_drawn(&self, [near, far]: [f32; 2]) -> bool {
+        let finite = self.x.is_finite() & self.y.is_finite() & self.radius.is_finite();
+        finite & (self.radius > 0.0) & (self.z >= near) & (self.z <= far)
     }
 
     #[inline(always)]
