@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use gradiance::raster::{Rasterize, RasterizeInputs};
 use gradiance::sampling::*;
-use gradiance::{Device, Grad, Result, Vec2, Vec3};
+use gradiance::{Device, Grad, Result, Vec2, Vec3, Vec4};
 
 use crate::registry::sampling::{cube_texture, interpolate, texture};
 use crate::support::{Array, Gen, Operator, Problem, Scale, assert_refused, deterministic_devices, devices};
@@ -316,5 +317,63 @@ fn bad_arguments_are_named() -> Result<()> {
     let op = Interpolate::new(InterpolateInputs { attributes, indices, triangle, bary: uv.view() });
     assert_refused(op.derivatives(&[0, 2]).forward(), &["`derivatives`", "[0, 2]", "C = 2"]);
     assert_refused(op.derivatives(&[0]).forward(), &["`derivatives`", "`bary_da`"]);
+    Ok(())
+}
+
+#[test]
+fn the_automatic_filter_uses_mips_if_it_is_told_a_level() {
+    let mut differences = 0;
+    for (operator, seed) in [&texture, &cube_texture].into_iter().flat_map(|op| (0..4).map(move |seed| (op, seed))) {
+        let told = (operator.generate)(&mut random(seed));
+        let mut untold = told.clone();
+        untold.inputs.retain(|name, _| name != "uv_da" && name != "bias");
+        for device in deterministic_devices() {
+            let results =
+                |problem: &Problem, filter| operator.evaluate(device, &problem.clone().param("filter", filter));
+            for (problem, filter) in [(&told, TRILINEAR), (&untold, "linear")] {
+                let want = results(problem, filter);
+                assert!(results(problem, "auto").iter().all(|(name, got)| got.has_same_bits(&want[name])), "{filter}");
+            }
+            differences +=
+                usize::from(!results(&told, "auto")["out.value"].has_same_bits(&results(&told, "linear")["out.value"]));
+        }
+    }
+    assert!(differences > 0);
+}
+
+#[test]
+fn errors_name_a_forgotten_derivatives_setter() -> Result<()> {
+    let cpu = &devices()[0];
+    let positions = cpu.full(Vec4::W, [3])?;
+    let indices = cpu.upload(&[[0, 1, 2]], [1])?;
+    let indices = indices.view();
+    let seen =
+        Rasterize::new(RasterizeInputs { positions: positions.view(), indices, height: 2, width: 2 }).forward()?;
+    let uvs = cpu.zeros::<Vec2>([3])?;
+    let inputs =
+        InterpolateInputs { attributes: uvs.view(), indices, triangle: seen.triangle.view(), bary: seen.bary.view() };
+    let op = Interpolate::new(inputs);
+    assert_refused(
+        op.bary_da(seen.bary_da.view()).derivatives(&[0, 1]).forward(),
+        &["`bary_da`", "`Rasterize::derivatives`"],
+    );
+
+    let setter = "`Interpolate::derivatives`";
+    let mut full = cpu.zeros([1, 2, 2, 4])?;
+    assert_refused(
+        op.forward_into(InterpolateTargets::default().value_da(full.view_mut())),
+        &["`targets.value_da`", setter],
+    );
+    let upstream = InterpolateUpstream::default().value_da(full.view());
+    assert_refused(op.backward(upstream, Default::default()), &["`upstream.value_da`", setter]);
+
+    let at = op.forward()?;
+    assert_refused(at.value_da.view().elements::<Vec4>(), &[setter]);
+    let map = cpu.zeros::<Vec3>([6, 2, 2])?;
+    let flat = Texture::new(TextureInputs { texture: map.view().index(0, 0)?, uv: at.value.view() });
+    assert_refused(flat.uv_da(seen.bary_da.view()).forward(), &["`uv_da`", setter]);
+    let directions = cpu.full(Vec3::X, [1, 2, 2])?;
+    let cube = CubeTexture::new(CubeTextureInputs { texture: map.view(), direction: directions.view() });
+    assert_refused(cube.direction_da(at.value_da.view()).forward(), &["`direction_da`", setter]);
     Ok(())
 }

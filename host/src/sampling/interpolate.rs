@@ -143,6 +143,9 @@ impl<'a> Interpolate<'a, f32> {
         let in_range = list.iter().all(|&channel| channel < channels);
         require(Self::OP, "derivatives", list, in_range, format_args!("channels below C = {channels}"))?;
         require(Self::OP, "derivatives", list, list.is_empty() || self.bary_da.is_some(), "none without `bary_da`")?;
+        if let Some(bary_da) = self.bary_da {
+            rows::require_derivatives(Self::OP, "bary_da", bary_da.shape(), &image, "Rasterize")?;
+        }
         let with_channels = |count| [images, height, width, count];
         let value = with_channels(channels);
         let value_da = with_channels(2 * list.len());
@@ -193,6 +196,9 @@ impl<'a> Interpolate<'a, f32> {
         let sizes = self.sizes()?;
         let mut call = Call::new(Self::OP, self.inputs.attributes.device());
         let value = call.write("targets.value", targets.value, &sizes.value)?;
+        if let Some(target) = &targets.value_da {
+            rows::require_derivatives(Self::OP, "targets.value_da", target.shape(), &sizes.value_da, "Interpolate")?;
+        }
         let value_da = call.write("targets.value_da", targets.value_da, &sizes.value_da)?;
         let (pixels, surface) = self.surface(&mut call, &sizes, value_da.is_present())?;
         // SAFETY: every buffer was checked against the sizes that `pixels` and `surface` hold.
@@ -215,6 +221,9 @@ impl<'a> Interpolate<'a, f32> {
         let mut call = Call::new(Self::OP, self.inputs.attributes.device());
         rows::require_input(Self::OP, "grads.bary_da", grads.bary_da.is_some(), self.bary_da.is_some())?;
         let d_value = call.read("upstream.value", upstream.value, &sizes.value)?;
+        if let Some(view) = upstream.value_da {
+            rows::require_derivatives(Self::OP, "upstream.value_da", view.shape(), &sizes.value_da, "Interpolate")?;
+        }
         let d_value_da = call.read("upstream.value_da", upstream.value_da, &sizes.value_da)?;
         let d_attributes = call.scattered("grads.attributes", grads.attributes, &self.inputs.attributes.shape())?;
         let d_bary = call.sink("grads.bary", grads.bary, &sizes.image)?;

@@ -78,6 +78,7 @@ struct Sizes {
     value: [usize; 4],
     derivatives: Vec<usize>,
     textures: usize,
+    filter: kernels::Filter,
     /// With the levels that the filter reads.
     pyramid: Pyramid,
 }
@@ -121,9 +122,15 @@ where
         let image @ [images, height, width] = axes(K::OP, K::NAMES[0], self.coordinates.shape(), ["B", "H", "W"])?;
         let textures = self.textures(images)?;
         let pyramid = Pyramid::new(K::OP, self.texture.shape())?;
-        let has_level = !self.filter.uses_levels() || self.coordinates_da.is_some() || self.bias.is_some();
+        let derivatives = [&image, K::DERIVATIVE_AXES].concat();
+        if let Some(view) = self.coordinates_da {
+            rows::require_derivatives(K::OP, K::NAMES[1], view.shape(), &derivatives, "Interpolate")?;
+        }
+        let has_level = self.coordinates_da.is_some() || self.bias.is_some();
+        let filter = self.filter.for_kernel(has_level);
+        let uses_levels = matches!(filter, kernels::Filter::LinearMipmapNearest | kernels::Filter::LinearMipmapLinear);
         let expected = format_args!("`Nearest` or `Linear`, as neither `{}` nor `bias` was given", K::NAMES[1]);
-        require(K::OP, "filter", self.filter, has_level, expected)?;
+        require(K::OP, "filter", self.filter, has_level || !uses_levels, expected)?;
         let supplied = self.levels.supplied().len();
         let most = pyramid.coarsest();
         let expected = format_args!("at most {most}, the last of which is 1 × 1");
@@ -137,9 +144,10 @@ where
             image,
             pixels: rows::pixels(K::OP, image)?,
             value: [images, height, width, pyramid.channels().count as usize],
-            derivatives: [&image, K::DERIVATIVE_AXES].concat(),
+            derivatives,
             textures,
-            pyramid: pyramid.up_to(K::OP, if self.filter.uses_levels() { last } else { 0 })?,
+            filter,
+            pyramid: pyramid.up_to(K::OP, if uses_levels { last } else { 0 })?,
         })
     }
 
@@ -192,8 +200,8 @@ where
             channels: pyramid.channels(),
             textures: sizes.textures as u32,
             last_level: pyramid.last as u32,
-            levels_read: if self.filter == Filter::LinearMipmapLinear { 2 } else { 1 },
-            filter: self.filter.for_kernel(),
+            levels_read: if sizes.filter == kernels::Filter::LinearMipmapLinear { 2 } else { 1 },
+            filter: sizes.filter,
             boundary: self.boundary.for_kernel(),
             projection: PhantomData,
         })

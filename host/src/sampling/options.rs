@@ -16,21 +16,22 @@ pub enum Filter {
     LinearMipmapNearest,
     /// Trilinear: levels `⌊λ⌋` and `⌊λ⌋ + 1`, blended by the fractional part of `λ`.
     LinearMipmapLinear,
+    /// [`Filter::LinearMipmapLinear`] if derivatives or a bias are given, else [`Filter::Linear`]: nvdiffrast's default.
+    Auto,
 }
 
-choices!(Filter { Nearest = "nearest", Linear = "linear", LinearMipmapNearest = "linear_mipmap_nearest", LinearMipmapLinear = "linear_mipmap_linear" });
+choices!(Filter { Nearest = "nearest", Linear = "linear", LinearMipmapNearest = "linear_mipmap_nearest", LinearMipmapLinear = "linear_mipmap_linear", Auto = "auto" });
 
 impl Filter {
-    pub(super) fn uses_levels(self) -> bool {
-        matches!(self, Self::LinearMipmapNearest | Self::LinearMipmapLinear)
-    }
-
-    pub(super) fn for_kernel(self) -> kernels::Filter {
+    /// `has_level` says whether the lookup has derivatives or a bias.
+    pub(super) fn for_kernel(self, has_level: bool) -> kernels::Filter {
         match self {
             Self::Nearest => kernels::Filter::Nearest,
             Self::Linear => kernels::Filter::Linear,
             Self::LinearMipmapNearest => kernels::Filter::LinearMipmapNearest,
             Self::LinearMipmapLinear => kernels::Filter::LinearMipmapLinear,
+            Self::Auto if has_level => kernels::Filter::LinearMipmapLinear,
+            Self::Auto => kernels::Filter::Linear,
         }
     }
 }

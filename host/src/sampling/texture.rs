@@ -11,8 +11,9 @@ operator! {
     /// finite gives 0 and no gradient.
     ///
     /// # Choice of level
-    /// The mip filters need `uv_da`, `bias` or both, and the others ignore them. With `f` and `g` the steps of `uv`
-    /// along X and Y in texels of level 0, `P` the squared major axis of that footprint, and `L` the last level:
+    /// The mip filters need `uv_da`, `bias` or both, and **the others ignore them, the default one too**. [`Filter::Auto`]
+    /// uses them if they are given. With `f` and `g` the steps of `uv` along X and Y in texels of level 0, `P` the squared
+    /// major axis of that footprint, and `L` the last level:
     ///
     /// ```text
     /// P = (f·f + g·g)/2 + √((f·f − g·g)²/4 + (f·g)²)        λ = clamp(log₂(P)/2 + bias, 0, L)

@@ -140,7 +140,16 @@ impl Layout {
     /// Closes the trailing axes `inner` into elements.
     pub fn elements(self, inner: &[usize]) -> Result<Self> {
         if !self.shape.ends_with(inner) {
-            return Err(Error::shape("elements", "self", &self.shape, format_args!("one that ends with {inner:?}")));
+            let hint = match self.shape.last() {
+                Some(0) => ": an output is empty unless its setter, such as `Interpolate::derivatives`, asks for it",
+                _ => "",
+            };
+            return Err(Error::shape(
+                "elements",
+                "self",
+                &self.shape,
+                format_args!("one that ends with {inner:?}{hint}"),
+            ));
         }
         let rank = self.shape.len() - inner.len();
         let adjacent = self.shape.count() == 0 || self.with_axes("elements", rank..self.shape.len())?.is_dense();
