@@ -121,6 +121,10 @@ fn rendering(bench: &Bench, workload: &str) -> Result<()> {
     if workload == "frame" {
         return Ok(());
     }
+    bench.row(workload, "render_rays_to_rays", "bwd", forward_bytes + 24 * rays.count, || {
+        into_fresh!(bench, RenderRaysGrads { origins: [rays.count], directions: [rays.count] }, |grads| renderer!()
+            .backward(upstream(), grads))
+    })?;
 
     let target = bench.uniform(&[rays.count], 0.0, 1.0)?;
     let one = bench.device.full(1.0, [1])?;
@@ -149,6 +153,11 @@ fn ray_setup(bench: &Bench, workload: &str, count: usize) -> Result<()> {
     let (origins, directions) = rays.views();
     let clip = InferTMinmax::new(InferTMinmaxInputs { origins, directions, bounds: BOUNDS }).near(NEAR).far(FAR);
     bench.row(workload, "infer_t_minmax", "fwd", 32 * count, || clip.forward())?;
+    let d_t = bench.uniform(&[count], -1.0, 1.0)?;
+    bench.row(workload, "infer_t_minmax", "bwd", 52 * count, || {
+        into_fresh!(bench, InferTMinmaxGrads { origins: [count], directions: [count] }, |grads| clip
+            .backward(InferTMinmaxUpstream::default().t_start(d_t.view()), grads))
+    })?;
     let span = clip.forward()?;
     let spacing = 1.0 / side(bench) as f32;
     let (t_start, t_end) = (span.t_start.view(), span.t_end.view());
@@ -323,7 +332,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         ["maskcache_lookup", "raw2alpha", "raw2alpha_nonuni", "alpha2weight", "accumulate_along_rays"];
     let large = bench.scaled(131_072, 32_768);
     for workload in ["scene", "fog", "frame"] {
-        if bench.wants(workload, &["render_rays", "train_step"]) {
+        if bench.wants(workload, &["render_rays", "render_rays_to_rays", "train_step"]) {
             rendering(bench, workload)?;
         }
     }

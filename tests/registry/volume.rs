@@ -101,6 +101,9 @@ operators! {
         let inside = random.scale == Scale::Small;
         clipped_rays(random, 130, inside).param("spacing", random.pick(&[0.3, 0.05, 0.011]))
     });
+    sample_pts_on_rays_exactly = Operator::of::<SamplePtsOnRays>(|random| {
+        clipped_rays(random, 130, false).param("spacing", random.pick(&[0.3, 0.05])).param("exact_gradients", true)
+    });
     sample_ndc_pts_on_rays = Operator::of::<SampleNdcPtsOnRays>(|random| {
         rays(random, 70, false).0.param("samples", random.extent(300))
     });
@@ -152,5 +155,11 @@ operators! {
         let channels = random.size(widest);
         if random.rng.f32() < 0.8 { problem.input("values", random.uniform(&[samples, channels], -1.0, 2.0)) } else { problem }
     });
-    render_rays = Operator { step: 1e-2, output_names: &[("color", "rgb")], ..Operator::of::<RenderRays>(scene) };
+    render_rays = Operator {
+        step: 1e-2,
+        // Every face of a cell is a kink, and a ray has many samples: a longer step crosses some on both sides.
+        steps: &[("origins", 1e-4), ("directions", 1e-4)],
+        output_names: &[("color", "rgb")],
+        ..Operator::of::<RenderRays>(scene)
+    };
 }

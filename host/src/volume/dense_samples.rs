@@ -1,5 +1,6 @@
 //! Samplers that give every ray the same number of points.
 
+use gradiance_kernels::buffer::Sink;
 use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::math::Divisor;
 use gradiance_kernels::volume::{self as kernels, DenseCurve, DenseSamples, RayGradients};
@@ -139,7 +140,7 @@ operator! {
     /// q = o + (t_end + k / (N − k)) d        m = maxₐ |qₐ|        point = (q / m) (b + (1 − b) / m)
     /// ```
     ///
-    /// Origins and directions get gradients, and a tie in `m` goes to the first axis. If `m < 1e-18`, the point is 0
+    /// Origins, directions and `t_end` get gradients, and a tie in `m` goes to the first axis. If `m < 1e-18`, the point is 0
     /// and passes no gradient.
     ///
     /// # Errors
@@ -160,7 +161,7 @@ operator! {
         origins: View<'a, Vec3>,
         /// `[R]`. Gets a gradient.
         directions: View<'a, Vec3>,
-        /// `[R]`: where each ray leaves the cube.
+        /// `[R]`: where each ray leaves the cube. Gets a gradient.
         t_end: View<'a, f32>,
         /// The half-width `b` of the cube that infinity is folded to: finite.
         inner: f32,
@@ -171,7 +172,7 @@ operator! {
     backward SampleBgPtsOnRaysGrads<'a>, from [points];
 }
 
-grads!(SampleBgPtsOnRaysGrads for SampleBgPtsOnRays { origins: Vec3, directions: Vec3 });
+grads!(SampleBgPtsOnRaysGrads for SampleBgPtsOnRays { origins: Vec3, directions: Vec3, t_end: f32 });
 
 impl<'a> SampleBgPtsOnRays<'a> {
     fn sampler(self) -> Result<Sampler<'a, kernels::Background>> {
@@ -181,6 +182,7 @@ impl<'a> SampleBgPtsOnRays<'a> {
         let curve = kernels::Background {
             rays: read_rays(Self::OP, &mut call, origins, directions)?,
             t_end: call.read("t_end", t_end, &shape[..1])?,
+            d_t_end: Sink::SKIP,
             inner: finite(Self::OP, "inner", inner)?,
             samples: samples as u32,
         };
@@ -200,6 +202,8 @@ impl<'a> SampleBgPtsOnRays<'a> {
 
     /// Turns `upstream`, the gradient of the points, into those asked for.
     pub fn backward(&self, upstream: View<'_, Vec3>, grads: SampleBgPtsOnRaysGrads<'_>) -> Result<()> {
-        self.sampler()?.backward(upstream, [grads.origins, grads.directions])
+        let mut sampler = self.sampler()?;
+        sampler.curve.d_t_end = sampler.call.sink("grads.t_end", grads.t_end, &sampler.shape[..1])?;
+        sampler.backward(upstream, [grads.origins, grads.directions])
     }
 }

@@ -12,7 +12,8 @@
 //! - **Grids** are `[X, Y, Z]` and no size is 0. The first and last nodes of an axis lie on the faces of an [`Aabb`].
 //!   [`GridSample`], [`ResampleGrid`] and [`TotalVariationAddGrad`] take any [channels](crate::sampling#channels), so
 //!   a grid of `f32` is `[X, Y, Z, C]` to them, even if `C` is 1.
-//! - **Held fixed in every gradient:** `t_start`, `t_end`, counts, step numbers, the box, and which samples are kept.
+//! - **Held fixed in every gradient:** counts, step numbers, the box, and which samples are kept. [`SamplePtsOnRays`] also
+//!   holds `t_start` fixed, unless it is asked for [exact gradients](SamplePtsOnRays::exact_gradients).
 //!
 //! # Errors
 //! Besides those that it lists, each operator gives [`Error::Shape`](crate::Error::Shape) or

@@ -24,8 +24,10 @@ operator! {
     /// along the diagonal of the box: 168 MiB at most.
     ///
     /// # Gradients
-    /// From all points, outside ones too, to origins and directions, with `t_start` fixed: samples move with their ray,
-    /// and do not slide along it to stay on the box's face. That is the true derivative only where `t_start = near`.
+    /// From all points, outside ones too, to origins and directions. By default `t_start` is fixed: samples move with their
+    /// ray, and do not slide along it to stay on the box's face. That is the true derivative only where `t_start = near`;
+    /// [`exact_gradients`](Self::exact_gradients) gives it everywhere. The outputs `t_start` and `t_end` pass no gradient,
+    /// but those of [`InferTMinmax`](super::InferTMinmax) do.
     ///
     /// # Errors
     /// Those of [the family](super#errors). Too many samples are refused before room for them is allocated.
@@ -67,6 +69,8 @@ operator! {
         near: f32 = 0.0,
         /// The greatest `t`: at least `near`.
         far: f32 = f32::INFINITY,
+        /// Lets `t_start` move with the ray in the backward pass, so that the gradients are those of finite differences.
+        exact_gradients: bool = false,
     }
     returns SamplePtsOnRaysOutputs;
     backward SamplePtsOnRaysGrads<'a>, from [points];
@@ -222,8 +226,12 @@ impl<'a> SamplePtsOnRays<'a> {
             upstream: call.read("upstream", upstream, &[packing.samples])?,
             d_origins: call.sink("grads.origins", grads.origins, &[packing.rays])?,
             d_directions: call.sink("grads.directions", grads.directions, &[packing.rays])?,
-            // SAFETY: the packing was made for these rays.
-            curve: kernels::PackedCurve { march, segments: unsafe { packing.marched_segments(&mut call, march)? } },
+            curve: kernels::PackedCurve {
+                march,
+                // SAFETY: the packing was made for these rays.
+                segments: unsafe { packing.marched_segments(&mut call, march)? },
+                slides: self.exact_gradients,
+            },
         };
         // SAFETY: the segments lie within `upstream`, and the sinks have an element for each ray.
         unsafe { call.launch(&kernel)? };

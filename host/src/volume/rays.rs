@@ -7,7 +7,7 @@ use crate::call::{Arg, map};
 use crate::{Result, Tensor, Vec3, View, ViewMut};
 
 operator! {
-    /// Where rays enter and leave a box. There are no gradients.
+    /// Where rays enter and leave a box.
     ///
     /// ```text
     /// t_start = clamp(maxₐ earlierₐ, near, far)        t_end = clamp(minₐ laterₐ, near, far)
@@ -16,6 +16,9 @@ operator! {
     /// `earlierₐ` and `laterₐ` are the crossings of the two faces on axis `a`. An axis with `|dₐ| ≤ 2⁻⁴⁰ max |d|` is
     /// parallel, and has none. A ray that misses may have `t_start > t_end`. Both are `near` for a void ray, and for one
     /// outside the box on a parallel axis.
+    ///
+    /// # Gradients
+    /// From both outputs to origins and directions, unless they are `near` or `far`. A tie goes to the first axis.
     ///
     /// # Shapes
     /// The inputs have one rank or one element, and size 1 along an axis repeats. The outputs have the common shape.
@@ -35,9 +38,9 @@ operator! {
     /// ```
     pub struct InferTMinmax as "infer_t_minmax";
     inputs InferTMinmaxInputs {
-        /// Where the rays start.
+        /// Where the rays start. Gets a gradient.
         origins: View<'a, Vec3>,
-        /// Where they head.
+        /// Where they head. Gets a gradient.
         directions: View<'a, Vec3>,
         /// The box.
         bounds: Aabb,
@@ -49,6 +52,7 @@ operator! {
         far: f32 = f32::INFINITY,
     }
     outputs InferTMinmaxOutputs;
+    backward InferTMinmaxGrads<'a>, upstream InferTMinmaxUpstream<'a>;
 }
 
 outputs!(InferTMinmaxOutputs, InferTMinmaxTargets for InferTMinmax {
@@ -57,6 +61,8 @@ outputs!(InferTMinmaxOutputs, InferTMinmaxTargets for InferTMinmax {
     /// Where it leaves.
     t_end: f32,
 });
+upstream!(InferTMinmaxUpstream for InferTMinmax { t_start: f32, t_end: f32 });
+grads!(InferTMinmaxGrads for InferTMinmax { origins: Vec3, directions: Vec3 });
 
 impl<'a> InferTMinmax<'a> {
     fn operands(&self) -> [Arg<'a>; 2] {
@@ -74,6 +80,15 @@ impl<'a> InferTMinmax<'a> {
     pub fn forward_into(&self, targets: InferTMinmaxTargets<'_>) -> Result<()> {
         let outputs = [Arg::output("targets.t_start", targets.t_start), Arg::output("targets.t_end", targets.t_end)];
         map::forward(Self::OP, self.inputs.bounds.clip(Self::OP, self.near, self.far)?, &self.operands(), &outputs)
+    }
+
+    /// Turns the gradients of the outputs into those asked for.
+    pub fn backward(&self, upstream: InferTMinmaxUpstream<'_>, grads: InferTMinmaxGrads<'_>) -> Result<()> {
+        let clip = self.inputs.bounds.clip(Self::OP, self.near, self.far)?;
+        let upstream =
+            [Arg::optional("upstream.t_start", upstream.t_start), Arg::optional("upstream.t_end", upstream.t_end)];
+        let grads = [Arg::grad("grads.origins", grads.origins), Arg::grad("grads.directions", grads.directions)];
+        map::backward(Self::OP, clip, &self.operands(), &upstream, &grads)
     }
 }
 
@@ -155,7 +170,7 @@ operator! {
         origins: View<'a, Vec3>,
         /// Where they head. Gets a gradient.
         directions: View<'a, Vec3>,
-        /// Where sampling starts.
+        /// Where sampling starts. Gets a gradient.
         t_start: View<'a, f32>,
     }
     outputs InferRayStartDirOutputs;
@@ -169,7 +184,7 @@ outputs!(InferRayStartDirOutputs, InferRayStartDirTargets for InferRayStartDir {
     units: Vec3,
 });
 upstream!(InferRayStartDirUpstream for InferRayStartDir { starts: Vec3, units: Vec3 });
-grads!(InferRayStartDirGrads for InferRayStartDir { origins: Vec3, directions: Vec3 });
+grads!(InferRayStartDirGrads for InferRayStartDir { origins: Vec3, directions: Vec3, t_start: f32 });
 
 impl<'a> InferRayStartDir<'a> {
     fn operands(&self) -> [Arg<'a>; 3] {
@@ -194,7 +209,11 @@ impl<'a> InferRayStartDir<'a> {
     pub fn backward(&self, upstream: InferRayStartDirUpstream<'_>, grads: InferRayStartDirGrads<'_>) -> Result<()> {
         let upstream =
             [Arg::optional("upstream.starts", upstream.starts), Arg::optional("upstream.units", upstream.units)];
-        let grads = [Arg::grad("grads.origins", grads.origins), Arg::grad("grads.directions", grads.directions)];
+        let grads = [
+            Arg::grad("grads.origins", grads.origins),
+            Arg::grad("grads.directions", grads.directions),
+            Arg::grad("grads.t_start", grads.t_start),
+        ];
         map::backward(Self::OP, kernels::StartAndUnit, &self.operands(), &upstream, &grads)
     }
 }

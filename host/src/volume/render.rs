@@ -26,7 +26,11 @@ operator! {
     ///
     /// # Gradients
     /// From all three outputs to `density` and `color`. A node that no contributing sample touches gets exactly 0, as
-    /// [`AdamStep::skip_zero`](crate::optim::AdamStep::skip_zero) needs. For the gradients of rays, use the composition.
+    /// [`AdamStep::skip_zero`](crate::optim::AdamStep::skip_zero) needs.
+    ///
+    /// `origins` and `directions` get their true derivatives too, as from
+    /// [`SamplePtsOnRays::exact_gradients`](super::SamplePtsOnRays::exact_gradients), so camera poses can be refined. That
+    /// reads the grids a second time, and costs nothing unless it is asked for.
     ///
     /// # Errors
     /// Those of [the family](super#errors), and [`Error::Limit`](crate::Error::Limit) if the box's diagonal is more than
@@ -54,9 +58,9 @@ operator! {
     /// ```
     pub struct RenderRays as "render_rays";
     inputs RenderRaysInputs {
-        /// `[R]`.
+        /// `[R]`. Gets a gradient.
         origins: View<'a, Vec3>,
-        /// `[R]`.
+        /// `[R]`. Gets a gradient.
         directions: View<'a, Vec3>,
         /// `[X, Y, Z]`: raw densities. Gets a gradient.
         density: View<'a, f32>,
@@ -100,7 +104,7 @@ outputs!(RenderRaysOutputs, RenderRaysTargets for RenderRays {
     final_transmittance: f32,
 });
 upstream!(RenderRaysUpstream for RenderRays { color: Vec3, depth: f32, final_transmittance: f32 });
-grads!(RenderRaysGrads for RenderRays { density: f32, color: Vec3 });
+grads!(RenderRaysGrads for RenderRays { origins: Vec3, directions: Vec3, density: f32, color: Vec3 });
 
 impl<'a> RenderRays<'a> {
     /// The most steps of a ray, and the nodes of the grids and of the mask, all within their limits.
@@ -184,12 +188,30 @@ impl<'a> RenderRays<'a> {
             call.scattered("grads.density", grads.density, &shape)?,
             call.scattered("grads.color", grads.color, &shape)?,
         ];
-        if targets.iter().any(|target| target.is_wanted()) {
-            // SAFETY: as in the forward pass, and the gradients have the shapes of their grids.
-            unsafe {
-                call.scatter(targets, |[d_density, d_color], _| {
-                    PerRay(RenderBackward { scene, d_rgb, d_depth, d_final_transmittance, d_density, d_color })
-                })?;
+        let d_origins = call.sink("grads.origins", grads.origins, &rays)?;
+        let d_directions = call.sink("grads.directions", grads.directions, &rays)?;
+        macro_rules! scatter {
+            ($to_rays:literal) => {
+                call.scatter(targets, |[d_density, d_color], pass| {
+                    PerRay(RenderBackward::<$to_rays> {
+                        scene,
+                        d_rgb,
+                        d_depth,
+                        d_final_transmittance,
+                        d_density,
+                        d_color,
+                        d_origins: pass.sink(d_origins),
+                        d_directions: pass.sink(d_directions),
+                    })
+                })?
+            };
+        }
+        // SAFETY: as in the forward pass, and the gradients have the shapes of their inputs.
+        unsafe {
+            if d_origins.is_wanted() || d_directions.is_wanted() {
+                scatter!(true);
+            } else if targets.iter().any(|target| target.is_wanted()) {
+                scatter!(false);
             }
         }
         call.finish()

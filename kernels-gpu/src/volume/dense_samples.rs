@@ -96,8 +96,9 @@ impl Curve for Ndc {
 #[derive(Clone, Copy)]
 pub struct Background {
     pub rays: Rays,
-    /// One for each ray.
+    /// One for each ray, as is its gradient.
     pub t_end: Input<f32>,
+    pub d_t_end: Sink,
     pub inner: f32,
     pub samples: u32,
 }
@@ -161,6 +162,12 @@ impl Curve for Background {
             Vec3::new(on_axis(by_x, on_cube.x), on_axis(!by_x & by_y, on_cube.y), on_axis(!by_x & !by_y, on_cube.z));
         let d_point = keep_if(foldable, (d_folded * (self.inner + fading) + axis * d_norm) * inverse_norm);
         (d_point, d_point * t)
+    }
+
+    #[inline(always)]
+    unsafe fn put_others(&self, index: usize, &((_, direction), _): &Self::Ray, d_origin: Vec3) {
+        // SAFETY: the caller's contract.
+        unsafe { self.d_t_end.put(index, [d_origin.dot(direction)]) }
     }
 }
 

@@ -63,13 +63,13 @@ pub use weights::{Alphas, Weights, WeightsBackward};
 use crate::map::{MapKernel, map_entries};
 
 map_entries!("volume":
+    t_minmax, t_minmax_backward = Clip;
     ray_start_dir, ray_start_dir_backward = StartAndUnit;
     raw2alpha, raw2alpha_backward = Opacity;
     raw2alpha_nonuni, raw2alpha_nonuni_backward = VaryingOpacity;
 );
 
 entries!("volume":
-    t_minmax = MapKernel<Clip>,
     n_samples = MapKernel<StepCount>,
     count_samples = CountSamples,
     packed_samples = PerRay<PackedSamples>,
@@ -99,5 +99,6 @@ entries!("volume":
     accumulate = PerRay<Accumulate>,
     accumulate_backward = AccumulateBackward,
     render_rays = PerRay<Render>,
-    render_rays_backward = PerRay<RenderBackward>,
+    render_rays_backward = PerRay<RenderBackward<false>>,
+    render_rays_backward_to_rays = PerRay<RenderBackward<true>>,
 );

@@ -5,7 +5,7 @@ use core::ops::Range;
 use glam::Vec3;
 
 use super::per_ray::{RAYS_PER_TASK, RayKernel};
-use super::ray::{March, Path, Ray};
+use super::ray::{March, Path, PathGradient, Ray};
 use super::ray_gradients::Curve;
 use super::segments::{Segment, Segments};
 use crate::buffer::{Input, Output};
@@ -226,6 +226,8 @@ impl RayKernel for PackedSamples {
 pub struct PackedCurve {
     pub march: March,
     pub segments: Segments,
+    /// Whether `t_start` moves with the ray.
+    pub slides: bool,
 }
 
 impl Curve for PackedCurve {
@@ -256,6 +258,11 @@ impl Curve for PackedCurve {
     #[inline(always)]
     fn ray_backward(&self, &ray: &Self::Ray, (d_start, by_step): (Vec3, Vec3)) -> (Vec3, Vec3) {
         let ray = Ray::new(ray);
+        if self.slides {
+            return self
+                .march
+                .path_backward(&ray, &PathGradient { start: d_start, stride: by_step, ..Default::default() });
+        }
         ray.backward(self.march.clip.span(&ray).t_start, d_start, by_step * self.march.spacing)
     }
 }

@@ -135,23 +135,35 @@ pub struct Span {
     pub hits: bool,
 }
 
+/// Where a ray crosses the two faces on one axis, unless it is parallel to them.
+struct Slab {
+    parallel: bool,
+    earlier: f32,
+    later: f32,
+}
+
 impl Clip {
+    #[inline(always)]
+    fn slab(&self, ray: &Ray, axis: usize) -> Slab {
+        let origin = ray.origin.to_array()[axis];
+        let direction = ray.direction.to_array()[axis];
+        let parallel = direction.abs() <= PARALLEL_RATIO * largest_magnitude(ray.direction);
+        let slope = if parallel { 1.0 } else { direction };
+        let low = self.bounds.min[axis] - origin;
+        let high = self.bounds.max[axis] - origin;
+        let (earlier, later) = if slope > 0.0 { (low, high) } else { (high, low) };
+        Slab { parallel, earlier: earlier / slope, later: later / slope }
+    }
+
     /// The slab test.
     #[inline(always)]
     pub(super) fn span(&self, ray: &Ray) -> Span {
         let origin = ray.origin.to_array();
-        let direction = ray.direction.to_array();
-        let negligible = PARALLEL_RATIO * largest_magnitude(ray.direction);
         let mut entry = self.near;
         let mut exit = self.far;
         let mut lost = !ray.valid;
         for axis in 0..3 {
-            let parallel = direction[axis].abs() <= negligible;
-            let slope = if parallel { 1.0 } else { direction[axis] };
-            let low = self.bounds.min[axis] - origin[axis];
-            let high = self.bounds.max[axis] - origin[axis];
-            let (earlier, later) = if slope > 0.0 { (low, high) } else { (high, low) };
-            let (earlier, later) = (earlier / slope, later / slope);
+            let Slab { parallel, earlier, later } = self.slab(ray, axis);
             entry = if !parallel & (earlier > entry) { earlier } else { entry };
             exit = if !parallel & (later < exit) { later } else { exit };
             lost |= parallel & !self.bounds.spans(axis, origin[axis]);
@@ -161,6 +173,20 @@ impl Clip {
             t_end: if lost { self.near } else { exit.max(self.near) },
             hits: !lost & (entry <= exit),
         }
+    }
+
+    /// Adjoint of one end `t` of a span, which is `(face − origin) / direction` on the first axis that gives it.
+    #[inline(always)]
+    fn end_backward<const START: bool>(&self, ray: &Ray, t: f32, d_t: f32) -> (Vec3, Vec3) {
+        let mut d_origin = [0.0; 3];
+        let mut is_sought = (t > self.near) & (t < self.far);
+        for axis in 0..3 {
+            let Slab { parallel, earlier, later } = self.slab(ray, axis);
+            let is_found = is_sought & !parallel & (t == if START { earlier } else { later });
+            d_origin[axis] = if is_found { -d_t * float::recip(ray.direction.to_array()[axis]) } else { 0.0 };
+            is_sought &= !is_found;
+        }
+        (d_origin.into(), keep_if(t.is_finite(), Vec3::from(d_origin) * t))
     }
 }
 
@@ -172,6 +198,17 @@ impl Map for Clip {
     fn apply(&self, ray: Self::In) -> Self::Out {
         let span = self.span(&Ray::new(ray));
         (span.t_start, span.t_end)
+    }
+}
+
+impl Adjoint for Clip {
+    #[inline(always)]
+    fn adjoint(&self, ray: Self::In, (d_t_start, d_t_end): Self::Out) -> Self::In {
+        let ray = Ray::new(ray);
+        let span = self.span(&ray);
+        let by_start = self.end_backward::<true>(&ray, span.t_start, d_t_start);
+        let by_end = self.end_backward::<false>(&ray, span.t_end, d_t_end);
+        (by_start.0 + by_end.0, by_start.1 + by_end.1)
     }
 }
 
@@ -212,8 +249,9 @@ impl Map for StartAndUnit {
 impl Adjoint for StartAndUnit {
     #[inline(always)]
     fn adjoint(&self, (origin, direction, t_start): Self::In, (d_start, d_unit): Self::Out) -> Self::In {
-        let (d_origin, d_direction) = Ray::new((origin, direction)).backward(t_start, d_start, d_unit);
-        (d_origin, d_direction, 0.0)
+        let ray = Ray::new((origin, direction));
+        let (d_origin, d_direction) = ray.backward(t_start, d_start, d_unit);
+        (d_origin, d_direction, d_origin.dot(ray.direction))
     }
 }
 
@@ -251,6 +289,38 @@ impl March {
             stride: ray.unit() * self.spacing,
             t_stride: self.spacing * float::recip(ray.length),
         }
+    }
+
+    /// Adjoint of [`March::path`], with the number of steps held fixed: the gradients of origin and direction.
+    #[inline(always)]
+    pub(super) fn path_backward(&self, ray: &Ray, d_path: &PathGradient) -> (Vec3, Vec3) {
+        let t_start = self.clip.span(ray).t_start;
+        let (d_origin, d_direction) = ray.backward(t_start, d_path.start, d_path.stride * self.spacing);
+        let sliding = self.clip.end_backward::<true>(ray, t_start, d_path.t_start + d_origin.dot(ray.direction));
+        let inverse_length = float::recip(ray.length);
+        let d_length = -d_path.t_stride * self.spacing * inverse_length * inverse_length;
+        (d_origin + sliding.0, d_direction + sliding.1 + keep_if(ray.valid, ray.unit() * d_length))
+    }
+}
+
+/// The gradient of a [`Path`].
+#[derive(Clone, Copy, Default)]
+pub struct PathGradient {
+    pub start: Vec3,
+    pub stride: Vec3,
+    pub t_start: f32,
+    pub t_stride: f32,
+}
+
+impl PathGradient {
+    /// Adjoint of [`Path::point`] and [`Path::t`].
+    #[inline(always)]
+    pub fn add(&mut self, step: u32, d_point: Vec3, d_t: f32) {
+        let step = step as i32 as f32;
+        self.start += d_point;
+        self.stride += d_point * step;
+        self.t_start += d_t;
+        self.t_stride += d_t * step;
     }
 }
 

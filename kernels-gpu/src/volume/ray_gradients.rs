@@ -41,6 +41,13 @@ pub trait Curve: Copy + Sync {
     fn ray_backward(&self, _: &Self::Ray, sums: (Vec3, Vec3)) -> (Vec3, Vec3) {
         sums
     }
+
+    /// Writes the gradients of any other inputs.
+    ///
+    /// # Safety
+    /// `index` must be a ray's, and this thread's.
+    #[inline(always)]
+    unsafe fn put_others(&self, _index: usize, _: &Self::Ray, _d_origin: Vec3) {}
 }
 
 /// `upstream` has a triple for each point of the curve's segments, and the sinks one for each ray.
@@ -70,6 +77,7 @@ impl<C: Curve> RayGradients<C> {
         unsafe {
             self.d_origins.put(3 * index, d_origin.to_array());
             self.d_directions.put(3 * index, d_direction.to_array());
+            self.curve.put_others(index, ray, d_origin);
         }
     }
 }

@@ -36,7 +36,10 @@ fn compose(run: &Run) -> Result<()> {
     let keeps = |amount: f32| cull == 0.0 || amount > cull;
 
     let sampler = SamplePtsOnRays::new(SamplePtsOnRaysInputs { origins, directions, bounds, spacing });
-    let all = sampler.near(run.param("near")).far(run.param("far")).forward()?;
+    let sampler = sampler.near(run.param("near")).far(run.param("far")).exact_gradients(true);
+    let clip = InferTMinmax::new(InferTMinmaxInputs { origins, directions, bounds });
+    let clip = clip.near(run.param("near")).far(run.param("far"));
+    let all = sampler.forward()?;
     let outside = all.outside.to_vec()?;
     let mut occupied = vec![1; all.outside.shape()[0]];
     if run.has_input("occupancy") {
@@ -101,7 +104,9 @@ fn compose(run: &Run) -> Result<()> {
     let d_values = d_values.into_elements::<Vec4>()?.to_vec()?;
     let d_colors = list(device, (0..count).map(|i| (d_values[i] * shade(i) * (1.0 - shade(i))).truncate()))?;
     let mut d_color = device.zeros(color.shape())?;
-    colors.backward(d_colors.view().scalars()?, GridSampleGrads::default().grid(Grad::set(&mut d_color)))?;
+    let mut d_points = device.zeros([count])?;
+    let wanted = GridSampleGrads::default().grid(Grad::set(&mut d_color)).points(Grad::set(&mut d_points));
+    colors.backward(d_colors.view().scalars()?, wanted)?;
     run.output("d_color", d_color.view())?;
 
     let mut d_alpha = device.zeros([count])?;
@@ -110,22 +115,47 @@ fn compose(run: &Run) -> Result<()> {
     let upstream = Alpha2WeightUpstream::default().weights(d_weights.view()).final_transmittance(d_clear.view());
     compositing.backward(upstream, Alpha2WeightGrads::default().alpha(Grad::set(&mut d_alpha)))?;
     activation.backward(d_alpha.view(), Raw2AlphaGrads::default().raw(Grad::set(&mut d_raw)))?;
-    densities
-        .backward(d_raw.view().reshape([count, 1])?, GridSampleGrads::default().grid(Grad::set(&mut d_density)))?;
-    run.output("d_density", d_density.view().index(3, 0)?)
+    let wanted = GridSampleGrads::default().grid(Grad::set(&mut d_density)).points(Grad::add(&mut d_points));
+    densities.backward(d_raw.view().reshape([count, 1])?, wanted)?;
+    run.output("d_density", d_density.view().index(3, 0)?)?;
+
+    // The rays move the points, and each sample's `t`.
+    let mut d_all = vec![Vec3::ZERO; outside.len()];
+    let mut d_t_start = vec![0.0; rays];
+    let mut d_directions = vec![Vec3::ZERO; rays];
+    for (i, d_point) in d_points.to_vec()?.into_iter().enumerate() {
+        let ray = owners[i] as usize;
+        let d_t = d_values[i].w * f32::from(keeps(weights[i]));
+        d_all[kept[i]] = d_point;
+        d_t_start[ray] += d_t;
+        d_directions[ray] -= d_t * steps[i] as f32 * spacing * directions[ray] / directions[ray].length().powi(3);
+    }
+    let mut d_origins = device.zeros([rays])?;
+    let mut d_directions = list(device, d_directions)?;
+    let wanted = SamplePtsOnRaysGrads::default().origins(Grad::add(&mut d_origins));
+    sampler.backward(list(device, d_all)?.view(), wanted.directions(Grad::add(&mut d_directions)))?;
+    let d_t_start = list(device, d_t_start)?;
+    let wanted =
+        InferTMinmaxGrads::default().origins(Grad::add(&mut d_origins)).directions(Grad::add(&mut d_directions));
+    clip.backward(InferTMinmaxUpstream::default().t_start(d_t_start.view()), wanted)?;
+    run.output("d_origins", d_origins.view())?;
+    run.output("d_directions", d_directions.view())
 }
 
 fn assert_equals_composition(problem: &Problem) {
     let mut want = Operator { run: compose, ..render_rays }.evaluate(&devices()[0], problem);
-    want.insert("din.color".into(), want["out.d_color"].clone());
-    want.insert("din.density".into(), want["out.d_density"].clone());
+    for input in ["origins", "directions", "density", "color"] {
+        want.insert(format!("din.{input}"), want[&format!("out.d_{input}")].clone());
+    }
     for device in devices() {
         for (name, got) in render_rays.evaluate(device, problem) {
             got.compare(&want[&name], render_rays.tolerance)
                 .unwrap_or_else(|error| panic!("{name} on {device:?}: {error}"));
             let mut pairs = got.values.iter().zip(&want[&name].values);
+            // A part of a ray's gradient may cancel, exactly or not.
+            let is_of_rays = name == "din.origins" || name == "din.directions";
             assert!(
-                pairs.all(|(&got, &want)| want != 0.0 || got.abs() < 1e-30),
+                is_of_rays || pairs.all(|(&got, &want)| want != 0.0 || got.abs() < 1e-30),
                 "{name} is not 0 where nothing contributes"
             );
         }

@@ -3,6 +3,7 @@
 mod composition;
 
 use gradiance::camera::{Camera, Pinhole};
+use gradiance::glam::Quat;
 use gradiance::optim::{AdamState, AdamStep, AdamStepInputs};
 use gradiance::volume::*;
 use gradiance::{Error, Grad, Result, Vec3};
@@ -63,6 +64,78 @@ fn ray_gradients_recover_a_camera_position() -> Result<()> {
             adam.beta1(0.7).beta2(0.9).apply(position.view_mut(), &mut state)?;
         }
         assert!(position.item()?.distance(eye) < 5e-3, "{} on {device:?}", position.item()?);
+    }
+    Ok(())
+}
+
+#[test]
+fn samples_stay_on_the_face_of_the_box_on_request() -> Result<()> {
+    for device in devices() {
+        let origins = device.full(Vec3::new(-3.0, 0.1, 0.2), [1])?;
+        let directions = device.full(Vec3::X, [1])?;
+        let bounds = Aabb::cube(1.0);
+        let inputs =
+            SamplePtsOnRaysInputs { origins: origins.view(), directions: directions.view(), bounds, spacing: 0.3 };
+        let ones = device.full(Vec3::ONE, [7])?;
+        let op = SamplePtsOnRays::new(inputs);
+        for (op, want) in [(op, Vec3::splat(7.0)), (op.exact_gradients(true), Vec3::new(0.0, 7.0, 7.0))] {
+            let mut d_origins = device.zeros([1])?;
+            op.backward(ones.view(), SamplePtsOnRaysGrads::default().origins(Grad::set(&mut d_origins)))?;
+            assert_eq!(d_origins.item()?, want);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_fused_renderer_refines_a_camera_pose() -> Result<()> {
+    const SIDE: usize = 16;
+    let node =
+        |node: usize| Vec3::from([node / SIDE / SIDE, node / SIDE % SIDE, node % SIDE].map(|i| i as f32)) / 7.5 - 1.0;
+    let blobs = [Vec3::new(-0.45, -0.5, 0.3), Vec3::new(0.5, 0.5, 0.35), Vec3::new(0.1, 0.0, -0.5)];
+    let solid = |at: Vec3| 20.0 * (0.35 - blobs.map(|blob| at.distance(blob)).into_iter().fold(f32::MAX, f32::min));
+    let density: Vec<f32> = (0..SIDE.pow(3)).map(|index| solid(node(index))).collect();
+    let color: Vec<Vec3> = (0..SIDE.pow(3)).map(|index| 3.0 * node(index)).collect();
+    let eye = Vec3::new(0.3, -2.2, 0.6);
+    let camera = Camera::look_at(eye, Vec3::ZERO, Vec3::Z, Pinhole::from_fov_x(8, 8, 0.9))?;
+    for device in devices() {
+        let density = device.upload(&density, [SIDE; 3])?;
+        let color = device.upload(&color, [SIDE; 3])?;
+        let aims = camera.rays(device)?.directions.to_vec()?;
+        // The picture, and the gradient of its squared error for a shift and for a small turn of the camera.
+        let observe = |[shift, turn]: [Vec3; 2], target: &[Vec3]| -> Result<(Vec<Vec3>, [Vec3; 2])> {
+            let aims: Vec<Vec3> = aims.iter().map(|&aim| Quat::from_scaled_axis(turn) * aim).collect();
+            let origins = device.full(eye + shift, [64])?;
+            let directions = device.upload(&aims, [64])?;
+            let op = RenderRays::new(RenderRaysInputs {
+                origins: origins.view(),
+                directions: directions.view(),
+                density: density.view(),
+                color: color.view(),
+                bounds: Aabb::cube(1.0),
+                spacing: 0.07,
+            });
+            let op = op.thickness(0.2);
+            let picture = op.forward()?.color.to_vec()?;
+            let errors =
+                device.upload(&Vec::from_iter(picture.iter().zip(target).map(|(got, want)| got - want)), [64])?;
+            let mut d_origins = device.zeros([64])?;
+            let mut d_directions = device.zeros([64])?;
+            let wanted =
+                RenderRaysGrads::default().origins(Grad::set(&mut d_origins)).directions(Grad::set(&mut d_directions));
+            op.backward(RenderRaysUpstream::default().color(errors.view()), wanted)?;
+            let d_turn = aims.iter().zip(d_directions.to_vec()?).map(|(aim, d_aim)| aim.cross(d_aim)).sum();
+            Ok((picture, [d_origins.to_vec()?.iter().sum(), d_turn]))
+        };
+        let (target, _) = observe([Vec3::ZERO; 2], &[Vec3::ZERO; 64])?;
+        let mut pose = device.upload(&[Vec3::new(0.1, -0.12, -0.08), Vec3::new(0.03, -0.06, 0.04)], [2])?;
+        let mut state = AdamState::new(device, [2])?;
+        for step in 0..300 {
+            let grad = device.upload(&observe(pose.to_vec()?.try_into().unwrap(), &target)?.1, [2])?;
+            let adam = AdamStep::new(AdamStepInputs { grad: grad.view(), lr: 0.02 * 0.993f32.powi(step) });
+            adam.beta2(0.95).apply(pose.view_mut(), &mut state)?;
+        }
+        assert!(pose.to_vec()?.iter().all(|error| error.length() < 5e-3), "{:?} on {device:?}", pose.to_vec()?);
     }
     Ok(())
 }
@@ -187,7 +260,7 @@ fn rays_without_samples_show_the_background() {
             assert!(
                 all("out.rgb", &[0.2, 0.5, 0.9]) && all("out.final_transmittance", &[1.0]) && all("out.depth", &[0.0])
             );
-            assert!(all("din.density", &[0.0]) && all("din.color", &[0.0]));
+            assert!(["din.origins", "din.directions", "din.density", "din.color"].iter().all(|name| all(name, &[0.0])));
         }
     }
 }

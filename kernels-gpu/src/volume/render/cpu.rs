@@ -11,7 +11,7 @@ use crate::math::float;
 use crate::math::over::{self, clearness};
 use crate::volume::composite::goes_on;
 use crate::volume::lattice::{CellTile, Channels, TILE};
-use crate::volume::ray::Path;
+use crate::volume::ray::{Path, PathGradient};
 
 /// Steps that are tested for occupancy together.
 const STRIDE: u32 = TILE as u32;
@@ -156,19 +156,20 @@ pub unsafe fn forward(render: &Render, rays: Range<usize>) {
 /// Keeps the samples of one ray at a time, to go back over them.
 ///
 /// # Safety
-/// The rays must be in range.
+/// The rays must be in range and this task's.
 #[inline(always)]
-pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
+pub unsafe fn backward<const RAYS: bool>(pass: &RenderBackward<RAYS>, rays: Range<usize>) {
     let scene = &pass.scene;
     let mut tile = CellTile::EMPTY;
     let mut colors = [[0.0; 3]; TILE];
     let mut kept = Vec::new();
     let mut steps = [0; TILE];
     for ray in rays {
-        // SAFETY: the caller passes rays in range, and all cells are the lattice's.
+        // SAFETY: the caller passes rays of its own, and all cells are the lattice's.
         unsafe {
             let path = scene.path(ray);
             let (d_pixel, mut behind) = pass.upstream(ray);
+            let mut d_path = PathGradient::default();
             kept.clear();
             march(scene, &path, &mut tile, |_, samples| kept.extend_from_slice(samples));
             for samples in kept.rchunks_mut(TILE) {
@@ -180,8 +181,9 @@ pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
                 for (slot, sample) in samples.iter().enumerate().rev() {
                     let cell = tile.get(slot);
                     let mut d_weight = 0.0;
-                    if scene.keeps(sample.weight()) {
-                        let d_color: Vec3;
+                    let mut d_color = Vec3::ZERO;
+                    let shows = scene.keeps(sample.weight());
+                    if shows {
                         (d_weight, d_color) = d_pixel.add_backward(
                             sample.weight(),
                             pass.if_seen(colors[slot].into()),
@@ -189,10 +191,18 @@ pub unsafe fn backward(pass: &RenderBackward, rays: Range<usize>) {
                         );
                         cell.spread(&pass.d_color, Channels::ALL, d_color.to_array());
                     }
-                    let d_alpha = over::d_alpha(sample.transmittance, d_weight, behind);
-                    cell.spread(&pass.d_density, Channels::ALL, [d_alpha * sample.alpha_by_raw]);
+                    let d_density = over::d_alpha(sample.transmittance, d_weight, behind) * sample.alpha_by_raw;
+                    cell.spread(&pass.d_density, Channels::ALL, [d_density]);
                     behind = over::in_front(sample.alpha, d_weight, behind);
+                    if RAYS {
+                        let position = scene.lattice.locate(path.point(sample.step));
+                        let d_t = if shows { d_pixel.depth * sample.weight() } else { 0.0 };
+                        d_path.add(sample.step, pass.point_backward(position, d_density, d_color, shows), d_t);
+                    }
                 }
+            }
+            if RAYS {
+                pass.put_ray(ray, &path, &d_path);
             }
         }
     }

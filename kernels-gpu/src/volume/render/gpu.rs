@@ -8,6 +8,7 @@ use crate::gpu::shared::Shared;
 use crate::gpu::warp;
 use crate::volume::composite::{goes_on, scan_backward};
 use crate::volume::lattice::{Cell, Channels, weighted};
+use crate::volume::ray::PathGradient;
 use crate::volume::spread::{CellStage, NodeSum};
 
 /// A cell and four gradients for each lane's sample.
@@ -17,6 +18,11 @@ const DENSITY_CHANNEL: u32 = 3;
 
 const LONG: u32 = MEDIUM * warp::SIZE;
 const _: () = assert!((LONG * warp::SIZE) as usize == super::MAX_STEPS);
+
+#[inline(always)]
+fn sum_over_warp(vector: Vec3) -> Vec3 {
+    Vec3::new(warp::sum(vector.x), warp::sum(vector.y), warp::sum(vector.z))
+}
 
 /// # Safety
 /// The ray must be in range and this warp's, and the whole warp must call it.
@@ -38,8 +44,7 @@ pub unsafe fn forward(render: &Render, ray: usize) {
             }
             first += warp::SIZE;
         }
-        let rgb = Vec3::new(warp::sum(pixel.rgb.x), warp::sum(pixel.rgb.y), warp::sum(pixel.rgb.z));
-        let pixel = Pixel { rgb, depth: warp::sum(pixel.depth) };
+        let pixel = Pixel { rgb: sum_over_warp(pixel.rgb), depth: warp::sum(pixel.depth) };
         if warp::lane_id() == 0 {
             render.put(ray, pixel, transmittance);
         }
@@ -99,16 +104,16 @@ impl<const LEN: u32> Checkpoints<LEN> {
 }
 
 /// Hands the gradients of a ray's samples to the grids. Each lane follows one corner in one channel.
-struct Spreader<'a> {
-    pass: &'a RenderBackward,
+struct Spreader<'a, const RAYS: bool> {
+    pass: &'a RenderBackward<RAYS>,
     sum: NodeSum<1>,
 }
 
-impl Spreader<'_> {
+impl<const RAYS: bool> Spreader<'_, RAYS> {
     /// # Safety
     /// The closure must be given nodes of the lattice only.
     #[inline(always)]
-    unsafe fn emitter(pass: &RenderBackward) -> impl FnOnce(u32, [f32; 1]) {
+    unsafe fn emitter(pass: &RenderBackward<RAYS>) -> impl FnOnce(u32, [f32; 1]) {
         #[inline(always)]
         |node, sum| {
             let channel = warp::lane_id() % 4;
@@ -161,19 +166,42 @@ impl Spreader<'_> {
     }
 }
 
-/// Marches forward through the densities alone to record checkpoints, then back over the steps that hold samples.
+/// # Safety
+/// The ray must be in range and this warp's, and the whole warp must call it.
+#[inline(always)]
+pub unsafe fn backward<const RAYS: bool>(pass: &RenderBackward<RAYS>, ray: usize) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let own = march_back(pass, ray);
+        if RAYS {
+            let d_path = PathGradient {
+                start: sum_over_warp(own.start),
+                stride: sum_over_warp(own.stride),
+                t_start: warp::sum(own.t_start),
+                t_stride: warp::sum(own.t_stride),
+            };
+            if warp::lane_id() == 0 {
+                pass.put_ray(ray, &pass.scene.path(ray), &d_path);
+            }
+        }
+    }
+}
+
+/// Marches forward through the densities alone to record checkpoints, then back over the steps that hold samples. With
+/// `RAYS`, it gives this lane's part of the gradient of the path.
 ///
 /// # Safety
 /// The ray must be in range, and the whole warp must call it.
 #[inline(always)]
-pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
+unsafe fn march_back<const RAYS: bool>(pass: &RenderBackward<RAYS>, ray: usize) -> PathGradient {
+    let mut d_path = PathGradient::default();
     let scene = &pass.scene;
     let mut spreader = Spreader { pass, sum: NodeSum::EMPTY };
     // SAFETY: the caller passes a ray in range.
     let (mut walker, (d_pixel, mut behind)) = unsafe { (Walker::new(scene, ray), pass.upstream(ray)) };
     let whole = Stretch { first: 0, end: walker.path.steps, transmittance: 1.0 };
     if whole.end == 0 {
-        return;
+        return d_path;
     }
     let mut long = Checkpoints::<LONG>::record(&mut walker, whole);
     while let Some(stretch) = long.pop() {
@@ -184,11 +212,21 @@ pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
             while let Some(Stretch { first, mut transmittance, .. }) = short.pop() {
                 let Some(sample) = walker.take(first, &mut transmittance) else { continue };
                 // SAFETY: the walker's scene is this one.
-                let (d_weight, d_color) = match unsafe { sample.shade(scene) } {
+                let shaded = unsafe { sample.shade(scene) };
+                let (d_weight, d_color) = match shaded {
                     Some((weight, color)) => d_pixel.add_backward(weight, pass.if_seen(color), sample.t),
                     None => (0.0, Vec3::ZERO),
                 };
                 let d_density = scan_backward(sample.alpha, sample.front, d_weight, &mut behind) * sample.alpha_by_raw;
+                if RAYS && sample.dims {
+                    // SAFETY: the position is the lattice's.
+                    let d_point = unsafe { pass.point_backward(sample.position, d_density, d_color, shaded.is_some()) };
+                    let d_t = shaded.map_or(0.0, |(weight, _)| d_pixel.depth * weight);
+                    d_path.add(first + warp::lane_id(), d_point, d_t);
+                }
+                if RAYS && !pass.d_density.is_wanted() && !pass.d_color.is_wanted() {
+                    continue;
+                }
                 let cell = scene.lattice.cell(sample.position);
                 let gradients = [d_color.x, d_color.y, d_color.z, d_density];
                 // SAFETY: the cell is the lattice's.
@@ -198,4 +236,5 @@ pub unsafe fn backward(pass: &RenderBackward, ray: usize) {
     }
     // SAFETY: the sum holds a corner of one of the lattice's cells.
     spreader.sum.flush(unsafe { Spreader::emitter(pass) });
+    d_path
 }

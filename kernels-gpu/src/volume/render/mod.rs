@@ -9,14 +9,14 @@ use core::ops::Range;
 
 use glam::Vec3;
 
-use super::lattice::{Cell, Channels, Lattice};
+use super::lattice::{Cell, Channels, Lattice, Position};
 use super::occupancy::Occupancy;
 use super::opacity::Opacity;
 use super::optional::{read_or_zeros, write_if_present};
 use super::per_ray::RayKernel;
-use super::ray::{March, Path};
+use super::ray::{March, Path, PathGradient, Ray};
 use crate::accumulator::Accumulator;
-use crate::buffer::{Input, Output};
+use crate::buffer::{Input, Output, Sink};
 use crate::gpu::per_target;
 use crate::math::vector::keep_if;
 
@@ -125,18 +125,60 @@ impl Render {
 }
 
 /// Each upstream gradient is optional, and has an element for each ray. The accumulators match the scene's grids.
+///
+/// Only with `RAYS` does it write the gradients of the rays, which cost loads and registers.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct RenderBackward {
+pub struct RenderBackward<const RAYS: bool> {
     pub scene: Scene,
     pub d_rgb: Input<f32>,
     pub d_depth: Input<f32>,
     pub d_final_transmittance: Input<f32>,
     pub d_density: Accumulator,
     pub d_color: Accumulator,
+    /// A triple for each ray, as is `d_directions`.
+    pub d_origins: Sink,
+    pub d_directions: Sink,
 }
 
-impl RenderBackward {
+impl<const RAYS: bool> RenderBackward<RAYS> {
+    /// Maps the gradients of a sample's raw density and, if it shows, of its raw colour to that of its point.
+    ///
+    /// # Safety
+    /// The position must be the lattice's.
+    #[inline(always)]
+    unsafe fn point_backward(&self, position: Position, d_density: f32, d_color: Vec3, shows: bool) -> Vec3 {
+        let Scene { lattice, density, color, .. } = &self.scene;
+        let nodes = lattice.cell(position).nodes;
+        let mut d_weights = [0.0; 8];
+        // SAFETY: corners are nodes of the lattice.
+        unsafe {
+            for corner in 0..8 {
+                d_weights[corner] = d_density * density.read(nodes[corner] as usize);
+            }
+            if shows & self.d_rgb.is_present() {
+                for corner in 0..8 {
+                    d_weights[corner] +=
+                        d_color.dot(color.read_array(Channels::<3>::ALL.in_node(nodes[corner])).into());
+                }
+            }
+        }
+        lattice.cell_backward(position, d_weights)
+    }
+
+    /// # Safety
+    /// The ray must be in range and this thread's, and `path` be its own.
+    #[inline(always)]
+    unsafe fn put_ray(&self, ray: usize, path: &Path, d_path: &PathGradient) {
+        let march = &self.scene.march;
+        // SAFETY: the caller's contract.
+        unsafe {
+            let (d_origin, d_direction) = march.path_backward(&Ray::new(march.rays.get(ray)), d_path);
+            self.d_origins.put(3 * ray, keep_if(path.span.hits, d_origin).to_array());
+            self.d_directions.put(3 * ray, keep_if(path.span.hits, d_direction).to_array());
+        }
+    }
+
     /// A sample's colour, or black if `rgb` has no gradient: no other output depends on it, even if it is NaN.
     #[inline(always)]
     fn if_seen(&self, color: Vec3) -> Vec3 {
@@ -188,5 +230,6 @@ macro_rules! schedules {
 
 schedules! {
     Render: forward, 0, 28;
-    RenderBackward: backward, gpu::STAGE_BYTES, 20;
+    RenderBackward<false>: backward, gpu::STAGE_BYTES, 20;
+    RenderBackward<true>: backward, gpu::STAGE_BYTES, 12;
 }
