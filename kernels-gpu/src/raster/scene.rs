@@ -53,9 +53,11 @@ impl Mesh {
     /// The indices must be live.
     #[inline(always)]
     pub unsafe fn listed(&self, triangle: u32) -> [u32; 3] {
-        // SAFETY: the triangle is tested first.
-        let [a, b, c] =
-            if triangle < self.triangles { unsafe { self.indices.read_array(triangle as usize * 3) } } else { [-1; 3] };
+        if triangle >= self.triangles {
+            return [u32::MAX; 3];
+        }
+        // SAFETY: the triangle has been checked.
+        let [a, b, c] = unsafe { self.indices.read_array(triangle as usize * 3) };
         [a as u32, b as u32, c as u32]
     }
 

@@ -208,13 +208,8 @@ impl Walk {
             if is_of_goal(a) & is_of_goal(b) & is_of_goal(c) {
                 return Self { fate: Fate::Arrives, ..walk };
             }
-            let apex = if twin % 3 == 0 {
-                a
-            } else if twin % 3 == 1 {
-                b
-            } else {
-                c
-            };
+            let a_or_b = if twin % 3 == 1 { b } else { a };
+            let apex = if twin % 3 == 2 { c } else { a_or_b };
             // SAFETY: the image is in range, and the triangle's vertices have been checked.
             let corner = line.corner(frame, apex, unsafe { mesh.position(line.start.image, apex) });
             if !corner.is_finite() {
