@@ -13,7 +13,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         return Ok(());
     }
     let shape = [1, 1080, 1920, 3];
-    let (image, target) = (bench.uniform::<f32>(&shape, 0.0, 1.0)?, bench.uniform::<f32>(&shape, 0.0, 1.0)?);
+    let image = bench.uniform::<f32>(&shape, 0.0, 1.0)?;
+    let target = bench.uniform::<f32>(&shape, 0.0, 1.0)?;
     let one = bench.device.full(1.0, [1])?;
     let op =
         Ssim::new(SsimInputs { image: image.view(), target: target.view() }).padding(Padding::Valid).with_map(false);

@@ -5,7 +5,9 @@ mod mcmc;
 
 use fastrand::Rng;
 use gradiance::splats::*;
-use gradiance::{Device, Result, Vec3, Vec4};
+use gradiance::{Device, Element, Result, Vec2, Vec3, Vec4, View};
+
+use crate::support::devices;
 
 /// One Gaussian, with its scales as logarithms and its opacity as a logit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,4 +106,35 @@ fn assert_normal_along_axes(vectors: &[Vec3], row: &Row, deviations: Vec3) {
     assert!(mean_of(|v| v).abs_diff_eq(Vec3::ZERO, error));
     assert!(mean_of(|v| v * v).abs_diff_eq(Vec3::ONE, 1.5 * error), "{}", mean_of(|v| v * v));
     assert!(mean_of(|v| v * Vec3::new(v.y, v.z, v.x)).abs_diff_eq(Vec3::ZERO, error));
+}
+
+#[test]
+fn strided_views_give_what_dense_ones_do() -> Result<()> {
+    /// The first of each pair of rows.
+    fn even<T: Element>(view: View<'_, T>) -> Result<View<'_, T>> {
+        view.reshape([&[60, 2], &view.shape()[1..]].concat())?.index(1, 0)
+    }
+    let rows = random_rows(120, 7);
+    for device in devices() {
+        let dense = upload(device, &rows.iter().copied().step_by(2).collect::<Vec<_>>())?;
+        let all = upload(device, &rows)?;
+        let strided = GaussianViews {
+            means: even(all.means.view())?,
+            quats: even(all.quats.view())?,
+            scales: even(all.scales.view())?,
+            opacities: even(all.opacities.view())?,
+            coeffs: even(all.coeffs.view())?,
+        };
+        let results = |views: GaussianViews<'_>| -> Result<_> {
+            let mut statistics = Statistics::new(device, 60)?;
+            let pull = device.full(Vec2::X, [1, 1])?;
+            let radius = device.full(1, [1])?;
+            statistics.add(pull.view().broadcast([1, 60])?, radius.view().broadcast([1, 60, 2])?, 8, 8)?;
+            let split = Densify::new(1.0, 1).after_step(600, views, &mut statistics)?.unwrap();
+            let relocated = Mcmc::new(1).after_step(600, views)?.unwrap();
+            Ok([download(&split.gaussians)?, download(&relocated.gaussians)?])
+        };
+        assert_eq!(results(strided)?, results(dense.views())?);
+    }
+    Ok(())
 }

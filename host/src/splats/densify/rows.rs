@@ -42,7 +42,25 @@ impl Gaussians {
 
 /// The Gaussians after densifying, and how an optimiser follows them.
 ///
-/// On a tape, give each tensor and `sources` to [`Adam::replace_rows`](crate::autodiff::Adam::replace_rows).
+/// Moments that you keep yourself follow through [`carry`](Self::carry). On a tape, give each tensor to
+/// [`Adam::replace_rows`](crate::autodiff::Adam::replace_rows), as here the opacities:
+///
+/// ```
+/// # use gradiance::{autodiff::*, splats::*, *};
+/// # let cpu = Device::cpu();
+/// # let points = cpu.upload(&[Vec3::ZERO, Vec3::X * 0.001], [2])?;
+/// # let old = FromPoints::new(1).build(points.view(), points.view())?;
+/// # let opacities = Parameter::new(old.opacities.view().to_tensor()?);
+/// # let mut adam = Adam::new([Group::new(0.05).with(&opacities)])?;
+/// # let mut statistics = Statistics::new(&cpu, 2)?;
+/// # statistics.add(cpu.full(Vec2::X, [1, 2])?.view(), cpu.full(3, [1, 2, 2])?.view(), 640, 480)?;
+/// # let densified = Densify::new(1.0, 7).after_step(3000, old.views(), &mut statistics)?.unwrap();
+/// let Densified { gaussians, sources, opacities_were_reset, .. } = densified;
+/// let inherited = if opacities_were_reset { cpu.full(-1, sources.shape())? } else { sources };
+/// adam.replace_rows(&opacities, gaussians.opacities, inherited.view())?;
+/// assert_eq!(adam.moments(&opacities)?.mean.to_vec()?, [0.0; 4]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Densified {
