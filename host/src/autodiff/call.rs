@@ -10,7 +10,7 @@ use super::operands::Operands;
 use super::var::Var;
 use crate::call::require_shape;
 use crate::error::require;
-use crate::operator::{Arguments, Bound, Operator, Place, Received, Receiver, Returns, Role, ScalarType};
+use crate::operator::{Arguments, Bound, Kind, Operator, Place, Received, Receiver, Returns, Role, ScalarType};
 use crate::{Device, Element, Error, Result, Shape, Tensor};
 
 /// A call of the operator `O` on variables, from `O::of`.
@@ -102,30 +102,19 @@ impl Operands {
 
     fn run(mut self, operator: &'static Operator) -> Result<Produced> {
         let is_tracked = self.check(operator)?;
-        let outputs =
-            self.with_arguments(
-                operator,
-                |arguments, _| {
-                    if is_tracked { arguments.forward_saving() } else { arguments.forward() }
-                },
-            )?;
-        let mut floats = Vec::new();
-        let mut produced = Produced {
-            tensors: Vec::with_capacity(outputs.tensors.len()),
-            prepared: outputs.prepared.into_iter().map(|(name, prepared)| (name, prepared.into())).collect(),
-        };
-        for (place, tensor) in outputs.tensors {
-            let has_gradient = is_tracked && tensor.view().scalar_type().widened() == ScalarType::F32;
-            let value = Shared::new(tensor);
-            floats.extend(has_gradient.then(|| (place, value.id())));
-            produced.tensors.push((place, Node::constant(value)));
-        }
+        let forward =
+            |call: &Arguments<'_>, _: &Device| if is_tracked { call.forward_saving() } else { call.forward() };
+        let outputs = self.with_arguments(operator, forward)?;
+        let tensors = outputs.tensors.into_iter().map(|(place, tensor)| (place, Node::constant(Shared::new(tensor))));
+        let prepared = outputs.prepared.into_iter().map(|(name, prepared)| (name, prepared.into()));
+        let mut produced = Produced { tensors: tensors.collect(), prepared: prepared.collect() };
         if is_tracked {
             self.save(operator, &produced);
-            let entry = self.into_entry(operator, floats.clone())?;
-            for (_, output) in
-                produced.tensors.iter_mut().filter(|(place, _)| floats.iter().any(|(own, _)| own == place))
-            {
+            let is_float = |place: &Place| holds_floats(operator, place.name);
+            let floats = produced.tensors.iter().filter(|(place, _)| is_float(place));
+            let entry =
+                self.into_entry(operator, floats.map(|(place, output)| (*place, output.value.id())).collect())?;
+            for (_, output) in produced.tensors.iter_mut().filter(|(place, _)| is_float(place)) {
                 output.origin = Origin::Entry(entry.clone());
             }
         }
@@ -156,4 +145,12 @@ impl Operands {
         let entry = self.into_entry(operator, vec![(operator.schema.outputs[0].name.into(), id)])?;
         Ok(Objective::uncomputed(entry, id, upstream))
     }
+}
+
+/// Whether the output of this name is made of floats. Integers and saved state are constants.
+fn holds_floats(operator: &Operator, name: &str) -> bool {
+    operator.schema.outputs.iter().any(|output| match output.kind {
+        Kind::Tensor(element) | Kind::Tensors(element) => element.scalar == ScalarType::F32 && output.name == name,
+        _ => false,
+    })
 }

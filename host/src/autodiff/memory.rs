@@ -107,6 +107,7 @@ impl Shared {
         self.memory.keeps_gradient.store(true, Relaxed);
     }
 
+    #[inline]
     pub fn lock(&self, op: &'static str, argument: &'static str) -> Result<Locked<'_>> {
         let contents = unless_busy(self.memory.contents.try_read(), op, argument)?;
         require_current(op, argument, self.version.is_none_or(|version| version == contents.version))?;
@@ -155,7 +156,7 @@ impl Locked<'_> {
     }
 
     pub fn device(&self) -> &Device {
-        self.whole().device()
+        self.contents.tensor.device()
     }
 
     pub fn whole(&self) -> AnyView<'_> {
@@ -166,9 +167,12 @@ impl Locked<'_> {
         self.shared.window.as_deref()
     }
 
+    #[inline]
     pub fn view(&self) -> AnyView<'_> {
-        let whole = self.whole();
-        self.window().map_or(whole, |window| AnyView(window.onto(whole.0)))
+        match self.window() {
+            Some(window) => AnyView(window.onto(self.whole().0)),
+            None => self.whole(),
+        }
     }
 
     /// `rearrange` must give a part of the layout that it gets, and the offset of that part within it.

@@ -11,7 +11,7 @@ use crate::sampling::{Levels, MipChain};
 use crate::{Device, Element, Error, Float, Tensor, View};
 
 /// The arguments of a [`Call`](super::Call).
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Operands {
     pub(super) inputs: Inputs,
     pub(super) settings: Settings,
@@ -21,6 +21,14 @@ pub struct Operands {
     pub(super) failure: Option<Box<Error>>,
     /// A parameter that was given as a borrow, which the tape cannot keep.
     pub(super) borrowed: Option<&'static str>,
+}
+
+impl Default for Operands {
+    fn default() -> Self {
+        // Room for the tensors of nearly every operator.
+        let inputs = Vec::with_capacity(8);
+        Self { inputs, settings: Vec::new(), device: None, failure: None, borrowed: None }
+    }
 }
 
 impl Operands {

@@ -1,6 +1,8 @@
 //! An operator's untyped form, and a call of it.
 
+use std::any::type_name;
 use std::fmt;
+use std::sync::LazyLock;
 
 use super::fields::{Outputs, Place};
 use super::schema::{Parameter, SAVED, Schema};
@@ -82,7 +84,9 @@ impl<'a> Arguments<'a> {
         let known = || self.schema().parameters().map(|parameter| parameter.name).collect::<Vec<_>>();
         let unknown = || Error::argument(op, "name", name, format_args!("one of {:?}", known()));
         let (slot, parameter) = self.find(name).ok_or_else(unknown)?;
-        self.values[slot] = Some(value.into().coerced(op, parameter.name, parameter.kind)?);
+        let mut value = value.into();
+        value.coerce(op, parameter.name, parameter.kind)?;
+        self.values[slot] = Some(value);
         Ok(())
     }
 
@@ -140,7 +144,8 @@ impl<'a> Arguments<'a> {
     /// # Errors
     /// Those of the forward pass, and one about a download if the shapes depend on the data.
     pub fn shapes(&self) -> Result<Vec<(Place, Vec<usize>)>> {
-        let meta = &Device::meta();
+        static META: LazyLock<Device> = LazyLock::new(Device::meta);
+        let meta = &*META;
         let moved = |view: &AnyView<'a>| AnyView(view.0.seen_from(meta));
         let on_meta = |value: &Value<'a>| match value {
             Value::Tensor(view) => Value::Tensor(moved(view)),
@@ -190,14 +195,29 @@ pub(crate) struct Reader<'a> {
     values: std::slice::Iter<'a, Option<Value<'a>>>,
 }
 
+// Views are large, so these are written to copy each but once.
 impl<'a> Reader<'a> {
+    #[inline]
     pub fn optional<A: Argument<'a>>(&mut self, name: &'static str) -> Result<Option<A>> {
-        self.values.next().and_then(Option::as_ref).map(|value| value.read(self.op, name)).transpose()
+        let Some(Some(value)) = self.values.next() else { return Ok(None) };
+        match A::from_value(value) {
+            None => Err(self.refusal(name, Some(value), type_name::<A>(), A::KIND)),
+            typed => Ok(typed),
+        }
     }
 
+    #[inline]
     pub fn required<A: Argument<'a>>(&mut self, name: &'static str) -> Result<A> {
-        self.optional(name)?
-            .ok_or_else(|| Error::argument(self.op, name, format_args!("missing"), format_args!("{:?}", A::KIND)))
+        let value = self.values.next().and_then(Option::as_ref);
+        value.and_then(A::from_value).ok_or_else(|| self.refusal(name, value, type_name::<A>(), A::KIND))
+    }
+
+    #[cold]
+    fn refusal(&self, name: &'static str, found: Option<&Value<'_>>, type_name: &str, kind: Kind) -> Error {
+        match found {
+            Some(value) => Error::argument(self.op, name, value, format_args!("a `{type_name}`, given as {kind:?}")),
+            None => Error::argument(self.op, name, format_args!("missing"), format_args!("{kind:?}")),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::borrow::Cow;
 
 use crate::tensor::{AnyView, ElementType};
-use crate::{Device, Element, Error, Result, Vec3, View};
+use crate::{Device, Element, Result, Vec3, View};
 
 /// The type of a parameter or an output.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,23 +78,19 @@ impl<'a> Value<'a> {
     }
 
     /// Gives tensors the element of `kind`, and turns whole numbers into real ones where it wants those.
-    pub(super) fn coerced(self, op: &'static str, argument: &'static str, kind: Kind) -> Result<Self> {
-        Ok(match (self, kind) {
-            (Self::Tensor(view), Kind::Tensor(element)) => Self::Tensor(view.with_element(op, argument, element)?),
-            (Self::Tensors(views), Kind::Tensors(element) | Kind::Levels(element)) => Self::Tensors(
-                views.into_iter().map(|view| view.with_element(op, argument, element)).collect::<Result<_>>()?,
-            ),
-            (Self::Integer(value), Kind::Number) => Self::Number(value as f64),
-            (Self::Sizes(values), Kind::Numbers(_)) => {
-                Self::Numbers(values.into_iter().map(|value| value as f64).collect())
+    pub(super) fn coerce(&mut self, op: &'static str, argument: &'static str, kind: Kind) -> Result<()> {
+        match (&mut *self, kind) {
+            (Self::Tensor(view), Kind::Tensor(element)) => view.retype(op, argument, element)?,
+            (Self::Tensors(views), Kind::Tensors(element) | Kind::Levels(element)) => {
+                views.iter_mut().try_for_each(|view| view.retype(op, argument, element))?;
             }
-            (value, _) => value,
-        })
-    }
-
-    pub(super) fn read<A: Argument<'a>>(&'a self, op: &'static str, argument: &'static str) -> Result<A> {
-        let expected = || format!("a `{}`, given as {:?}", std::any::type_name::<A>(), A::KIND);
-        A::from_value(self).ok_or_else(|| Error::argument(op, argument, self, expected()))
+            (Self::Integer(value), Kind::Number) => *self = Self::Number(*value as f64),
+            (Self::Sizes(values), Kind::Numbers(_)) => {
+                *self = Self::Numbers(values.iter().map(|&value| value as f64).collect());
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }
 
@@ -125,6 +121,7 @@ macro_rules! arguments {
         impl<'a, $($generics)*> $crate::operator::Argument<'a> for $type {
             const KIND: $crate::operator::Kind = $kind;
 
+            #[inline]
             fn from_value(value: &'a $crate::operator::Value<'a>) -> Option<Self> {
                 match value {
                     $($pattern => $read,)+
@@ -178,7 +175,7 @@ impl<'a> From<AnyView<'a>> for Value<'a> {
 
 arguments! {
     [T: Element] View<'a, T> = Kind::Tensor(ElementType::of::<T>()), |view| Self::Tensor(view.into()),
-        Value::Tensor(view) => view.typed().ok();
+        Value::Tensor(view) => view.cast().or_else(|| view.typed().ok());
     [T: Element] &'a [View<'a, T>] = Kind::Tensors(ElementType::of::<T>()),
         |views| Self::Tensors(views.iter().map(|&view| view.into()).collect()),
         Value::Tensors(views) => AnyView::cast_slice(views);

@@ -99,17 +99,34 @@ impl<'a> AnyView<'a> {
         self.typed_as("typed", "self")
     }
 
+    #[inline]
     pub(crate) fn typed_as<T: Element>(self, op: &'static str, argument: &'static str) -> Result<View<'a, T>> {
-        retyped(op, argument, self.0, ElementType::of::<T>()).map(View::new)
+        self.cast().map_or_else(|| retyped(op, argument, self.0, ElementType::of::<T>()).map(View::new), Ok)
     }
 
-    pub(crate) fn with_element(self, op: &'static str, argument: &'static str, element: ElementType) -> Result<Self> {
-        retyped(op, argument, self.0, element).map(Self)
+    /// Gives it this element. It works in place, since a view is large and nearly always has that element already.
+    #[inline]
+    pub(crate) fn retype(&mut self, op: &'static str, argument: &'static str, element: ElementType) -> Result<()> {
+        if !self.has_element(element) {
+            self.0 = retyped(op, argument, self.0, element)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn has_element(&self, element: ElementType) -> bool {
+        self.0.kind.widened() == element.scalar && self.0.layout.width == element.axes.iter().product()
+    }
+
+    /// The same view, if it already has elements of `T`.
+    #[inline]
+    pub(crate) fn cast<T: Element>(&self) -> Option<View<'a, T>> {
+        self.has_element(ElementType::of::<T>()).then(|| View::new(self.0))
     }
 
     /// The same views, if all of them already have elements of `T`.
     pub(crate) fn cast_slice<'s, T: Element>(views: &'s [Self]) -> Option<&'s [View<'a, T>]> {
-        let has_element = |view: &Self| (view.0.kind.widened(), view.0.layout.width) == (T::KIND, T::WIDTH);
+        let has_element = |view: &Self| view.has_element(ElementType::of::<T>());
         // SAFETY: both types are transparent wrappers of a `RawView`, and these have the elements of `T`.
         views.iter().all(has_element).then(|| unsafe { std::slice::from_raw_parts(views.as_ptr().cast(), views.len()) })
     }
@@ -172,11 +189,17 @@ impl AnyTensor {
         Ok(Self { buffer, shape: like.0.shape(), kind, width: like.0.layout.width })
     }
 
+    pub(crate) fn device(&self) -> &Device {
+        self.buffer.device()
+    }
+
+    #[inline]
     fn raw(&self) -> RawView<'_> {
         RawView::dense(self.buffer.device(), self.buffer.start(), self.kind, self.shape, self.width)
     }
 
     /// Borrows it to read.
+    #[inline]
     pub fn view(&self) -> AnyView<'_> {
         AnyView(self.raw())
     }

@@ -50,7 +50,9 @@ impl Shape {
 
     /// Row-major strides, in scalars, for elements of `width` scalars.
     pub(crate) fn dense_strides(&self, width: usize) -> Sizes {
-        (0..self.len()).map(|axis| self[axis + 1..].iter().product::<usize>() * width).collect()
+        let mut strides = self.sizes;
+        strides.iter_mut().rfold(width, |stride, size| stride * std::mem::replace(size, stride));
+        strides
     }
 }
 
