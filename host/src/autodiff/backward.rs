@@ -58,7 +58,7 @@ impl<T: Float> Var<T> {
         let mut node = AnyVar::from(self).into_node()?;
         let expected = "one computed from a parameter, outside `no_grad`";
         require("backward", "self", format_args!("a constant"), node.has_gradient(), expected)?;
-        node.value.pin("backward", "self")?;
+        node.value.pin();
         Ok(Objective { terms: vec![(Term::Computed(node), upstream.into())] })
     }
 }

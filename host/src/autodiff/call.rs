@@ -80,6 +80,8 @@ impl Operands {
             require(schema.name, place.name, found, schema.grads.contains(&place.name), expected)?;
             is_tracked = true;
         }
+        // Before the forward pass, so that it and the backward pass cannot see different values.
+        self.inputs.iter_mut().for_each(|(_, input)| input.value.pin());
         Ok(is_tracked)
     }
 
@@ -95,7 +97,7 @@ impl Operands {
         pass(&arguments(operator, device, &self.inputs, &locks, &self.settings)?, device)
     }
 
-    fn into_entry(self, operator: &'static Operator, outputs: Vec<(Place, u64)>) -> Result<Arc<Entry>> {
+    fn into_entry(self, operator: &'static Operator, outputs: Vec<(Place, u64)>) -> Arc<Entry> {
         let rule = Rule::Operator(operator, self.settings);
         Entry::new(operator.schema.name, Record { inputs: self.inputs, outputs, rule })
     }
@@ -112,8 +114,7 @@ impl Operands {
             self.save(operator, &produced);
             let is_float = |place: &Place| holds_floats(operator, place.name);
             let floats = produced.tensors.iter().filter(|(place, _)| is_float(place));
-            let entry =
-                self.into_entry(operator, floats.map(|(place, output)| (*place, output.value.id())).collect())?;
+            let entry = self.into_entry(operator, floats.map(|(place, output)| (*place, output.value.id())).collect());
             for (_, output) in produced.tensors.iter_mut().filter(|(place, _)| is_float(place)) {
                 output.origin = Origin::Entry(entry.clone());
             }
@@ -142,7 +143,7 @@ impl Operands {
             device.full(weight, shape)
         })?;
         let id = next_number();
-        let entry = self.into_entry(operator, vec![(operator.schema.outputs[0].name.into(), id)])?;
+        let entry = self.into_entry(operator, vec![(operator.schema.outputs[0].name.into(), id)]);
         Ok(Objective::uncomputed(entry, id, upstream))
     }
 }

@@ -38,7 +38,7 @@ impl<T: Float> Var<T> {
                 return Ok(Node::constant(value));
             }
             let rule = Rule::Custom(Box::new(|inputs, upstream| backward(inputs, upstream.typed()?)));
-            let entry = Entry::new(op, Record { inputs, outputs: vec![("value".into(), value.id())], rule })?;
+            let entry = Entry::new(op, Record { inputs, outputs: vec![("value".into(), value.id())], rule });
             Ok(Node { value, origin: Origin::Entry(entry) })
         };
         Self::new(node())

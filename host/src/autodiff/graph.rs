@@ -91,9 +91,9 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub fn new(op: &'static str, mut record: Record) -> Result<Arc<Self>> {
-        record.inputs.iter_mut().try_for_each(|(place, input)| input.value.pin(op, place.name))?;
-        Ok(Arc::new(Self { op, order: next_number(), record: Mutex::new(Some(record)) }))
+    pub fn new(op: &'static str, mut record: Record) -> Arc<Self> {
+        record.inputs.iter_mut().for_each(|(_, input)| input.value.pin());
+        Arc::new(Self { op, order: next_number(), record: Mutex::new(Some(record)) })
     }
 
     pub fn take(&self) -> Option<Record> {

@@ -17,14 +17,9 @@ pub(super) fn next_number() -> u64 {
 struct Memory {
     id: u64,
     keeps_gradient: AtomicBool,
-    contents: RwLock<Contents>,
-}
-
-#[derive(Debug)]
-struct Contents {
-    tensor: AnyTensor,
-    /// Counts the writes, any of which may change the shape.
-    version: u64,
+    tensor: RwLock<AnyTensor>,
+    /// Counts the writes, any of which may change the shape. It changes only under the write lock.
+    version: AtomicU64,
 }
 
 /// A part of a dense tensor, and equally of its gradient. It holds an element twice only along a stride of 0.
@@ -68,7 +63,7 @@ pub(super) struct Shared {
 /// A [`Shared`] that nothing writes meanwhile.
 pub(super) struct Locked<'a> {
     shared: &'a Shared,
-    contents: RwLockReadGuard<'a, Contents>,
+    tensor: RwLockReadGuard<'a, AnyTensor>,
 }
 
 /// Locks are never waited for, so that a misuse is an error and not a hang. A panic leaves a tensor valid.
@@ -90,8 +85,12 @@ pub(super) fn require_current(op: &'static str, argument: &'static str, is_curre
 
 impl Shared {
     pub fn new(tensor: AnyTensor) -> Self {
-        let contents = RwLock::new(Contents { tensor, version: 0 });
-        let memory = Arc::new(Memory { id: next_number(), keeps_gradient: false.into(), contents });
+        let memory = Arc::new(Memory {
+            id: next_number(),
+            keeps_gradient: false.into(),
+            tensor: tensor.into(),
+            version: 0.into(),
+        });
         Self { memory, window: None, version: None }
     }
 
@@ -109,27 +108,25 @@ impl Shared {
 
     #[inline]
     pub fn lock(&self, op: &'static str, argument: &'static str) -> Result<Locked<'_>> {
-        let contents = unless_busy(self.memory.contents.try_read(), op, argument)?;
-        require_current(op, argument, self.version.is_none_or(|version| version == contents.version))?;
-        Ok(Locked { shared: self, contents })
+        let lock = Locked { shared: self, tensor: unless_busy(self.memory.tensor.try_read(), op, argument)? };
+        require_current(op, argument, self.version.is_none_or(|version| version == lock.version()))?;
+        Ok(lock)
     }
 
     /// Makes it stand for the present contents alone.
-    pub fn pin(&mut self, op: &'static str, argument: &'static str) -> Result<()> {
-        let version = self.lock(op, argument)?.version();
-        self.version = Some(version);
-        Ok(())
+    pub fn pin(&mut self) {
+        self.version.get_or_insert(self.memory.version.load(Relaxed));
     }
 
     pub fn require_unread(&self, op: &'static str, argument: &'static str) -> Result<()> {
-        unless_busy(self.memory.contents.try_write(), op, argument).map(drop)
+        unless_busy(self.memory.tensor.try_write(), op, argument).map(drop)
     }
 
     /// Changes or replaces the whole tensor.
     pub fn write<R>(&self, op: &'static str, change: impl FnOnce(&mut AnyTensor) -> Result<R>) -> Result<R> {
-        let mut contents = unless_busy(self.memory.contents.try_write(), op, "self")?;
-        contents.version += 1;
-        change(&mut contents.tensor)
+        let mut tensor = unless_busy(self.memory.tensor.try_write(), op, "self")?;
+        self.memory.version.fetch_add(1, Relaxed);
+        change(&mut tensor)
     }
 
     /// The tensor, if this is all of it and its only holder.
@@ -138,7 +135,7 @@ impl Shared {
             return Err(self);
         }
         let memory = Arc::try_unwrap(self.memory).map_err(|memory| Self { memory, ..self })?;
-        Ok(memory.contents.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()).tensor)
+        Ok(memory.tensor.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()))
     }
 }
 
@@ -148,7 +145,7 @@ impl Locked<'_> {
     }
 
     pub fn version(&self) -> u64 {
-        self.contents.version
+        self.shared.memory.version.load(Relaxed)
     }
 
     pub fn keeps_gradient(&self) -> bool {
@@ -156,11 +153,11 @@ impl Locked<'_> {
     }
 
     pub fn device(&self) -> &Device {
-        self.contents.tensor.device()
+        self.tensor.device()
     }
 
     pub fn whole(&self) -> AnyView<'_> {
-        self.contents.tensor.view()
+        self.tensor.view()
     }
 
     pub fn window(&self) -> Option<&Window> {

@@ -61,8 +61,12 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     /// A call with nothing set. `device` serves the operators that read no tensor.
     pub fn new(operator: &'static Operator, device: &'a Device) -> Self {
-        let value = |parameter: &Parameter| (parameter.kind == Kind::Device).then_some(Value::Device(device));
-        Self { operator, values: operator.schema.parameters().map(value).collect() }
+        let mut values = Vec::new();
+        values.resize_with(operator.schema.parameters().count(), || None);
+        for (slot, _) in operator.schema.parameters().enumerate().filter(|(_, own)| matches!(own.kind, Kind::Device)) {
+            values[slot] = Some(Value::Device(device));
+        }
+        Self { operator, values }
     }
 
     /// The schema of the operator that it calls.
@@ -78,16 +82,15 @@ impl<'a> Arguments<'a> {
     ///
     /// # Errors
     /// [`Error::Argument`] for an unknown name or a tensor of other scalars, and [`Error::Shape`] for a tensor whose
-    /// last axes are not those of its element.
+    /// last axes are not those of its element. The parameter is then unset.
+    #[inline]
     pub fn set(&mut self, name: &str, value: impl Into<Value<'a>>) -> Result<()> {
         let op = self.schema().name;
         let known = || self.schema().parameters().map(|parameter| parameter.name).collect::<Vec<_>>();
         let unknown = || Error::argument(op, "name", name, format_args!("one of {:?}", known()));
         let (slot, parameter) = self.find(name).ok_or_else(unknown)?;
-        let mut value = value.into();
-        value.coerce(op, parameter.name, parameter.kind)?;
-        self.values[slot] = Some(value);
-        Ok(())
+        let slot = &mut self.values[slot];
+        slot.insert(value.into()).coerce(op, parameter.name, parameter.kind).inspect_err(|_| *slot = None)
     }
 
     /// Like [`Arguments::set`], for chaining.
