@@ -6,14 +6,15 @@
 //! use gradiance::{Device, Vec3};
 //! let cpu = Device::cpu();
 //! let normals = Var::from(cpu.upload(&[Vec3::X, Vec3::Y, Vec3::Z], [3])?);
-//! let seen = Var::from(cpu.upload(&[0.1, 0.2, 0.3], [3])?);
+//! let truth = Vec3::new(0.48, 0.6, 0.64);
+//! let seen = Lambert::of(&normals, cpu.full(truth, [1])?).run()?;
 //! let light = Parameter::new(cpu.full(Vec3::ONE, [1])?);
 //! let mut adam = Adam::new([Group::new(0.02).with(&light)])?;
 //! for _ in 0..300 {
 //!     let error = Lambert::of(&normals, &light).run()? - &seen;
 //!     adam.step(&(&error * &error).sum().backward()?)?;
 //! }
-//! assert!(light.item()?.abs_diff_eq(Vec3::new(0.1, 0.2, 0.3), 1e-2));
+//! assert!(light.item()?.abs_diff_eq(truth, 1e-2));
 //! # Ok::<(), gradiance::Error>(())
 //! ```
 //!
