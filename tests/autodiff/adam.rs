@@ -26,10 +26,12 @@ fn groups_step_as_the_bare_operators_do() -> Result<()> {
         let halving = Group::new(0.2).with(&a).with(&unused).beta2(0.9).schedule(|step| 0.5f32.powi(step as i32));
         let mut adam = Adam::new([halving.rates(&a).clamp(-2.0, 3.0), Group::new(1.0).with(&b).uniform(true)])?;
         adam.set_lr(&b, 0.3)?;
-        let (mut state, mut even_state) = (AdamState::new(device, [3])?, UniformAdamState::new(device, [3])?);
+        let mut state = AdamState::new(device, [3])?;
+        let mut even_state = UniformAdamState::new(device, [3])?;
         for lr in [0.2, 0.1, 0.05] {
             adam.step(&(a.square() + b.square()).scalars().sum().loss(0.5)?.backward()?)?;
-            let (grad, even_grad) = (plain.view().to_tensor()?, even.view().to_tensor()?);
+            let grad = plain.view().to_tensor()?;
+            let even_grad = even.view().to_tensor()?;
             let step = AdamStep::new(AdamStepInputs { grad: grad.view(), lr }).beta2(0.9).rate(grad.view());
             step.apply(plain.view_mut(), &mut state)?;
             plain.view_mut().clamp(-2.0, 3.0)?;
@@ -45,10 +47,12 @@ fn groups_step_as_the_bare_operators_do() -> Result<()> {
 #[test]
 fn a_restored_optimiser_goes_on_alike() -> Result<()> {
     for device in devices() {
-        let ((x, mut adam), (twin, mut resumed)) = (start(device)?, start(device)?);
+        let (x, mut adam) = start(device)?;
+        let (twin, mut resumed) = start(device)?;
         descend(&x, &mut adam, 3)?;
         twin.update(|mut value| value.upload(&x.to_vec()?))?;
-        let (saved, restored) = (adam.moments(&x)?, resumed.moments_mut(&twin)?);
+        let saved = adam.moments(&x)?;
+        let restored = resumed.moments_mut(&twin)?;
         restored.mean.view_mut().upload(&saved.mean.to_vec()?)?;
         restored.square.view_mut().upload(&saved.square.to_vec()?)?;
         restored.steps = saved.steps;
@@ -65,8 +69,11 @@ fn rows_take_their_moments_along_and_new_ones_start_at_zero() -> Result<()> {
     for device in devices() {
         let (x, mut adam) = start(device)?;
         descend(&x, &mut adam, 1)?;
-        let (old, mean, square) = (x.to_vec()?, adam.moments(&x)?.mean.to_vec()?, adam.moments(&x)?.square.to_vec()?);
-        let (sources, tail) = (device.upload(&[2, 0, 0, 2], [4])?, x.slice(0, 2..));
+        let old = x.to_vec()?;
+        let mean = adam.moments(&x)?.mean.to_vec()?;
+        let square = adam.moments(&x)?.square.to_vec()?;
+        let sources = device.upload(&[2, 0, 0, 2], [4])?;
+        let tail = x.slice(0, 2..);
         assert_refused(adam.select_rows(&x, sources.view(), 5), &["5"]);
         assert_refused(adam.replace_rows(&x, device.zeros([3])?, sources.view()), &["value", "[4]"]);
         adam.select_rows(&x, sources.view(), 2)?;
@@ -87,7 +94,8 @@ fn rows_take_their_moments_along_and_new_ones_start_at_zero() -> Result<()> {
 fn a_recorded_step_replays_with_its_schedule() -> Result<()> {
     let _turn = context_turn();
     for device in devices() {
-        let ((x, mut adam), (twin, mut recorded)) = (start(device)?, start(device)?);
+        let (x, mut adam) = start(device)?;
+        let (twin, mut recorded) = start(device)?;
         descend(&x, &mut adam, 7)?;
         descend(&twin, &mut recorded, 1)?;
         assert_refused(device.record(&mut recorded, |adam| descend(&twin, adam, 1)), &["advance"]);

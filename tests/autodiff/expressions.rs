@@ -13,8 +13,11 @@ const FULL: [usize; 2] = SHAPES[0];
 fn draw(values: &[Var<Vec3>], rng: &mut Rng) -> Var<Vec3> {
     // The latest values are favoured, so that graphs are deep as well as wide.
     let mut pick = || &values[rng.usize(..values.len()).max(rng.usize(..values.len()))];
-    let (a, b, c) = (pick(), pick(), pick());
-    let (axis, place) = (rng.usize(..2), rng.usize(..3));
+    let a = pick();
+    let b = pick();
+    let c = pick();
+    let axis = rng.usize(..2);
+    let place = rng.usize(..3);
     let full = |x: &Var<Vec3>| x.broadcast(FULL);
     match rng.usize(..22) {
         0 => 0.5 * (a + b),
@@ -108,7 +111,8 @@ fn functions_with_kinks_take_the_side_that_they_are_on() -> Result<()> {
 fn inner_gradients_can_be_kept_and_passes_added() -> Result<()> {
     for device in devices() {
         let x = Parameter::new(device.upload(&[1.0, 2.0, 3.0], [3])?);
-        let (square, tail) = ((&x * &x).keep_grad(), x.slice(0, 1..).keep_grad());
+        let square = (&x * &x).keep_grad();
+        let tail = x.slice(0, 1..).keep_grad();
         let terms = (&square * x.detach()).sum().loss(2.0)? + tail.with_upstream(device.upload(&[10.0, 20.0], [2])?)?;
         let gradients = terms.backward()?;
         assert_eq!(gradients.get(&square)?.to_vec()?, [2.0, 4.0, 6.0]);

@@ -27,7 +27,9 @@ fn a_second_backward_pass() -> Result<()> {
 #[test]
 fn values_from_before_a_step() -> Result<()> {
     let (x, mut adam) = parameter()?;
-    let (part, early, loss) = (x.slice(0, 1..), x.exp().sum(), x.sum());
+    let part = x.slice(0, 1..);
+    let early = x.exp().sum();
+    let loss = x.sum();
     let gradients = loss.backward()?;
     adam.step(&gradients)?;
     assert_refused(part.to_vec(), &["stepped"]);
@@ -42,7 +44,8 @@ fn values_from_before_a_step() -> Result<()> {
 #[test]
 fn writing_what_is_being_read() -> Result<()> {
     let (x, mut adam) = parameter()?;
-    let (gradients, reading) = (x.sum().backward()?, x.read()?);
+    let gradients = x.sum().backward()?;
+    let reading = x.read()?;
     assert_refused(adam.step(&gradients), &["Reading"]);
     assert_eq!(reading.view().to_vec()?, [1.0, 2.0]);
     drop(reading);
@@ -60,8 +63,10 @@ fn gradients_that_would_silently_be_zero() -> Result<()> {
     assert_refused(UpdateOccupancy::of(&density, 0.1).run(), &["update_occupancy", "`density`", "detach"]);
     assert_eq!(UpdateOccupancy::of(density.detach(), 0.1).run()?.to_vec()?, [1; 8]);
 
-    let (color, triangle) = (cpu.zeros::<Vec3>([1, 1, 2])?, cpu.zeros::<i32>([1, 1, 2])?);
-    let (positions, indices) = (cpu.zeros::<Vec4>([1, 3])?, cpu.zeros::<Triangle>([1])?);
+    let color = cpu.zeros::<Vec3>([1, 1, 2])?;
+    let triangle = cpu.zeros::<i32>([1, 1, 2])?;
+    let positions = cpu.zeros::<Vec4>([1, 3])?;
+    let indices = cpu.zeros::<Triangle>([1])?;
     assert_refused(
         Antialias::of(color, triangle, x.reshape([1, 1, 2]), positions, indices).run(),
         &["`depth`", "detach"],
@@ -80,7 +85,8 @@ fn gradients_that_would_silently_be_zero() -> Result<()> {
 #[test]
 fn bad_arguments_are_carried_to_the_first_result() -> Result<()> {
     let (x, _) = parameter()?;
-    let (cpu, elsewhere) = (x.device()?, Device::cpu().full(1.0, [2])?);
+    let cpu = x.device()?;
+    let elsewhere = Device::cpu().full(1.0, [2])?;
     assert_refused((&x * cpu.full(1.0, [3])? + 1.0).exp().sum().backward(), &["multiply", "[3]"]);
     assert_refused((&x + elsewhere).sum().item(), &["another device"]);
     assert_refused(x.slice(0, ..3).sum().backward(), &["slice", "0..2"]);
