@@ -96,7 +96,7 @@ macro_rules! operator {
 
         unless! { [$($apply)?]
             bound! {
-                $name [$($element)?], $inputs,
+                $vis $name [$($element)?], $inputs,
                 [$($crate::Tensor<$output_type>)? $($outputs)? $($returned)? $($built_type)?],
                 $($($optional: $optional_type,)*)? $($($reference: $reference_type,)*)? $($($option: $option_type,)*)?
             }

@@ -7,7 +7,7 @@ macro_rules! unless {
 }
 
 macro_rules! bound {
-    ($name:ident [$($element:ident)?], $inputs:ident, [$results:ty], $($setter:ident: $type:ty,)*) => {
+    ($vis:vis $name:ident [$($element:ident)?], $inputs:ident, [$results:ty], $($setter:ident: $type:ty,)*) => {
         #[allow(dead_code, reason = "the builders of plans are private")]
         impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
             $inputs!();
@@ -17,7 +17,7 @@ macro_rules! bound {
         impl<'a, D $(, $element: $crate::Float)?> $crate::operator::Bound<$name<'a $(, $element)?>, D> {
             $(
                 #[doc = concat!("See [`", stringify!($name), "::", stringify!($setter), "`].")]
-                pub fn $setter(self, $setter: impl $crate::operator::Operand<D, $type>) -> Self {
+                $vis fn $setter(self, $setter: impl $crate::operator::Operand<D, $type>) -> Self {
                     self.bind(stringify!($setter), $setter)
                 }
             )*
