@@ -89,11 +89,13 @@ fn ellipses(random: &mut Gen) -> Problem {
         let [across, down] = [(); 2].map(|()| 1.0 / random.number(0.7, 3.0));
         conics.extend([across * across, random.number(-0.8, 0.8) * across * down, down * down]);
     }
+    // In a faint one, a step of the finite differences takes several pixels across the threshold.
+    let faintest = if count > 5 { -0.05 } else { 0.2 };
     let mut problem = Problem::default()
         .input("means2d", Array::new(&[views, count, 2], means))
         .input("conics", Array::new(&[views, count, 3], conics))
         .input("depths", random.uniform(&pairs, -2.0, 5.0))
-        .input("opacities", random.uniform(&pairs, -0.05, if count > 300 { 0.1 } else { 1.05 }))
+        .input("opacities", random.uniform(&pairs, faintest, if count > 300 { 0.1 } else { 1.05 }))
         .input("colors", random.uniform(&[views, count, channels], -0.5, 1.5))
         .param("height", height)
         .param("width", width);

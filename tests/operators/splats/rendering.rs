@@ -98,8 +98,8 @@ fn memory_grows_no_faster_than_the_gaussians_or_the_pixels() -> Result<()> {
         both_passes(&scene, scene.op())?;
         cpu.reserved_bytes()
     };
-    let base = reserved(2000, [64, 64])?;
-    assert!(base > 0 && reserved(20_000, [64, 64])? <= 10 * base && reserved(2000, [128, 320])? <= 10 * base);
+    let base = reserved(2000, [128, 128])?;
+    assert!(base > 0 && reserved(20_000, [128, 128])? <= 10 * base && reserved(2000, [256, 640])? <= 10 * base);
     Ok(())
 }
 
