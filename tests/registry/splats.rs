@@ -147,6 +147,8 @@ operators! {
             add_probes(problem, &["means2d_abs"], pairs);
         },
         inexact_gradients: &["means2d_abs"],
+        // A depth that is not finite takes its Gaussian out of the picture, which no other depth does.
+        spreads: &[("in.depths", "")],
         tolerance: ACROSS_THRESHOLDS,
         ..Operator::of::<RasterizeGaussians>(ellipses)
     };
