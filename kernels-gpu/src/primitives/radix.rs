@@ -48,8 +48,8 @@ impl Pass {
     /// `count` must be the pass's.
     #[inline(always)]
     unsafe fn own_keys(&self, count: usize) -> [u32; PER_THREAD] {
-        // SAFETY: the place is in range.
         core::array::from_fn(|turn| {
+            // SAFETY: the place is in range.
             if Self::place(turn) < count { unsafe { self.keys.read(Self::place(turn)) } } else { DROPPED }
         })
     }

@@ -147,3 +147,28 @@ fn a_refused_step_changes_nothing() -> Result<()> {
     assert_eq!((training.steps, floats(&training.gaussians)?), (0, floats(&scene.gaussians)?));
     Ok(())
 }
+
+#[test]
+fn moments_follow_their_gaussians_until_none_is_left() -> Result<()> {
+    for device in devices() {
+        let scene = Scene::random(device, 60, [16, 16])?;
+        let photo = device.full(0.5, [16, 16, 3])?;
+        let mut training = Training::new(Scene::random(device, 60, [16, 16])?.gaussians)?;
+        let mut options = StepOptions::default();
+        options.statistic = Statistic::Signed;
+        let mut statistics = Statistics::new(device, 60)?;
+        for (min_opacity, is_emptied) in [(0.2, false), (0.999, true), (0.999, true)] {
+            let outputs = training.step(shot(&scene, photo.view()), &options)?;
+            statistics.add(outputs.statistic.view(), outputs.radii.view(), 16, 16)?;
+            let rule = Densify::new(1.0, 0).min_opacity(min_opacity).threshold(1e-3);
+            let densified = rule.after_step(600, training.gaussians.views(), &mut statistics)?.unwrap();
+            let (sources, old) = (densified.sources.to_vec()?, training.mean.means.to_vec()?);
+            training.adopt(densified)?;
+            let inherited = |&source: &i32| old.get(source as usize).copied().unwrap_or_default();
+            assert_eq!(training.mean.means.to_vec()?, Vec::from_iter(sources.iter().map(inherited)));
+            assert_eq!(training.square.coeffs.shape(), [sources.len(), 16, 3]);
+            assert_eq!((sources.is_empty(), sources.contains(&-1)), (is_emptied, !is_emptied));
+        }
+    }
+    Ok(())
+}
