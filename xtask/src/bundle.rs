@@ -39,17 +39,19 @@ pub fn build(targets: &[String]) -> Result<()> {
         fs::remove_dir_all(BUNDLE)?;
     }
     fs::create_dir(BUNDLE)?;
-    let mut bytes = 0;
+    let programs = Path::new(BUNDLE).join("programs");
     for Artifact { target, executable } in messages.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-        let folder = Path::new(BUNDLE).join(&target.kind[0]);
+        let folder = programs.join(&target.kind[0]);
         fs::create_dir_all(&folder)?;
-        let stripped = folder.join(target.name);
-        output_of(Command::new("strip").arg("-o").arg(&stripped).arg(executable))?;
-        // Every program holds its own copy of the PTX, which compresses tenfold.
-        output_of(Command::new("gzip").arg("-1").arg(&stripped))?;
-        bytes += fs::metadata(stripped.with_extension("gz"))?.len();
+        output_of(Command::new("strip").arg("-o").arg(folder.join(target.name)).arg(executable))?;
     }
+    // Every program holds its own copy of the PTX, which a long window stores once.
+    let archive = programs.with_extension("tar.xz");
+    let compress = "--use-compress-program=xz --lzma2=preset=1,dict=64MiB";
+    output_of(Command::new("tar").args([compress, "-cf"]).arg(&archive).arg("-C").arg(&programs).arg("."))?;
+    fs::remove_dir_all(programs)?;
     output_of(Command::new("cp").args(["-r", "tests/golden", "xtask/run", BUNDLE]))?;
+    let bytes = fs::metadata(archive)?.len();
     ensure!(bytes < MAX_BYTES, "the programs take {bytes} bytes, and the limit is {MAX_BYTES}");
     println!("{BUNDLE}/ holds {} MiB of programs: copy it to the GPU machine and start {BUNDLE}/run", bytes >> 20);
     Ok(())
