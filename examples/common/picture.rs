@@ -81,12 +81,12 @@ impl Picture {
         Ok(Self { width, height: pixels.len() / width.max(1), pixels })
     }
 
-    /// As `[1, height, width]`.
     /// Like [`Picture::download`], for a variable.
     pub fn of(image: &Var<Vec3>) -> Result<Self> {
         Self::download(image.read()?.view())
     }
 
+    /// As `[1, height, width]`.
     pub fn upload(&self, device: &Device) -> Result<Tensor<Vec3>> {
         Ok(device.upload(&self.pixels, [1, self.height, self.width])?)
     }

@@ -36,8 +36,8 @@ operator! {
 
 grads!(SumGrads<T> for Sum { x: T });
 
-impl<'a, T: Float> Sum<'a, T> {
-    fn reduction(&self) -> Result<Reduction<'a, T>> {
+impl<T: Float> Sum<'_, T> {
+    fn reduction(&self) -> Result<Reduction<'_, T>> {
         Reduction::new(Self::OP, self.inputs.x, self.axes)
     }
 

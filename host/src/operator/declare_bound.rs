@@ -17,6 +17,7 @@ macro_rules! bound {
         impl<'a, D $(, $element: $crate::Float)?> $crate::operator::Bound<$name<'a $(, $element)?>, D> {
             $(
                 #[doc = concat!("See [`", stringify!($name), "::", stringify!($setter), "`].")]
+                #[allow(rustdoc::private_intra_doc_links, reason = "the builders of plans are private")]
                 $vis fn $setter(self, $setter: impl $crate::operator::Operand<D, $type>) -> Self {
                     self.bind(stringify!($setter), $setter)
                 }
