@@ -53,7 +53,7 @@ fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
         op.saved_silhouettes(&silhouettes).backward(d_image.view(), grads)
     })?;
 
-    let neighbours = Neighbours::new(indices, positions.shape().count())?;
+    let neighbours = Neighbours::new(indices, topology.vertices())?;
     let op =
         AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbours(&neighbours);
     bench.row(workload, "antialias_edges", "fwd", moved, || op.forward_saving())?;

@@ -40,6 +40,10 @@ fn check_soundness(entry: &str) -> Result<()> {
     ensure!(!escapes.is_match(&early.replace("ld.param", "")), "it touches memory or branches before it waits");
     let assumes_constant = Regex::new(r"\.nc\b|\bldu\.|\btex\.")?;
     ensure!(!assumes_constant.is_match(entry), "it has a load that may be moved ahead of its wait, as `.nc` may");
+    for halved in Regex::new(r"mov\.b64 \{tmp,%r\d+\},(%rd\d+)")?.captures_iter(entry) {
+        let is_product = entry.contains(&format!("mul.lo.s64 {},", &halved[1]));
+        ensure!(!is_product, "`ptxas` may miscompile the upper half of a wide product: use `math::high_product`");
+    }
     Ok(())
 }
 

@@ -60,12 +60,13 @@ impl Given {
             schema.parameters().filter_map(|parameter| arguments.get(parameter.name)).flat_map(Value::tensors);
         let ranks = given_tensors.map(|&view| Ok(download(view)?.shape.len())).collect::<Result<Vec<_>>>()?;
         let generic_rank = ranks.into_iter().max().filter(|_| schema.is_generic).unwrap_or(0);
+        let is_per_element = ["arithmetic", "mesh"].iter().any(|family| schema.module.contains(family));
         for parameter in schema.parameters() {
             let value = arguments.get(parameter.name).cloned();
             let tensor = |&view| {
                 let mut tensor = to_candle(&download(view)?, device)?;
                 // The functions see vectors as an axis of numbers, so a weight for a whole vector needs that axis too.
-                if tensor.rank() + 1 == generic_rank && tensor.dtype() != DType::I32 {
+                if is_per_element && tensor.rank() + 1 == generic_rank && tensor.dtype() != DType::I32 {
                     tensor = tensor.unsqueeze(tensor.rank())?;
                 }
                 Ok(if schema.grads.contains(&parameter.name) {
@@ -231,18 +232,19 @@ fn check(operator: &Operator, seed: u64, device: &Device) -> Result<()> {
 }
 
 #[test]
-fn every_function_gives_the_results_and_gradients_of_its_operator() -> Result<()> {
+fn every_function_gives_the_results_and_gradients_of_its_operator() {
     let has_function = |operator: &&Operator| {
         let schema = &operator.described.schema;
         !schema.works_in_place && !matches!(schema.outputs[0].kind, Kind::Prepared(_))
     };
+    let mut failures = Vec::new();
     for device in common::devices() {
         for operator in registry::all().filter(has_function) {
             for seed in 1..if operator.is_costly { 2 } else { 7 } {
-                check(operator, seed, &device)
-                    .with_context(|| format!("{}, seed {seed}, on {device:?}", operator.name))?;
+                let failure = check(operator, seed, &device).err();
+                failures.extend(failure.map(|error| format!("{}, seed {seed}, on {device:?}: {error:#}", operator.name)));
             }
         }
     }
-    Ok(())
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

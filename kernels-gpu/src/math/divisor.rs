@@ -7,6 +7,15 @@ pub struct Divisor {
     reciprocal: u64,
 }
 
+/// The upper half of a product. In a loop, `ptxas` miscompiles the wide multiplication that rustc would write for it.
+#[inline(always)]
+pub fn high_product(a: u32, b: u32) -> u32 {
+    crate::gpu::per_target!(
+        ptx: crate::gpu::ptx_value!("mul.hi.u32 {}, {}, {};", reg32, a, b),
+        host: ((u64::from(a) * u64::from(b)) >> 32) as u32,
+    )
+}
+
 impl Divisor {
     /// A divisor of 0 is taken as 1: there is then nothing to index.
     pub fn new(value: usize) -> Self {
@@ -31,7 +40,7 @@ impl Divisor {
     #[inline(always)]
     pub fn div_rem32(self, number: u32) -> (u32, u32) {
         let value = self.value as u32;
-        let quotient = ((number as u64 * (self.reciprocal >> 32)) >> 32) as u32;
+        let quotient = high_product(number, (self.reciprocal >> 32) as u32);
         let remainder = number - quotient * value;
         let short = remainder >= value;
         (quotient + short as u32, remainder - if short { value } else { 0 })

@@ -6,7 +6,7 @@ pub mod half;
 pub mod over;
 pub mod vector;
 
-pub use divisor::Divisor;
+pub use divisor::{Divisor, high_product};
 
 /// `a * b + c` in 64 bits: one instruction on the GPU, which the compiler does not find by itself.
 #[inline(always)]

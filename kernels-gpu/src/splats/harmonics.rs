@@ -9,7 +9,7 @@ use crate::gpu::form::{self, Form};
 use crate::gpu::shared::Shared;
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
-use crate::math::Divisor;
+use crate::math::{Divisor, high_product};
 
 /// `[N, terms, channels]`, of which `degree` uses the first terms.
 #[repr(C)]
@@ -284,6 +284,9 @@ pub struct CoefficientGradients {
 }
 
 impl CoefficientGradients {
+    /// A row's harmonics, then the gradient of its colour. An odd number keeps rows in different banks.
+    const STAGED: u32 = TERMS as u32 + 4;
+
     /// # Safety
     /// The pair and the channel must be in range.
     #[inline(always)]
@@ -315,11 +318,12 @@ impl CoefficientGradients {
 
 impl Kernel for CoefficientGradients {
     const THREADS: u32 = 128;
-    const SHARED_BYTES: u32 = Self::THREADS * TERMS as u32 * 4;
+    const SHARED_BYTES: u32 = Self::THREADS * Self::STAGED * 4;
     const VARIANTS: u32 = MAX_DEGREE + 1;
 
     fn form(&self) -> Form {
-        Form { paths: 0, variant: self.degree }
+        let is_wide = self.channels.get() == 3 && self.row_len.get().is_multiple_of(4);
+        Reading { degree: self.degree, is_wide }.form()
     }
 
     fn blocks(&self) -> usize {
@@ -335,38 +339,51 @@ impl Kernel for CoefficientGradients {
         if first_row >= count {
             return;
         }
-        let staged = Shared::<f32>::at((thread::thread_idx() - lane) * TERMS as u32 * 4);
-        let used = used_terms(form::variant()) as u32;
+        let staged = Shared::<f32>::at((thread::thread_idx() - lane) * Self::STAGED * 4);
+        let Reading { degree, is_wide } = Reading::of_form();
+        let used = used_terms(degree) as u32;
         let start = first_row * self.row_len.get();
         let len = (count - first_row).min(warp::SIZE as usize) as u32 * self.row_len.get() as u32;
         for view in 0..views {
             let first_pair = view * count + first_row;
             // SAFETY: the rows are this warp's, each element has one lane, and barriers surround the staging.
             unsafe {
-                let direction = self.directions.get(view * count + (first_row + lane as usize).min(count - 1));
+                let pair = view * count + (first_row + lane as usize).min(count - 1);
+                let direction = self.directions.get(pair);
+                if is_wide {
+                    let d_color = [0, 1, 2].map(|channel| self.d_value(pair, channel));
+                    (0..3).for_each(|slot| staged.write(lane * Self::STAGED + (TERMS + slot) as u32, d_color[slot]));
+                }
                 let unmasked = warp::ballot(direction.is_some());
-                let harmonics = Direction::new(direction.unwrap_or_default()).harmonics(form::variant());
+                let harmonics = Direction::new(direction.unwrap_or_default()).harmonics(degree);
                 for term in 0..TERMS {
                     if (term as u32) < used {
-                        staged.write(lane * TERMS as u32 + term as u32, harmonics[term]);
+                        staged.write(lane * Self::STAGED + term as u32, harmonics[term]);
                     }
                 }
                 warp::sync_warp();
-                let element = |index: u32| {
-                    let (row, cell) = self.row_len.div_rem32(index);
-                    let (term, channel) = self.channels.div_rem32(cell);
-                    let harmonic = staged.read(row * TERMS as u32 + term.min(used - 1));
-                    let product = harmonic * self.d_value(first_pair + row as usize, channel);
+                let element = |(row, cell): (u32, u32)| {
+                    let (term, d_value) = if is_wide {
+                        let term = high_product(cell, u32::MAX / 3 + 1);
+                        (term, staged.read(row * Self::STAGED + TERMS as u32 + cell - 3 * term))
+                    } else {
+                        let (term, channel) = self.channels.div_rem32(cell);
+                        (term, self.d_value(first_pair + row as usize, channel))
+                    };
+                    let product = staged.read(row * Self::STAGED + term.min(used - 1)) * d_value;
                     (if (term < used) & (unmasked >> row & 1 == 1) { product } else { 0.0 }, self.step_size(term))
                 };
                 let mut index = 4 * lane;
                 while index + 4 <= len {
-                    let terms = [element(index), element(index + 1), element(index + 2), element(index + 3)];
+                    let (row, cell) = self.row_len.div_rem32(index);
+                    let place = |step| if is_wide { (row, cell + step) } else { self.row_len.div_rem32(index + step) };
+                    let terms = [element(place(0)), element(place(1)), element(place(2)), element(place(3))];
                     self.put(view, start + index as usize, terms);
                     index += 4 * warp::SIZE;
                 }
-                if (len & !3) + lane < len {
-                    self.put(view, start + ((len & !3) + lane) as usize, [element((len & !3) + lane)]);
+                let last = (len & !3) + lane;
+                if last < len {
+                    self.put(view, start + last as usize, [element(self.row_len.div_rem32(last))]);
                 }
                 warp::sync_warp();
             }
