@@ -60,7 +60,7 @@ impl Given {
             schema.parameters().filter_map(|parameter| arguments.get(parameter.name)).flat_map(Value::tensors);
         let ranks = given_tensors.map(|&view| Ok(download(view)?.shape.len())).collect::<Result<Vec<_>>>()?;
         let generic_rank = ranks.into_iter().max().filter(|_| schema.is_generic).unwrap_or(0);
-        let is_per_element = ["arithmetic", "mesh"].iter().any(|family| schema.module.contains(family));
+        let is_per_element = ["arithmetic", "mesh"].iter().any(|family| schema.family() == *family);
         for parameter in schema.parameters() {
             let value = arguments.get(parameter.name).cloned();
             let tensor = |&view| {
@@ -242,7 +242,8 @@ fn every_function_gives_the_results_and_gradients_of_its_operator() {
         for operator in registry::all().filter(has_function) {
             for seed in 1..if operator.is_costly { 2 } else { 7 } {
                 let failure = check(operator, seed, &device).err();
-                failures.extend(failure.map(|error| format!("{}, seed {seed}, on {device:?}: {error:#}", operator.name)));
+                failures
+                    .extend(failure.map(|error| format!("{}, seed {seed}, on {device:?}: {error:#}", operator.name)));
             }
         }
     }

@@ -66,11 +66,17 @@ impl<const C: usize> Blend<C> {
         let transmittance = transmittance.abs();
         // SAFETY: the caller's contract; each chunk writes its own channels, and the first the rest.
         unsafe {
+            let value =
+                |slot: usize| sums[slot] + transmittance * canvas.background(walk.view, walk.first_channel + slot);
+            let start = pixel * canvas.channels + walk.first_channel;
+            let is_wide = C > 4 && canvas.channels.is_multiple_of(4);
             for slot in 0..C {
-                let channel = walk.first_channel + slot;
-                if channel < canvas.channels {
-                    let value = sums[slot] + transmittance * canvas.background(walk.view, channel);
-                    Sink::set(self.image).put(pixel * canvas.channels + channel, [value]);
+                if walk.first_channel + slot >= canvas.channels {
+                } else if !is_wide {
+                    Sink::set(self.image).put(start + slot, [value(slot)]);
+                } else if slot % 4 == 0 {
+                    let quad = [value(slot), value((slot + 1) % C), value((slot + 2) % C), value((slot + 3) % C)];
+                    Sink::set(self.image).put_wide(start + slot, quad);
                 }
             }
             let depth_slot = canvas.channels.wrapping_sub(walk.first_channel);
@@ -136,6 +142,8 @@ impl<const C: usize> Blend<C> {
 
 impl<const C: usize> Kernel for Blend<C> {
     const THREADS: u32 = THREADS;
+    // Left to itself, the assembler spills for 16 channels.
+    const RESIDENT_BLOCKS: u32 = if C > 4 { 4 } else { 0 };
     const SHARED_BYTES: u32 = Walk::<C>::SHARED_BYTES;
 
     fn blocks(&self) -> usize {

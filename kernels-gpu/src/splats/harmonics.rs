@@ -31,17 +31,20 @@ fn used_terms(degree: u32) -> usize {
 pub struct Reading {
     degree: u32,
     /// Colours whose rows keep their alignment, as everyone's do, are read 16 bytes at a time.
-    is_wide: bool,
+    pub is_wide: bool,
 }
 
 impl Reading {
+    /// Its one bit of a form's paths.
+    pub const WIDE: u32 = 1;
+
     pub fn form(self) -> Form {
-        Form { paths: self.is_wide.into(), variant: self.degree }
+        Form { paths: if self.is_wide { Self::WIDE } else { 0 }, variant: self.degree }
     }
 
     #[inline(always)]
     pub fn of_form() -> Self {
-        Self { degree: form::variant(), is_wide: form::has_path(1) }
+        Self { degree: form::variant(), is_wide: form::has_path(Self::WIDE) }
     }
 }
 
@@ -138,9 +141,10 @@ impl Coefficients {
 
 /// Makes a kernel of `row(index, reading)`, which the GPU compiles for the reading of its `coefficients`.
 macro_rules! kernel_by_degree {
-    ($kernel:ty, |$this:ident| $rows:expr) => {
+    ($kernel:ty, |$this:ident| $rows:expr, $resident:expr) => {
         impl $crate::kernel::Kernel for $kernel {
             const THREADS: u32 = 128;
+            const RESIDENT_BLOCKS: u32 = $resident;
             const VARIANTS: u32 = $crate::splats::MAX_DEGREE + 1;
 
             fn form(&self) -> $crate::gpu::form::Form {
@@ -178,6 +182,9 @@ macro_rules! kernel_by_degree {
     };
 }
 pub(super) use kernel_by_degree;
+
+/// So few resident blocks leave registers to spare. A row's loads then go out together, and share their sectors.
+const ROOMY: u32 = 4;
 
 /// A direction for each of `count` rows in each of `views`, at the start of each `stride` floats.
 #[repr(C)]
@@ -232,7 +239,7 @@ impl Harmonics {
     }
 }
 
-kernel_by_degree!(Harmonics, |kernel| kernel.directions.count);
+kernel_by_degree!(Harmonics, |kernel| kernel.directions.count, ROOMY);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -263,7 +270,7 @@ impl DirectionGradients {
     }
 }
 
-kernel_by_degree!(DirectionGradients, |kernel| kernel.directions.count);
+kernel_by_degree!(DirectionGradients, |kernel| kernel.directions.count, ROOMY);
 
 /// The gradient of all coefficients. It needs at least one view, and with Adam exactly one.
 #[repr(C)]

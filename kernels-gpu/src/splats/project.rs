@@ -3,10 +3,11 @@
 use glam::Vec3;
 
 use super::harmonics::Reading;
+use super::lens::Model;
 use super::projection::{Camera, CameraGradient, Ellipse, Gaussian, GaussianGradient, Scene};
 use super::target::Target;
 use crate::buffer::{Input, Output, Sink};
-use crate::gpu::form::Form;
+use crate::gpu::form::{self, Form};
 use crate::gpu::{thread, warp};
 use crate::kernel::{ItemKernel, Kernel, task_range};
 
@@ -126,6 +127,7 @@ impl Upstream for EllipseGradients {
 pub struct ProjectBackward<U> {
     pub scene: Scene,
     pub upstream: U,
+    /// All four step, or none does.
     pub means: Target,
     pub quats: Target,
     pub scales: Target,
@@ -149,7 +151,31 @@ fn matrix_of(columns: CameraGradient) -> [f32; 16] {
     core::array::from_fn(|cell| if cell % 4 == 3 { 0.0 } else { columns[cell / 4][cell % 4] })
 }
 
+const FISHEYE: u32 = Reading::WIDE << 1;
+const ORTHOGRAPHIC: u32 = Reading::WIDE << 2;
+const CAMERAS: u32 = Reading::WIDE << 3;
+const STEPS: u32 = Reading::WIDE << 4;
+/// Any number of views but one.
+const VIEWS: u32 = Reading::WIDE << 5;
+
 impl<U: Upstream> ProjectBackward<U> {
+    /// The same kernel with what its form says as constants, which frees the registers of the paths not taken.
+    #[inline(always)]
+    fn of_form(mut self) -> Self {
+        let has = form::has_path;
+        self.scene.model = if has(FISHEYE) {
+            Model::Fisheye
+        } else if has(ORTHOGRAPHIC) {
+            Model::Orthographic
+        } else {
+            Model::Pinhole
+        };
+        self.scene.views = if has(VIEWS) { self.scene.views } else { 1 };
+        self.viewmat_partials = if has(CAMERAS) { self.viewmat_partials } else { Output::ABSENT };
+        self.means.adam.value = if has(STEPS) { self.means.adam.value } else { Output::ABSENT };
+        self
+    }
+
     /// # Safety
     /// `row` must be in range, and this thread's unless it is idle.
     #[inline(always)]
@@ -180,10 +206,23 @@ impl<U: Upstream> ProjectBackward<U> {
             let chained = |d: f32, slope: f32| if scene.raw & (d != 0.0) { d * slope } else { d };
             let d_opacity = chained(sums.opacity + self.penalties[0], gaussian.opacity * (1.0 - gaussian.opacity));
             let d_scale = |axis: usize| chained(sums.scales[axis] + self.penalties[1], gaussian.scales[axis]);
-            self.means.put(3 * row, sums.mean.to_array());
-            self.quats.put(4 * row, gaussian.rotation.backward(sums.torque));
-            self.scales.put(3 * row, [d_scale(0), d_scale(1), d_scale(2)]);
-            self.opacities.put(row, [d_opacity]);
+            let d_mean = sums.mean.to_array();
+            let d_quat = gaussian.rotation.backward(sums.torque);
+            let d_scales = [d_scale(0), d_scale(1), d_scale(2)];
+            if !self.means.steps() {
+                self.means.sink.put(3 * row, d_mean);
+                self.quats.sink.put_wide(4 * row, d_quat);
+                self.scales.sink.put(3 * row, d_scales);
+                return self.opacities.sink.put(row, [d_opacity]);
+            }
+            // A load after a store would wait for the loads before it.
+            let [means, quats, scales, opacities] =
+                [self.means.adam, self.quats.adam, self.scales.adam, self.opacities.adam];
+            let moments = (means.load(3 * row), quats.load(4 * row), scales.load(3 * row), opacities.load(row));
+            means.step(3 * row, moments.0, d_mean, [means.step_size; 3]);
+            quats.step(4 * row, moments.1, d_quat, [quats.step_size; 4]);
+            scales.step(3 * row, moments.2, d_scales, [scales.step_size; 3]);
+            opacities.step(row, moments.3, [d_opacity], [opacities.step_size]);
         }
     }
 }
@@ -195,7 +234,18 @@ impl<U: Upstream> Kernel for ProjectBackward<U> {
     const VARIANTS: u32 = U::DEGREES;
 
     fn form(&self) -> Form {
-        self.upstream.reading().form()
+        let Form { paths, variant } = self.upstream.reading().form();
+        let taken = [
+            (FISHEYE, self.scene.model == Model::Fisheye),
+            (ORTHOGRAPHIC, self.scene.model == Model::Orthographic),
+            (CAMERAS, self.viewmat_partials.is_present()),
+            (STEPS, self.means.steps()),
+            (VIEWS, self.scene.views != 1),
+        ];
+        Form {
+            paths: taken.iter().fold(paths, |paths, &(path, is_taken)| paths | if is_taken { path } else { 0 }),
+            variant,
+        }
     }
 
     fn blocks(&self) -> usize {
@@ -206,14 +256,15 @@ impl<U: Upstream> Kernel for ProjectBackward<U> {
     unsafe fn gpu(&self) {
         let row = thread::global_idx(Self::THREADS as usize);
         let lane = warp::lane_id() as usize;
-        let Scene { count, views, .. } = self.scene;
+        let kernel = self.of_form();
+        let Scene { count, views, .. } = kernel.scene;
         if row - lane >= count {
             return;
         }
         // SAFETY: each row has one thread, and each row of partial sums one warp. An idle lane repeats the last
         // Gaussian, which its own warp writes only after the last exchange.
         unsafe {
-            self.gaussian(row.min(count - 1), row >= count, Reading::of_form(), |view, d_viewmat| {
+            kernel.gaussian(row.min(count - 1), row >= count, Reading::of_form(), |view, d_viewmat| {
                 let sum = warp::sum_each(&d_viewmat);
                 if lane < 16 {
                     self.viewmat_partials.write((row / warp::SIZE as usize * views + view) * 16 + lane, sum);

@@ -76,7 +76,7 @@ impl ProjectSplats {
     }
 }
 
-kernel_by_degree!(ProjectSplats, |kernel| kernel.scene.count);
+kernel_by_degree!(ProjectSplats, |kernel| kernel.scene.count, 0);
 
 /// The gradient rows of blending, as the upstream of projection.
 ///
@@ -108,7 +108,8 @@ impl Upstream for SplatGradients {
         unsafe {
             let d = rows.splat(index);
             let mut is_blended = (d.mean != Vec2::ZERO) | (d.conic != Vec3::ZERO) | (d.log_opacity != 0.0);
-            for quad in 0..self.color_stride / 4 {
+            // A constant spares the registers of an unrolled loop.
+            for quad in 0..if reading.is_wide { 1 } else { self.color_stride / 4 } {
                 let d_colors = rows.values.read_wide::<4>(rows.color_index(index, 4 * quad));
                 is_blended |= d_colors.iter().fold(false, |any, &d_color| any | (d_color != 0.0));
             }
