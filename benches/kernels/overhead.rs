@@ -8,13 +8,14 @@ use std::time::Instant;
 
 use gradiance::autodiff::{Parameter, Var};
 use gradiance::shading::*;
-use gradiance::{Device, Grad, Result, Vec3};
+use gradiance::{Device, Grad, Result, Tensor, Vec3};
 use training::Training;
 
 use crate::Bench;
 
 /// Few enough that the driver's queue never fills.
 const CALLS: usize = 40;
+const LINKS: usize = 10;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let device = &bench.device;
@@ -57,6 +58,28 @@ pub fn run(bench: &Bench) -> Result<()> {
         color.with_upstream(device.full(Vec3::ONE, [2, 8, 8])?)?.backward().map(drop)
     })?;
 
+    // Each further link of a chain adds an entry of six inputs and no fixed cost. Its own cost is the difference between
+    // the tape's row and the bare one, less that between the two rows above, divided by the number of further links.
+    row("queue_ten_pbr_bsdfs", "fwd+bwd", false, &mut || {
+        let mut colors = Vec::with_capacity(LINKS);
+        for _ in 0..LINKS {
+            colors.push(link(colors.last().unwrap_or(&pixels), &pixels).forward()?);
+        }
+        let mut upstream = device.full(Vec3::ONE, [2, 8, 8])?;
+        while colors.pop().is_some() {
+            let mut gradient = bench.fresh([2, 8, 8])?;
+            let wanted = PbrBsdfGrads::default().albedo(Grad::set(&mut gradient));
+            link(colors.last().unwrap_or(&pixels), &pixels).backward(upstream.view(), wanted)?;
+            upstream = gradient;
+        }
+        Ok(())
+    })?;
+    row("queue_ten_pbr_bsdfs_on_tape", "fwd+bwd", false, &mut || {
+        let link = |albedo, _| PbrBsdf::of(albedo, &rest, &rest, &rest, &rest, &rest).run();
+        let color = (0..LINKS).try_fold(Var::from(&albedo), link)?;
+        color.with_upstream(device.full(Vec3::ONE, [2, 8, 8])?)?.backward().map(drop)
+    })?;
+
     let mut training = Training::new(device, 4096, 1)?;
     row("small_step", "fwd+bwd", true, &mut || training.step())?;
     if device.is_gpu() && bench.wants("host", &["small_step_graph"]) {
@@ -75,7 +98,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn bsdf(pixels: &gradiance::Tensor<Vec3>) -> PbrBsdf<'_> {
-    let all = pixels.view();
-    PbrBsdf::new(PbrBsdfInputs { albedo: all, material: all, position: all, normal: all, eye: all, light: all })
+fn bsdf(pixels: &Tensor<Vec3>) -> PbrBsdf<'_> {
+    link(pixels, pixels)
+}
+
+fn link<'a>(albedo: &'a Tensor<Vec3>, rest: &'a Tensor<Vec3>) -> PbrBsdf<'a> {
+    let albedo = albedo.view();
+    let all = rest.view();
+    PbrBsdf::new(PbrBsdfInputs { albedo, material: all, position: all, normal: all, eye: all, light: all })
 }
