@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use gradiance::autodiff::{Parameter, Var, no_grad};
+use gradiance::shading::ImageLoss;
 use gradiance::{Device, Result, Vec3};
 
 use crate::support::devices;
@@ -103,6 +104,21 @@ fn functions_with_kinks_take_the_side_that_they_are_on() -> Result<()> {
         (x.gather(x.device()?.upload(&[2, 2, 0], [3])?), [1.0, 0.0, 2.0]),
     ] {
         assert_eq!(value.sum().backward()?.get(&x)?.to_vec()?, wanted);
+    }
+    Ok(())
+}
+
+#[test]
+fn losses_keep_their_own_weights_however_many_there_are() -> Result<()> {
+    for device in devices() {
+        let x = Parameter::new(device.full(3.0, [1])?);
+        let target = Var::from(device.full(1.0, [1])?);
+        let term = |weight| ImageLoss::of(&x, &target).loss(weight);
+        // More weights than a device keeps as constants, each of them met again later.
+        for weight in (0..200).map(|turn| (turn % 100) as f32) {
+            let gradients = (term(weight)? + term(0.5)? + term(0.5)?).backward()?;
+            assert_eq!(gradients.get(&x)?.item()?, weight + 1.0, "on {device:?}");
+        }
     }
     Ok(())
 }

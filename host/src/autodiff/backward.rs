@@ -6,7 +6,7 @@ use std::ops::Add;
 use std::sync::Arc;
 
 use super::gradients::{Gradient, Gradients, Target};
-use super::graph::{Entry, Inputs, Node, Origin, Record, Rule, Settings, arguments, lock_all};
+use super::graph::{Entry, Inputs, Node, Origin, Record, Rule, Settings, lock_all, with_arguments};
 use super::memory::Locked;
 use super::var::{AnyVar, Var};
 use crate::call::require_shape;
@@ -64,8 +64,8 @@ impl<T: Float> Var<T> {
 }
 
 impl Objective {
-    pub(super) fn uncomputed(entry: Arc<Entry>, id: u64, upstream: Tensor<f32>) -> Self {
-        Self { terms: vec![(Term::Uncomputed(entry, id), upstream.into())] }
+    pub(super) fn uncomputed(entry: Arc<Entry>, id: u64, upstream: AnyTensor) -> Self {
+        Self { terms: vec![(Term::Uncomputed(entry, id), upstream)] }
     }
 
     /// The gradients of the sum. Each call on the way frees its inputs, so no second pass can go through it.
@@ -87,7 +87,7 @@ impl Objective {
                     pass.reach(node.origin);
                 }
                 Term::Uncomputed(entry, id) => {
-                    pass.gradients.insert(id, Gradient { tensor, version: 0, is_kept: false });
+                    pass.gradients.insert(id, Box::new(Gradient { tensor, version: 0, is_kept: false }));
                     pass.reach(Origin::Entry(entry));
                 }
             }
@@ -139,6 +139,7 @@ impl Pass {
         let locks = lock_all(op, &inputs)?;
         match rule {
             Rule::Operator(operator, settings) => self.operator(operator, &inputs, &locks, &settings, upstream)?,
+            Rule::Copy => upstream.iter().try_for_each(|(_, share)| self.gradients.add_view(op, &locks[0], *share))?,
             Rule::Custom(rule) => {
                 let views: Vec<_> = locks.iter().map(Locked::view).collect();
                 let shares = upstream.first().map_or(Ok(Vec::new()), |(_, upstream)| rule(&views, *upstream))?;
@@ -171,7 +172,7 @@ impl Pass {
             let expected = "it to be detached before use";
             require(schema.name, place.name, found, schema.upstream.contains(&place.name), expected)?;
         }
-        let mut targets: Vec<(Place, Target)> = Vec::new();
+        let mut targets: Vec<(Place, Target<'_>)> = Vec::new();
         // A pass writes no element twice, so what it sees twice gets a tensor of its own, which is then added.
         let mut shares = Vec::new();
         for ((place, _), lock) in inputs.iter().zip(locks).filter(|((_, input), _)| input.has_gradient()) {
@@ -181,13 +182,14 @@ impl Pass {
                 // SAFETY: the pass sets all of it, or fails, and then it is dropped.
                 shares.push((*place, lock, unsafe { AnyTensor::uninit_gradient(lock.view())? }));
             } else {
-                targets.push((*place, self.gradients.take_target(lock)?));
+                targets.push((*place, self.gradients.take_target(lock, lock.window())?));
             }
         }
         let direct = targets.iter_mut().map(|(place, target)| (*place, target.request()));
         let requests =
             direct.chain(shares.iter_mut().map(|(place, _, share)| (*place, AnyGrad::set(share.view_mut()))));
-        arguments(operator, locks[0].device(), inputs, locks, settings)?.backward(upstream, requests.collect())?;
+        let requests = requests.collect();
+        with_arguments(operator, locks[0].device(), inputs, locks, settings, |call| call.backward(upstream, requests))?;
         targets.into_iter().for_each(|(_, target)| self.gradients.put_back(target));
         shares.into_iter().try_for_each(|(_, lock, share)| self.gradients.add(schema.name, lock, share))
     }

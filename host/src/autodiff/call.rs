@@ -4,13 +4,15 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::backward::Objective;
-use super::graph::{Entry, Node, Origin, Record, Rule, Setting, arguments, lock_all};
+use super::graph::{Entry, Node, Origin, Record, Rule, Setting, lock_all, with_arguments};
 use super::memory::{Shared, next_number};
 use super::operands::Operands;
 use super::var::Var;
 use crate::call::require_shape;
 use crate::error::require;
-use crate::operator::{Arguments, Bound, Kind, Operator, Place, Received, Receiver, Returns, Role, ScalarType};
+use crate::operator::{
+    AnyTensor, Arguments, Bound, Kind, Operator, Place, Received, Receiver, Returns, Role, ScalarType,
+};
 use crate::{Device, Element, Error, Result, Shape, Tensor};
 
 /// A call of the operator `O` on variables, from `O::of`.
@@ -94,7 +96,7 @@ impl Operands {
         let locks = lock_all(op, &self.inputs)?;
         let device = self.device.as_ref().or(locks.first().map(|lock| lock.device()));
         let device = device.ok_or_else(|| Error::argument(op, "inputs", format_args!("missing"), "a tensor"))?;
-        pass(&arguments(operator, device, &self.inputs, &locks, &self.settings)?, device)
+        with_arguments(operator, device, &self.inputs, &locks, &self.settings, |arguments| pass(arguments, device))
     }
 
     fn into_entry(self, operator: &'static Operator, outputs: Vec<(Place, u64)>) -> Arc<Entry> {
@@ -106,8 +108,9 @@ impl Operands {
         let is_tracked = self.check(operator)?;
         let forward =
             |call: &Arguments<'_>, _: &Device| if is_tracked { call.forward_saving() } else { call.forward() };
-        let outputs = self.with_arguments(operator, forward)?;
-        let tensors = outputs.tensors.into_iter().map(|(place, tensor)| (place, Node::constant(Shared::new(tensor))));
+        let mut outputs = self.with_arguments(operator, forward)?;
+        // Drained, since collecting in place would reallocate, which is slower than allocating.
+        let tensors = outputs.tensors.drain(..).map(|(place, tensor)| (place, Node::constant(Shared::new(tensor))));
         let prepared = outputs.prepared.into_iter().map(|(name, prepared)| (name, prepared.into()));
         let mut produced = Produced { tensors: tensors.collect(), prepared: prepared.collect() };
         if is_tracked {
@@ -140,7 +143,9 @@ impl Operands {
             let shape = arguments.shapes()?.pop().map(|(_, shape)| shape).unwrap_or_default();
             let shape = Shape::new(op, &shape)?;
             require_shape(op, "loss", shape, shape.count() == 1, "one element")?;
-            device.full(weight, shape)
+            // SAFETY: no variable has the id that it gets, so the backward pass only reads it, as an upstream gradient.
+            let constant = unsafe { AnyTensor::constant(device, weight, shape) };
+            constant.map_or_else(|| device.full(weight, shape).map(AnyTensor::from), Ok)
         })?;
         let id = next_number();
         let entry = self.into_entry(operator, vec![(operator.schema.outputs[0].name.into(), id)]);

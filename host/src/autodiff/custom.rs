@@ -30,6 +30,16 @@ impl<T: Float> Var<T> {
         value: Tensor<T>,
         backward: impl FnOnce(&[AnyView<'_>], View<'_, T>) -> Result<Vec<AnyTensor>> + Send + 'static,
     ) -> Self {
+        let rule = Rule::Custom(Box::new(|inputs, upstream| backward(inputs, upstream.typed()?)));
+        Self::with_rule(op, inputs, value, rule)
+    }
+
+    pub(super) fn with_rule(
+        op: &'static str,
+        inputs: impl IntoIterator<Item = AnyVar>,
+        value: Tensor<T>,
+        rule: Rule,
+    ) -> Self {
         let node = || {
             let placed = |(index, input): (usize, AnyVar)| Ok((Place { name: "inputs", index }, input.into_node()?));
             let inputs = inputs.into_iter().enumerate().map(placed).collect::<Result<Vec<_>>>()?;
@@ -37,7 +47,6 @@ impl<T: Float> Var<T> {
             if !inputs.iter().any(|(_, input)| input.is_tracked()) {
                 return Ok(Node::constant(value));
             }
-            let rule = Rule::Custom(Box::new(|inputs, upstream| backward(inputs, upstream.typed()?)));
             let entry = Entry::new(op, Record { inputs, outputs: vec![("value".into(), value.id())], rule });
             Ok(Node { value, origin: Origin::Entry(entry) })
         };

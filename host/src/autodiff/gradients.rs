@@ -15,7 +15,8 @@ use crate::{Error, Float, Result, View, ViewMut};
 /// What a backward pass gives: the gradient of each parameter that it reached, and of each [kept](Var::keep_grad) value.
 #[derive(Debug, Default)]
 pub struct Gradients {
-    by_id: BTreeMap<u64, Gradient>,
+    /// Boxed, since a pass takes each out and puts it back, and a tensor is large to move.
+    by_id: BTreeMap<u64, Box<Gradient>>,
 }
 
 /// The gradient of a whole tensor.
@@ -27,15 +28,21 @@ pub(super) struct Gradient {
     pub is_kept: bool,
 }
 
+impl Gradient {
+    fn new(of: &Locked<'_>, tensor: AnyTensor) -> Box<Self> {
+        Box::new(Self { tensor, version: of.version(), is_kept: of.keeps_gradient() })
+    }
+}
+
 /// A gradient that has been taken out of [`Gradients`], to be written through a window without repeats.
-pub(super) struct Target {
+pub(super) struct Target<'a> {
     pub id: u64,
-    gradient: Gradient,
-    window: Option<Window>,
+    gradient: Box<Gradient>,
+    window: Option<&'a Window>,
     adds: bool,
 }
 
-impl Target {
+impl Target<'_> {
     fn view_mut(&mut self) -> AnyViewMut<'_> {
         let whole = self.gradient.tensor.view_mut().0;
         AnyViewMut(self.window.map_or(whole, |window| window.onto(whole)))
@@ -72,33 +79,31 @@ impl Gradients {
         Ok(Some(gradient.tensor.view()))
     }
 
-    pub(super) fn take(&mut self, id: u64) -> Option<Gradient> {
+    pub(super) fn take(&mut self, id: u64) -> Option<Box<Gradient>> {
         self.by_id.remove(&id)
     }
 
-    pub(super) fn insert(&mut self, id: u64, gradient: Gradient) {
+    pub(super) fn insert(&mut self, id: u64, gradient: Box<Gradient>) {
         self.by_id.insert(id, gradient);
     }
 
-    /// Its window must be written before it is [put back](Self::put_back).
-    pub(super) fn take_target(&mut self, of: &Locked<'_>) -> Result<Target> {
+    /// `window` is that of `of`, without repeats. It must be written before the target is [put back](Self::put_back).
+    pub(super) fn take_target<'a>(&mut self, of: &Locked<'_>, window: Option<&'a Window>) -> Result<Target<'a>> {
         let id = of.id();
-        let window = of.window().map(Window::without_repeats).transpose()?;
         if let Some(gradient) = self.take(id) {
             require_current("backward", "gradients", gradient.version == of.version())?;
             return Ok(Target { id, gradient, window, adds: true });
         }
         // SAFETY: the window is written before the gradient can be reached, and any rest is cleared here.
-        let mut tensor = unsafe { AnyTensor::uninit_gradient(of.whole())? };
-        let whole = of.whole().0;
-        if window.is_some_and(|window| window.onto(whole).scalar_count() < whole.scalar_count()) {
-            tensor.view_mut().typed::<f32>()?.fill(0.0)?;
+        let mut gradient = Gradient::new(of, unsafe { AnyTensor::uninit_gradient(of.whole())? });
+        let is_partial = |window: &Window| window.onto(of.whole().0).scalar_count() < of.whole().0.scalar_count();
+        if window.is_some_and(is_partial) {
+            gradient.tensor.view_mut().typed::<f32>()?.fill(0.0)?;
         }
-        let gradient = Gradient { tensor, version: of.version(), is_kept: of.keeps_gradient() };
         Ok(Target { id, gradient, window, adds: false })
     }
 
-    pub(super) fn put_back(&mut self, target: Target) {
+    pub(super) fn put_back(&mut self, target: Target<'_>) {
         self.insert(target.id, target.gradient);
     }
 
@@ -117,13 +122,19 @@ impl Gradients {
             format_args!("f32 with the device, shape and element of {:?}", of.view()),
         )?;
         if of.window().is_none() && !self.by_id.contains_key(&of.id()) {
-            self.insert(of.id(), Gradient { tensor: share, version: of.version(), is_kept: of.keeps_gradient() });
+            self.insert(of.id(), Gradient::new(of, share));
             return Ok(());
         }
-        let mut target = self.take_target(of)?;
+        self.add_view(op, of, share.view())
+    }
+
+    /// Like [`Gradients::add`], for a share that is known to fit.
+    pub(super) fn add_view(&mut self, op: &'static str, of: &Locked<'_>, share: AnyView<'_>) -> Result<()> {
+        let window = of.window().map(Window::without_repeats).transpose()?;
+        let mut target = self.take_target(of, window.as_ref())?;
         let write = if target.adds { Write::Add } else { Write::Set };
         let sums = [Arg::raw("gradient", target.view_mut().0, write)];
-        map::forward_summed(op, Identity::<f32>::default(), &[Arg::raw("gradient", found, Write::Skip)], &sums)?;
+        map::forward_summed(op, Identity::<f32>::default(), &[Arg::raw("gradient", share.0, Write::Skip)], &sums)?;
         self.put_back(target);
         Ok(())
     }

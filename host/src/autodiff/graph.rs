@@ -5,11 +5,12 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::memory::{Locked, Shared, next_number};
-use crate::operator::{AnyTensor, AnyView, Arguments, Operator, Place, Value};
+use crate::operator::{AnyTensor, AnyView, Arguments, Operator, Place, Room, Value};
 use crate::{Device, Result};
 
 thread_local! {
     static IS_TRACKING: Cell<bool> = const { Cell::new(true) };
+    static ROOM: Cell<Room> = const { Cell::new(Vec::new()) };
 }
 
 /// Runs `work` with nothing put on the tape by this thread: all that it computes is constant.
@@ -71,6 +72,8 @@ pub(super) type CustomRule = Box<dyn FnOnce(&[AnyView<'_>], AnyView<'_>) -> Resu
 
 pub(super) enum Rule {
     Operator(&'static Operator, Settings),
+    /// The output is a copy of the one input.
+    Copy,
     Custom(CustomRule),
 }
 
@@ -104,7 +107,8 @@ impl Entry {
 impl Drop for Entry {
     /// A loop, since a long chain would overflow the stack if each entry dropped the one before.
     fn drop(&mut self) {
-        let mut inputs = self.take().map(|record| record.inputs).unwrap_or_default();
+        let record = self.record.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let mut inputs = record.map(|record| record.inputs).unwrap_or_default();
         while let Some((_, input)) = inputs.pop() {
             if let Origin::Entry(entry) = input.origin {
                 inputs.extend(
@@ -123,18 +127,33 @@ pub(super) fn lock_all<'a>(op: &'static str, inputs: &'a Inputs) -> Result<Vec<L
     Ok(locks)
 }
 
-/// `locks` are those of `inputs`.
-pub(super) fn arguments<'a>(
+/// Runs `pass` on the call that these make up. `locks` are those of `inputs`.
+pub(super) fn with_arguments<'a, R>(
     operator: &'static Operator,
     device: &'a Device,
     inputs: &Inputs,
     locks: &'a [Locked<'_>],
     settings: &'a Settings,
-) -> Result<Arguments<'a>> {
-    let mut arguments = Arguments::new(operator, device);
+    pass: impl FnOnce(&Arguments<'a>) -> Result<R>,
+) -> Result<R> {
+    let mut arguments = Arguments::new_in(operator, device, ROOM.try_with(Cell::take).unwrap_or_default());
+    set_all(&mut arguments, inputs, locks, settings)?;
+    let result = pass(&arguments);
+    // It fails only while the thread ends.
+    let _ = ROOM.try_with(|room| room.set(arguments.into_room()));
+    result
+}
+
+fn set_all<'a>(
+    arguments: &mut Arguments<'a>,
+    inputs: &Inputs,
+    locks: &'a [Locked<'_>],
+    settings: &'a Settings,
+) -> Result<()> {
+    let is_list = |name| settings.iter().any(|(own, setting)| matches!(setting, Setting::List) && *own == name);
     let named = || inputs.iter().map(|(place, _)| place.name).zip(locks);
-    for (name, lock) in named().filter(|(name, _)| settings.iter().all(|(list, _)| list != name)) {
-        arguments.set(name, lock.view())?;
+    for (position, (name, lock)) in named().enumerate().filter(|(_, (name, _))| !is_list(*name)) {
+        arguments.set_tensor(position, name, || lock.view())?;
     }
     for (name, setting) in settings {
         let value = match setting {
@@ -146,5 +165,5 @@ pub(super) fn arguments<'a>(
         };
         arguments.set(name, value)?;
     }
-    Ok(arguments)
+    Ok(())
 }

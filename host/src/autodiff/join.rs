@@ -1,5 +1,6 @@
 //! Variables that are copied together from others.
 
+use super::graph::Rule;
 use super::var::{AnyVar, Var};
 use crate::call::require_shape;
 use crate::error::require;
@@ -50,9 +51,7 @@ impl<T: Float> Var<T> {
     }
 
     fn copied(&self) -> Self {
-        Self::carrying(self.to_tensor().map(|copy| {
-            Self::custom("copy", [self.into()], copy, |_, upstream| Ok(vec![upstream.to_tensor()?.into()]))
-        }))
+        Self::carrying(self.to_tensor().map(|copy| Self::with_rule("copy", [self.into()], copy, Rule::Copy)))
     }
 
     fn joined(op: &'static str, parts: Vec<Self>, axis: usize) -> Result<Self> {

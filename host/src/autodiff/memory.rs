@@ -106,7 +106,7 @@ impl Shared {
         self.memory.keeps_gradient.store(true, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self, op: &'static str, argument: &'static str) -> Result<Locked<'_>> {
         let lock = Locked { shared: self, tensor: unless_busy(self.memory.tensor.try_read(), op, argument)? };
         require_current(op, argument, self.version.is_none_or(|version| version == lock.version()))?;
@@ -164,7 +164,7 @@ impl Locked<'_> {
         self.shared.window.as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> AnyView<'_> {
         match self.window() {
             Some(window) => AnyView(window.onto(self.whole().0)),

@@ -32,9 +32,15 @@ impl Default for Operands {
 }
 
 impl Operands {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.inputs.iter().map(|(place, _)| place.name).chain(self.settings.iter().map(|(name, _)| *name))
+    }
+
     fn unset(&mut self, name: &str) {
-        self.inputs.retain(|(place, _)| place.name != name);
-        self.settings.retain(|(own, _)| *own != name);
+        if self.names().any(|own| own == name) {
+            self.inputs.retain(|(place, _)| place.name != name);
+            self.settings.retain(|(own, _)| *own != name);
+        }
     }
 
     fn push(&mut self, place: Place, variable: AnyVar) {
@@ -72,8 +78,7 @@ impl Operands {
 
 impl fmt::Debug for Operands {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = self.inputs.iter().map(|(place, _)| place.name).chain(self.settings.iter().map(|(name, _)| *name));
-        formatter.debug_set().entries(names).finish()
+        formatter.debug_set().entries(self.names()).finish()
     }
 }
 

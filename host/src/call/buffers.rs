@@ -52,14 +52,20 @@ impl<'a> Call<'a> {
         self.device
     }
 
-    /// Refuses a view of another device or shape.
-    pub fn check(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
+    #[inline]
+    pub(super) fn check_device(&self, argument: &'static str, view: &RawView<'_>) -> Result<()> {
         if view.device != self.device {
             let found = view.device.name().into();
             let expected = self.device.name().into();
             return Err(Error::Device { op: self.op, argument, found, expected });
         }
-        require_shape(self.op, argument, view.shape(), view.shape()[..] == *shape, format_args!("{shape:?}"))
+        Ok(())
+    }
+
+    /// Refuses a view of another device or shape.
+    pub fn check(&self, argument: &'static str, view: &RawView<'_>, shape: &[usize]) -> Result<()> {
+        self.check_device(argument, view)?;
+        require_shape(self.op, argument, view.shape(), view.layout.shape[..] == *shape, format_args!("{shape:?}"))
     }
 
     /// Like [`Call::check`], and refuses 16-bit floats too.

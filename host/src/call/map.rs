@@ -29,8 +29,8 @@ pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a
     let mut common = [(1, lead_name); MAX_RANK];
     for (name, view) in present(inputs) {
         let shape = view.shape();
-        call.check(name, view, &shape)?;
-        if shape.count() == 1 {
+        call.check_device(name, view)?;
+        if is_common(&shape, &common[..rank]) || shape.count() == 1 {
             continue;
         }
         require_shape(op, name, shape, shape.len() == rank, format_args!("{rank} axes, as `{lead_name}` has"))?;
@@ -45,11 +45,15 @@ pub(crate) fn broadcast<'a>(op: &'static str, inputs: &[Arg<'a>]) -> Result<(&'a
     Ok((first.1.device, Shape::new(op, &common.map(|(size, _)| size)[..rank])?))
 }
 
+fn is_common(shape: &[usize], common: &[(usize, &str)]) -> bool {
+    shape.iter().eq(common.iter().map(|(size, _)| size))
+}
+
 /// Checks that each of `args` can be repeated to, or summed from, `shape`.
 fn check_repeats(call: &Call<'_>, args: &[Arg<'_>], shape: Shape) -> Result<()> {
     present(args).try_for_each(|(name, view)| {
         let own = view.shape();
-        call.check(name, view, &own)?;
+        call.check_device(name, view)?;
         let fits =
             own.len() == shape.len() && own.iter().zip(shape.iter()).all(|(&own, &size)| own == 1 || own == size);
         let expected = format_args!("{shape:?}, or 1 in place of any of those sizes");

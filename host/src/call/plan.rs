@@ -38,9 +38,9 @@ struct Axis {
 const UNIT_AXIS: Axis = Axis { len: 1, strides: [0; OPERANDS] };
 
 /// One present argument.
-struct Member<'a> {
+struct Member<'s, 'a> {
     slot: usize,
-    view: RawView<'a>,
+    view: &'s RawView<'a>,
     write: Write,
     /// An output that is smaller than the shape. It is written as partial sums, with dense strides.
     summed: bool,
@@ -48,7 +48,7 @@ struct Member<'a> {
     lanes: usize,
 }
 
-impl Member<'_> {
+impl Member<'_, '_> {
     fn value_bytes(&self) -> usize {
         self.lanes * if self.summed { size_of::<f32>() } else { self.view.kind.bytes() }
     }
@@ -74,27 +74,28 @@ pub(super) struct Plan {
 type PartialSums<'s, 'a> = &'s mut dyn FnMut(RawView<'a>, Write, usize) -> Result<*mut u8>;
 
 impl Plan {
-    pub fn new<'a>(
+    pub fn new<'s, 'a>(
         signature: Signature,
         shape: Shape,
-        inputs: &[Arg<'a>],
-        outputs: &[Arg<'a>],
+        inputs: &'s [Arg<'a>],
+        outputs: &'s [Arg<'a>],
         partial_sums: PartialSums<'_, 'a>,
     ) -> Result<Self> {
         let args = (0..)
             .zip(inputs)
             .chain((MAX_INPUTS..).zip(outputs))
-            .filter_map(|(slot, arg)| Some((slot, arg.view?, arg.write)));
+            .filter_map(|(slot, arg)| Some((slot, arg.view.as_ref()?, arg.write)));
         let lane_axis = if signature.on_scalars {
             args.clone().map(|(_, view, _)| view.layout.width).max().unwrap_or(1)
         } else {
             1
         };
-        let member = |(slot, view, write): (usize, RawView<'a>, Write)| {
+        let member = |(slot, view, write): (usize, &'s RawView<'a>, Write)| {
             let summed = slot >= MAX_INPUTS && (view.shape() != shape || view.layout.width < lane_axis);
             Member { slot, view, write, summed, lanes: if signature.on_scalars { 1 } else { view.layout.width } }
         };
-        let members: Vec<_> = args.map(member).collect();
+        let mut members = Vec::with_capacity(inputs.len() + outputs.len());
+        members.extend(args.map(member));
 
         let mut outer = merged_axes(&members, shape, lane_axis);
         let mut row = take_row(&mut outer, &members);
@@ -123,7 +124,7 @@ impl Plan {
                     axis.strides[slot] = copies.saturating_mul(member.partial_bytes());
                     copies *= axis.len;
                 }
-                operand.start = partial_sums(member.view, member.write, copies)?;
+                operand.start = partial_sums(*member.view, member.write, copies)?;
             }
             let aligned = |bytes: usize| bytes.is_multiple_of(member.value_bytes());
             let wide = match member.lanes {
@@ -176,8 +177,9 @@ impl Plan {
 }
 
 /// The axes longer than 1, fastest first, with neighbours merged wherever every operand allows it.
-fn merged_axes(members: &[Member<'_>], shape: Shape, lane_axis: usize) -> Vec<Axis> {
-    let mut axes: Vec<_> = shape.iter().chain([&lane_axis]).map(|&len| Axis { len, ..UNIT_AXIS }).collect();
+fn merged_axes(members: &[Member<'_, '_>], shape: Shape, lane_axis: usize) -> Vec<Axis> {
+    let mut axes = Vec::with_capacity(OUTER_AXES.max(shape.len() + 1));
+    axes.extend(shape.iter().chain([&lane_axis]).map(|&len| Axis { len, ..UNIT_AXIS }));
     for member in members {
         let own = member.view.shape();
         let width = member.view.layout.width;
@@ -204,14 +206,14 @@ fn merged_axes(members: &[Member<'_>], shape: Shape, lane_axis: usize) -> Vec<Ax
 }
 
 /// Removes the fastest axis that is long enough, or else the longest. Its strides must fit 32 bits.
-fn take_row(axes: &mut Vec<Axis>, members: &[Member<'_>]) -> Axis {
+fn take_row(axes: &mut Vec<Axis>, members: &[Member<'_, '_>]) -> Axis {
     let fits = |axis: &Axis| members.iter().all(|member| u32::try_from(member.stride(axis)).is_ok());
     let best =
         (0..axes.len()).filter(|&axis| fits(&axes[axis])).min_by_key(|&axis| Reverse(axes[axis].len.min(MIN_ROW_LEN)));
     best.map_or(UNIT_AXIS, |axis| axes.remove(axis))
 }
 
-fn tiling(signature: &Signature, members: &[Member<'_>], row: &Axis, outer: &[Axis]) -> Result<Tiling> {
+fn tiling(signature: &Signature, members: &[Member<'_, '_>], row: &Axis, outer: &[Axis]) -> Result<Tiling> {
     let rows: usize = outer.iter().map(|axis| axis.len).product();
     let gaps = members.iter().any(|member| row.strides[member.slot] > member.value_bytes());
     let repeats = members
@@ -231,7 +233,7 @@ fn tiling(signature: &Signature, members: &[Member<'_>], row: &Axis, outer: &[Ax
     let whole_blocks = group == THREADS as usize;
     let deep = outer[1].len > 1;
     // The path for whole chunks indexes the words of a row, and strides between rows, in 32 bits.
-    let fits = |member: &Member<'_>| u32::try_from(member.stride(&outer[0])).is_ok();
+    let fits = |member: &Member<'_, '_>| u32::try_from(member.stride(&outer[0])).is_ok();
     let narrow = row.len <= 1 << 30 && members.iter().all(fits);
     Ok(Tiling {
         whole_chunks: if whole_blocks && !deep && narrow { (row.len / chunk_len) as u32 } else { 0 },

@@ -74,6 +74,17 @@ impl Device {
         Ok(new)
     }
 
+    /// Memory that holds `value` for as long as the device lives, which spares a CUDA device a launch each time.
+    /// `None` on other devices, within a recording, and once the device holds many.
+    ///
+    /// # Safety
+    /// It must never be written.
+    pub(crate) unsafe fn constant(&self, value: f32) -> Option<Buffer> {
+        let start = self.stream().filter(|_| !self.is_recording())?.constant(value)?;
+        // It owns no bytes, so it frees none.
+        Some(Buffer { device: self.clone(), memory: Memory { start, ..NO_MEMORY } })
+    }
+
     fn new_memory(&self, bytes: usize, scalars: Option<ScalarType>) -> Result<Option<Memory>> {
         if let Some(allocator) = &self.allocator {
             let given = allocator.allocate(bytes, scalars);

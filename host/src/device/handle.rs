@@ -40,6 +40,7 @@ struct Shared {
     ledgers: Mutex<Ledgers>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a device has one, which never moves")]
 pub(super) enum Backend {
     Cpu { pool: cpu::Pool, emulates_gpu: bool },
     Cuda(cuda::Stream),
@@ -205,11 +206,13 @@ impl Device {
         self.recorder().and_then(|recorder| recorder.graph).map_or_else(|| stream.handles().1, |(_, queue)| queue)
     }
 
+    #[inline]
     fn recorder(&self) -> Option<Recorder> {
         RECORDER.get().filter(|recorder| recorder.device == Arc::as_ptr(&self.shared))
     }
 
     /// Whether this thread is within the step of a [`Recording`](crate::Recording) on this device.
+    #[inline]
     pub fn is_recording(&self) -> bool {
         self.recorder().is_some()
     }

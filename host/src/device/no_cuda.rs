@@ -36,6 +36,7 @@ impl Stream {
         fn reserved_bytes() -> Result<usize>;
         fn release_unused() -> Result<()>;
         fn allocate(usize) -> Result<Option<*mut u8>>;
+        fn constant(f32) -> Option<*mut u8>;
         fn time(impl FnOnce() -> Result<()>) -> Result<Duration>;
         fn capture(impl FnOnce() -> Result<()>) -> Result<Executable>;
         fn record(impl FnOnce(*mut c_void) -> Result<()>) -> Result<Executable>;

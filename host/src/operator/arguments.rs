@@ -58,10 +58,18 @@ pub struct Arguments<'a> {
     values: Vec<Option<Value<'a>>>,
 }
 
+/// An empty list of values. Most are too large for the system allocator's fast path, so they are worth reusing.
+pub(crate) type Room = Vec<Option<Value<'static>>>;
+
 impl<'a> Arguments<'a> {
     /// A call with nothing set. `device` serves the operators that read no tensor.
     pub fn new(operator: &'static Operator, device: &'a Device) -> Self {
-        let mut values = Vec::new();
+        Self::new_in(operator, device, Vec::new())
+    }
+
+    /// Like [`Arguments::new`], in what an earlier call [has left](Arguments::into_room).
+    pub(crate) fn new_in(operator: &'static Operator, device: &'a Device, room: Room) -> Self {
+        let mut values: Vec<Option<Value<'a>>> = room;
         values.resize_with(operator.schema.parameters().count(), || None);
         for (slot, _) in operator.schema.parameters().enumerate().filter(|(_, own)| matches!(own.kind, Kind::Device)) {
             values[slot] = Some(Value::Device(device));
@@ -69,13 +77,22 @@ impl<'a> Arguments<'a> {
         Self { operator, values }
     }
 
+    pub(crate) fn into_room(mut self) -> Room {
+        self.values.clear();
+        // This keeps the allocation, and sheds the lifetime.
+        self.values.into_iter().map(|_| None).collect()
+    }
+
     /// The schema of the operator that it calls.
     pub fn schema(&self) -> &'static Schema {
         &self.operator.schema
     }
 
+    #[inline]
     fn find(&self, name: &str) -> Option<(usize, &'static Parameter)> {
-        self.schema().parameters().enumerate().find(|(_, parameter)| parameter.name == name)
+        let Schema { inputs, settings, .. } = *self.schema();
+        let among = |list: &'static [Parameter], first| (first..).zip(list).find(|(_, own)| own.name == name);
+        among(inputs, 0).or_else(|| among(settings, inputs.len()))
     }
 
     /// Sets a parameter.
@@ -91,6 +108,19 @@ impl<'a> Arguments<'a> {
         let (slot, parameter) = self.find(name).ok_or_else(unknown)?;
         let slot = &mut self.values[slot];
         slot.insert(value.into()).coerce(op, parameter.name, parameter.kind).inspect_err(|_| *slot = None)
+    }
+
+    /// Like [`Arguments::set`], and faster if `name` is that of required input number `guess`. A view is large, so it
+    /// is made where it goes.
+    #[inline(always)]
+    pub(crate) fn set_tensor(&mut self, guess: usize, name: &str, view: impl Fn() -> AnyView<'a>) -> Result<()> {
+        let Schema { name: op, inputs, .. } = *self.schema();
+        match (inputs.get(guess), self.values.get_mut(guess)) {
+            (Some(&Parameter { name: own, kind: Kind::Tensor(element), .. }), Some(slot @ None)) if own == name => {
+                slot.insert(Value::Tensor(view())).coerce(op, own, Kind::Tensor(element)).inspect_err(|_| *slot = None)
+            }
+            _ => self.set(name, view()),
+        }
     }
 
     /// Like [`Arguments::set`], for chaining.
@@ -200,7 +230,7 @@ pub(crate) struct Reader<'a> {
 
 // Views are large, so these are written to copy each but once.
 impl<'a> Reader<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn optional<A: Argument<'a>>(&mut self, name: &'static str) -> Result<Option<A>> {
         let Some(Some(value)) = self.values.next() else { return Ok(None) };
         match A::from_value(value) {
@@ -209,10 +239,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn required<A: Argument<'a>>(&mut self, name: &'static str) -> Result<A> {
         let value = self.values.next().and_then(Option::as_ref);
-        value.and_then(A::from_value).ok_or_else(|| self.refusal(name, value, type_name::<A>(), A::KIND))
+        match value.and_then(A::from_value) {
+            Some(typed) => Ok(typed),
+            None => Err(self.refusal(name, value, type_name::<A>(), A::KIND)),
+        }
     }
 
     #[cold]

@@ -51,6 +51,7 @@ macro_rules! operator {
             $($($option: $option_type,)*)?
         }
 
+        #[allow(dead_code, reason = "the builders of plans are private")]
         impl<'a $(, $element: $crate::Float)?> $name<'a $(, $element)?> {
             const OP: &'static str = $op;
 
@@ -84,13 +85,14 @@ macro_rules! operator {
                 }
             )*)?
 
-            #[allow(unused_mut, reason = "some operators have no setter")]
+            // Not through the setters, each of which would copy the whole operator.
             fn read(arguments: &mut $crate::operator::Reader<'a>) -> $crate::Result<Self> {
-                let mut op = Self::new($crate::operator::Inputs::read(arguments)?);
-                $($(op = op.$optional(arguments.optional::<$optional_type>(stringify!($optional))?);)*)?
-                $($(op = arguments.optional(stringify!($reference))?.map_or(op, |value| op.$reference(value));)*)?
-                $($(op = arguments.optional(stringify!($option))?.map_or(op, |value| op.$option(value));)*)?
-                Ok(op)
+                Ok(Self {
+                    inputs: $crate::operator::Inputs::read(arguments)?,
+                    $($($optional: arguments.optional(stringify!($optional))?,)*)?
+                    $($($reference: arguments.optional(stringify!($reference))?,)*)?
+                    $($($option: arguments.optional(stringify!($option))?.unwrap_or($default),)*)?
+                })
             }
         }
 

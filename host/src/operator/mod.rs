@@ -40,7 +40,7 @@ mod per_level;
 mod schema;
 
 pub use arguments::{Arguments, Described, Operator};
-pub(crate) use arguments::{Inputs, Passes, Reader};
+pub(crate) use arguments::{Inputs, Passes, Reader, Room};
 pub use bound::{Bound, Operand, Received, Receiver, Returns};
 pub(crate) use fields::{Fields, Results, Untyped, name_of};
 pub use fields::{Outputs, Place};

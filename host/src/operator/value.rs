@@ -78,6 +78,7 @@ impl<'a> Value<'a> {
     }
 
     /// Gives tensors the element of `kind`, and turns whole numbers into real ones where it wants those.
+    #[inline(always)]
     pub(super) fn coerce(&mut self, op: &'static str, argument: &'static str, kind: Kind) -> Result<()> {
         match (&mut *self, kind) {
             (Self::Tensor(view), Kind::Tensor(element)) => view.retype(op, argument, element)?,

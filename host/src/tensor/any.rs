@@ -5,7 +5,9 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::element::ElementType;
+use super::layout::Layout;
 use super::raw::RawView;
+use super::shape::Sizes;
 use crate::device::{Buffer, ScalarType};
 use crate::error::require;
 use crate::{Device, Element, Error, Float, Grad, Result, Shape, Tensor, View, ViewMut};
@@ -28,17 +30,17 @@ pub struct AnyGrad<'a> {
 /// A [`Tensor`] of any element type.
 pub struct AnyTensor {
     buffer: Buffer,
-    shape: Shape,
     kind: ScalarType,
-    width: usize,
+    /// Always dense. The strides are kept, since the tape views a tensor many times.
+    layout: Layout,
 }
 
 /// The axes of an element of this many scalars.
-fn element_axes(width: usize) -> Vec<usize> {
+fn element_axes(width: usize) -> Sizes {
     match width {
-        1 => vec![],
-        16 => vec![4, 4],
-        _ => vec![width],
+        1 => Sizes::default(),
+        16 => Sizes::from_iter([4, 4]),
+        _ => Sizes::from_iter([width]),
     }
 }
 
@@ -86,7 +88,7 @@ impl<'a> AnyView<'a> {
 
     /// The sizes of the axes, with those of the element last.
     pub fn shape(&self) -> Vec<usize> {
-        [&self.0.shape()[..], &element_axes(self.0.layout.width)].concat()
+        [&self.0.shape()[..], &element_axes(self.0.layout.width)[..]].concat()
     }
 
     /// What its scalars are in memory.
@@ -157,7 +159,11 @@ impl<'a> AnyViewMut<'a> {
         self.typed_as("typed", "self")
     }
 
+    #[inline]
     pub(crate) fn typed_as<T: Element>(self, op: &'static str, argument: &'static str) -> Result<ViewMut<'a, T>> {
+        if AnyView(self.0).has_element(ElementType::of::<T>()) {
+            return Ok(ViewMut::new(self.0));
+        }
         retyped(op, argument, self.0, ElementType::of::<T>()).map(ViewMut::new)
     }
 }
@@ -173,6 +179,7 @@ impl<'a> AnyGrad<'a> {
         Self { target: target.into(), adds: true }
     }
 
+    #[inline]
     pub(crate) fn typed_as<T: Float>(self, op: &'static str, argument: &'static str) -> Result<Grad<'a, T>> {
         Ok(Grad { target: self.target.typed_as(op, argument)?, adds: self.adds })
     }
@@ -186,7 +193,17 @@ impl AnyTensor {
     pub unsafe fn uninit_gradient(like: AnyView<'_>) -> Result<Self> {
         let kind = ScalarType::F32;
         let buffer = like.device().allocate(like.0.scalar_count() * kind.bytes(), Some(kind))?;
-        Ok(Self { buffer, shape: like.0.shape(), kind, width: like.0.layout.width })
+        Ok(Self { buffer, kind, layout: Layout::dense(like.0.shape(), like.0.layout.width) })
+    }
+
+    /// The one number `value` under `shape`, if the device keeps it as a constant.
+    ///
+    /// # Safety
+    /// It must never be written, since other tensors may share its memory.
+    pub(crate) unsafe fn constant(device: &Device, value: f32, shape: Shape) -> Option<Self> {
+        // SAFETY: the caller's contract.
+        let buffer = (shape.count() == 1).then(|| unsafe { device.constant(value) })??;
+        Some(Self { buffer, kind: ScalarType::F32, layout: Layout::dense(shape, 1) })
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -195,7 +212,7 @@ impl AnyTensor {
 
     #[inline]
     fn raw(&self) -> RawView<'_> {
-        RawView::dense(self.buffer.device(), self.buffer.start(), self.kind, self.shape, self.width)
+        RawView::new(self.buffer.device(), self.buffer.start(), self.kind, self.layout)
     }
 
     /// Borrows it to read.
@@ -237,7 +254,7 @@ impl<'a, T: Element> From<ViewMut<'a, T>> for AnyViewMut<'a> {
 impl<T: Element> From<Tensor<T>> for AnyTensor {
     fn from(tensor: Tensor<T>) -> Self {
         let (buffer, shape, kind) = tensor.into_parts();
-        Self { buffer, shape, kind, width: T::WIDTH }
+        Self { buffer, kind, layout: Layout::dense(shape, T::WIDTH) }
     }
 }
 

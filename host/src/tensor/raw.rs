@@ -24,7 +24,12 @@ unsafe impl Sync for RawView<'_> {}
 
 impl<'a> RawView<'a> {
     pub fn dense(device: &'a Device, start: *mut u8, kind: ScalarType, shape: Shape, width: usize) -> Self {
-        Self { device, start, kind, layout: Layout::dense(shape, width) }
+        Self::new(device, start, kind, Layout::dense(shape, width))
+    }
+
+    #[inline]
+    pub fn new(device: &'a Device, start: *mut u8, kind: ScalarType, layout: Layout) -> Self {
+        Self { device, start, kind, layout }
     }
 
     /// Foreign memory, whose `strides` count scalars.
@@ -59,8 +64,9 @@ impl<'a> RawView<'a> {
     }
 
     /// The address of the first element. This is the only way to it, so that a recording learns what it uses.
+    #[inline]
     pub fn start(&self) -> *mut u8 {
-        if self.scalar_count() > 0 {
+        if self.device.is_recording() && self.scalar_count() > 0 {
             self.device.note_use(self.start);
         }
         self.start

@@ -166,7 +166,7 @@ driver_calls! {
     fn cuLaunchKernelEx(config: *const LaunchConfig, function: CUfunction, parameters: *mut *const c_void, extra: *mut *mut c_void);
 }
 
-#[inline]
+#[inline(always)]
 fn functions() -> Result<&'static Functions> {
     static FUNCTIONS: LazyLock<Result<Functions>> = LazyLock::new(|| {
         Functions::load().map_err(|error| {

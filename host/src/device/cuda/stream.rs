@@ -1,6 +1,6 @@
 //! A stream with its memory pool and its loaded kernels.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,6 +14,9 @@ use super::staging::{self, Staging};
 use crate::device::grid::{Function, Grid};
 use crate::error::{Error, Result};
 
+/// Enough for the weights of a loss, and a bound for a weight that changes at every step.
+const MAX_CONSTANTS: usize = 64;
+
 pub struct Stream {
     pub(super) context: Arc<Context>,
     pub(super) handle: CUstream,
@@ -23,6 +26,8 @@ pub struct Stream {
     pool: CUmemoryPool,
     modules: Modules,
     rehearsed: Mutex<HashSet<&'static str>>,
+    /// Single floats, by their bits.
+    constants: Mutex<BTreeMap<u32, *mut u8>>,
     uploads: Mutex<Staging>,
     /// Apart, since a download holds its lock while it waits.
     downloads: Mutex<Staging>,
@@ -76,6 +81,7 @@ impl Stream {
                 pool,
                 modules: Modules::default(),
                 rehearsed: Mutex::default(),
+                constants: Mutex::default(),
                 uploads: Mutex::new(Staging::UPLOADS),
                 downloads: Mutex::new(Staging::DOWNLOADS),
             };
@@ -153,6 +159,22 @@ impl Stream {
     pub unsafe fn free(&self, start: *mut u8) {
         // SAFETY: the caller's contract. It fails only on a broken context, which other calls report.
         let _ = self.context.enter().and_then(|_current| unsafe { cuMemFreeAsync(start, self.handle) });
+    }
+
+    /// The address of a float with this value, which lasts as long as the stream. `None` if it cannot be added now.
+    pub fn constant(&self, value: f32) -> Option<*mut u8> {
+        let mut constants = lock(&self.constants);
+        let known = constants.get(&value.to_bits()).copied();
+        if known.is_some() || constants.len() == MAX_CONSTANTS {
+            return known;
+        }
+        let _current = self.context.enter().ok()?;
+        self.refuse_if_capturing("constant").ok()?;
+        let start = self.allocate(size_of::<f32>()).ok()??;
+        // SAFETY: the memory is new and as long as a float, and nothing else has its address yet.
+        unsafe { self.copy_from_host(&value.to_ne_bytes(), start).inspect_err(|_| self.free(start)).ok()? };
+        constants.insert(value.to_bits(), start);
+        Some(start)
     }
 
     /// # Safety
@@ -249,8 +271,9 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         let Ok(_current) = self.context.enter() else { return };
-        // SAFETY: every buffer held the device, so all are freed; after the wait nothing uses the modules.
+        // SAFETY: every buffer held the device, so none is left; after the wait nothing uses the modules.
         unsafe {
+            lock(&self.constants).values().for_each(|&start| self.free(start));
             let _ = cuStreamSynchronize(self.handle);
             self.modules.unload();
             lock(&self.uploads).release();
