@@ -124,7 +124,8 @@ impl Scene {
     fn render(&self, unknowns: &Unknowns) -> Result<Var<Vec3>> {
         let Self { size, indices, .. } = self;
         let pose = PoseMatrix::of(&unknowns.rotation, &unknowns.translation).run()?;
-        let points = TransformPoints::of(&self.points, &pose).run()?.xyz();
+        // One dense copy, or else each pass that takes the points would make its own.
+        let points = TransformPoints::of(&self.points, &pose).run()?.xyz().contiguous();
         let normals = TransformVectors::of(&self.normals, &pose).run()?;
         let clip = TransformPoints::of(&points, &self.world_to_clip).run()?;
 

@@ -35,14 +35,16 @@ pub struct Plan {
 }
 
 /// For each of some steps, the origins, directions and colours of random pixels, as `[steps, 3, batch]`.
+/// They are drawn into `rays`, which is too large to allocate and clear for each round.
 fn draw_rays(
     device: &Device,
     shots: &[Shot],
     backgrounds: &[Vec3],
     batch: usize,
     rng: &mut Rng,
+    rays: &mut Vec<Vec3>,
 ) -> Result<Tensor<Vec3>> {
-    let mut rays = vec![Vec3::ZERO; backgrounds.len() * 3 * batch];
+    rays.resize(backgrounds.len() * 3 * batch, Vec3::ZERO);
     let rngs: Vec<Rng> = backgrounds.iter().map(|_| rng.fork()).collect();
     rays.par_chunks_mut(3 * batch).zip(backgrounds).zip(rngs).for_each(|((rays, &background), mut rng)| {
         for ray in 0..batch {
@@ -54,7 +56,7 @@ fn draw_rays(
             rays[2 * batch + ray] = shot.over(background, column, row);
         }
     });
-    Ok(device.upload(&rays, [backgrounds.len(), 3, batch])?)
+    Ok(device.upload(rays, [backgrounds.len(), 3, batch])?)
 }
 
 /// Adds the gradient of the total variation, at the nodes that the step's rays touched.
@@ -84,6 +86,7 @@ pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng, bar: &
     let nodes = |share: f32| (share * plan.grid as f32) as usize;
     let mut field = Field::new(device, plan.bounds, nodes(STAGES[0].0))?;
     let mut step = 0;
+    let mut drawn = Vec::new();
     for (side, end) in STAGES {
         field.refine(nodes(side))?;
         let mut adam = optimizer(&field, step, plan.steps)?;
@@ -92,9 +95,10 @@ pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng, bar: &
             let background = |_| if transparent { Vec3::new(rng.f32(), rng.f32(), rng.f32()) } else { Vec3::ONE };
             let backgrounds: Vec<Vec3> =
                 (step..end.min(step + RAYS_PER_ROUND.div_ceil(plan.batch))).map(background).collect();
-            let round = Var::from(draw_rays(device, shots, &backgrounds, plan.batch, rng)?);
+            let round = Var::from(draw_rays(device, shots, &backgrounds, plan.batch, rng, &mut drawn)?);
             for (turn, &background) in backgrounds.iter().enumerate() {
-                let [origins, directions, colors] = [0, 1, 2].map(|part| round.index(0, turn).index(0, part));
+                let rays = round.index(0, turn);
+                let [origins, directions, colors] = [0, 1, 2].map(|part| rays.index(0, part));
                 let error = ImageLoss::of(field.render(origins, directions, background)?, colors).metric(Metric::Mse);
                 if turn == 0 {
                     let loss = error.clone().run()?.item()?;
