@@ -142,8 +142,7 @@ impl Rows<'_> {
     fn train(self) -> Result<()> {
         let photo = self.bench.uniform(&self.image()[1..], 0.0, 1.0)?;
         let Park { gaussians, viewmats, intrinsics, .. } = self.park;
-        let shot =
-            Shot { photo: photo.view(), viewmat: viewmats.view(), intrinsics: intrinsics.view(), background: None };
+        let shot = Shot::new(photo.view(), viewmats.view(), intrinsics.view());
         let mut training = Training::new(gaussians)?;
         let mut options = StepOptions::default();
         let Rates { means, quats, scales, opacities, colors, harmonics } = &mut options.rates;

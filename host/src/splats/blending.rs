@@ -45,6 +45,8 @@ pub(super) struct Blending {
     parts: Parts,
     /// Where the ellipses go.
     pub intake: Intake,
+    /// One word for the number of entries that are needed, or absent.
+    pub needed: Output<i32>,
     by_depth: Sorter,
     starts: Scanner,
     by_bin: Sorter,
@@ -67,7 +69,7 @@ impl Blending {
             boxes: call.scratch(&[pairs, 2])?,
             sizes: call.scratch(&[pairs])?,
         };
-        Ok(Self { plan, parts, intake, by_depth, starts: Scanner::new(call, pairs)?, by_bin })
+        Ok(Self { plan, parts, intake, needed: Output::ABSENT, by_depth, starts: Scanner::new(call, pairs)?, by_bin })
     }
 
     /// What a backward pass reads: the saved state, or else scratch, with the forward pass that must fill it.
@@ -127,7 +129,7 @@ impl Blending {
     /// # Safety
     /// The counters must be zeroed, and the intake filled.
     unsafe fn list(&self, call: &Call<'_>) -> Result<()> {
-        let Self { plan, parts, intake, by_depth, starts, by_bin } = *self;
+        let Self { plan, parts, intake, by_depth, starts, by_bin, .. } = *self;
         let header = parts.header();
         let [drawn, needed, entries] = [DRAWN, NEEDED, ENTRIES].map(|word| header.part(word, 1));
         let order = parts.order.as_input();
@@ -137,6 +139,7 @@ impl Blending {
             starts.scan(call, intake.sizes.as_input(), order, drawn.as_input(), needed)?;
             call.launch(&ListEntries {
                 header,
+                needed: self.needed,
                 order,
                 starts: starts.sums.as_input(),
                 boxes: intake.boxes.as_input(),

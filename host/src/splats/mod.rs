@@ -20,8 +20,8 @@
 //! Blending lists, for each tile of 32 by 32 pixels, the Gaussians whose boxes touch it. So that the host need not wait to
 //! learn how many such entries there are, there is room for a fixed number, at 16 bytes each: by default 3 for each
 //! Gaussian in each view, and 2048 for each tile. Nothing is dropped past that. The furthest Gaussians are then tested by
-//! every tile, which gives the same picture more slowly. A saved state tells how many entries were needed, and the
-//! `entries` option sets the room.
+//! every square of 8 by 8 pixels that is not yet opaque, which gives the same picture and can be much slower. A saved state
+//! or a training step tells how many entries were needed, and the `entries` option sets the room.
 //!
 //! # Errors
 //! [`Error::Shape`](crate::Error::Shape) or [`Error::Device`](crate::Error::Device) for tensors that do not agree, and
@@ -34,7 +34,8 @@
 //! | `V` | 2²⁰ |
 //! | `H`, `W` and `C` | 2¹⁶ |
 //! | `V H W` | 2³¹ |
-//! | `V N C` | 2³³ |
+//! | `V N C`, with `C` rounded up to 4, or past that to a multiple of 16 | 2³³ |
+//! | The floats of the images in [`Ssim`], or of a step's photograph | 2³¹ − 1 |
 //! | `K C` | 2²⁴ |
 //! | Tiles in all views, times `⌈C / 16⌉` | 2²⁶ |
 

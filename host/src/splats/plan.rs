@@ -168,9 +168,12 @@ impl Plan {
 
     /// What a forward pass left. Kernels must only read it.
     pub fn saved<'a>(&self, call: &mut Call<'a>, state: &'a State) -> Result<Parts> {
-        require(call.op(), "saved_state", state.plan, state.plan == *self, format_args!("one for {self:?}"))?;
-        let words = call.read("saved_state", state.words.view(), &[self.words()])?;
-        Ok(self.parts(Output::new(words.address(0, self.words()).cast_mut().cast(), self.words())))
+        // The room for entries changes no result, and only lays out the state.
+        let saved = state.plan;
+        let is_alike = saved == Self { capacity: saved.capacity, ..*self };
+        require(call.op(), "saved_state", saved, is_alike, format_args!("one for {self:?}"))?;
+        let words = call.read("saved_state", state.words.view(), &[saved.words()])?;
+        Ok(saved.parts(Output::new(words.address(0, saved.words()).cast_mut().cast(), saved.words())))
     }
 
     pub fn canvas(&self, parts: &Parts, background: Input<f32>) -> Canvas {

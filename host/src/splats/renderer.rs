@@ -52,6 +52,9 @@ impl Renderer {
         pictures: Pictures<Output<f32>>,
     ) -> Result<()> {
         let Self { plan, scene, coefficients, colors, background } = *self;
+        // Empty coefficients may be absent, and the padding must be written all the same.
+        let colors =
+            colors.or((!coefficients.values.is_present()).then_some(Colors { values: Input::ABSENT, rows: 0 }));
         let project = ProjectSplats {
             scene,
             coefficients,

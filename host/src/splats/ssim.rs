@@ -100,6 +100,10 @@ outputs!(SsimOutputs<T>, SsimTargets for Ssim {
 upstream!(SsimUpstream<T> for Ssim { map: T, mean: f32 });
 grads!(SsimGrads<T> for Ssim { image: T, target: T });
 
+pub(super) fn check_floats(op: &'static str, image: View<'_, f32>) -> Result<()> {
+    limit(op, "the number of floats in the images", image.shape().count() as u128, i32::MAX as usize).map(drop)
+}
+
 /// The sizes of one comparison.
 struct Windows {
     images: [usize; 4],
@@ -110,7 +114,7 @@ struct Windows {
 impl Windows {
     fn new(op: &'static str, image: View<'_, f32>, padding: Padding) -> Result<Self> {
         let images = axes(op, "image", image.shape(), ["B", "H", "W", "C"])?;
-        limit(op, "the number of floats in the images", image.shape().count() as u128, i32::MAX as usize)?;
+        check_floats(op, image)?;
         let margin = if padding == Padding::Valid { RADIUS } else { 0 };
         let [batches, height, width, channels] = images;
         let map = [batches, height.saturating_sub(2 * margin), width.saturating_sub(2 * margin), channels];
@@ -277,7 +281,6 @@ pub(super) fn photo_loss(
     mut loss: ViewMut<'_, f32>,
     d_image: ViewMut<'_, f32>,
 ) -> Result<()> {
-    require(op, "ssim_weight", ssim_weight, (0.0..=1.0).contains(&ssim_weight), "a number from 0 to 1")?;
     let windows = Windows::new(op, image, Padding::Valid)?;
     let mut call = Call::new(op, image.device());
     let x = call.read("image", image, &windows.images)?;

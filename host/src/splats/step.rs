@@ -9,7 +9,7 @@ use super::harmonics::coefficients;
 use super::plan::Plan;
 use super::renderer::{Destinations, Renderer};
 use super::scene::{CameraModel, Cameras, Shapes, viewmat_partials};
-use super::ssim::photo_loss;
+use super::ssim::{check_floats, photo_loss};
 use super::training::Training;
 use crate::call::{Call, axes, require_shape};
 use crate::error::require;
@@ -19,6 +19,7 @@ const OP: &str = "training_step";
 
 /// A photograph, and the camera that took it.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Shot<'a> {
     /// `[H, W, C]`, with the channels of the coefficients.
     pub photo: View<'a, f32>,
@@ -28,6 +29,19 @@ pub struct Shot<'a> {
     pub intrinsics: View<'a, Vec4>,
     /// `[1, C]`, or `None` for black.
     pub background: Option<View<'a, f32>>,
+}
+
+impl<'a> Shot<'a> {
+    /// On black.
+    pub fn new(photo: View<'a, f32>, viewmat: View<'a, Mat4>, intrinsics: View<'a, Vec4>) -> Self {
+        Self { photo, viewmat, intrinsics, background: None }
+    }
+
+    /// The colour behind the Gaussians: `[1, C]`.
+    #[must_use]
+    pub fn background(self, background: impl Into<Option<View<'a, f32>>>) -> Self {
+        Self { background: background.into(), ..self }
+    }
 }
 
 /// Adam's learning rates. The defaults are those of Kerbl et al. at the first step, for a scene of radius 1.
@@ -76,7 +90,7 @@ pub struct StepOptions {
     pub rates: Rates,
     /// Adam's `β₁` and `β₂`. Default: 0.9 and 0.999.
     pub betas: [f32; 2],
-    /// Adam's `ε`. Default: 1e-15.
+    /// Adam's `ε`: at least 1e-18. Default: 1e-15.
     pub eps: f32,
     /// The share of SSIM in the loss. Default: 0.2.
     pub ssim_weight: f32,
@@ -138,6 +152,9 @@ pub struct StepOutputs {
     pub statistic: Tensor<Vec2>,
     /// `[1]` if it is asked for, else `[0]`.
     pub d_viewmat: Tensor<Mat4>,
+    /// `[1]`: the [tile entries](super#tile-entries) that it needed, up to 2³¹ − 1. Read it when you wait anyway, and
+    /// keep [`StepOptions::entries`] above it.
+    pub entries: Tensor<i32>,
 }
 
 impl StepOptions {
@@ -149,8 +166,10 @@ impl StepOptions {
         for (name, penalty) in [("opacity_penalty", self.opacity_penalty), ("scale_penalty", self.scale_penalty)] {
             require(OP, name, penalty, is_size(&penalty), "a finite number, not negative")?;
         }
+        let weight = self.ssim_weight;
+        require(OP, "ssim_weight", weight, (0.0..=1.0).contains(&weight), "a number from 0 to 1")?;
         require(OP, "betas", self.betas, self.betas.iter().all(|beta| (0.0..1.0).contains(beta)), "numbers in [0, 1)")?;
-        require(OP, "eps", self.eps, self.eps > 0.0, "a positive number")
+        require(OP, "eps", self.eps, self.eps >= 1e-18, "at least 1e-18")
     }
 
     fn cameras<'a>(&self, shot: Shot<'a>, [height, width]: [usize; 2]) -> Cameras<'a> {
@@ -182,7 +201,7 @@ impl Optimiser<'_> {
     ) -> Result<Target> {
         let [beta1, beta2] = self.options.betas;
         let adam = Adam {
-            value: call.update(name, value.view_mut(), shape)?.or_absent(),
+            value: call.update_f32(name, value.view_mut(), shape)?.or_absent(),
             mean: call.update_f32("mean", mean.view_mut(), shape)?,
             square: call.update_f32("square", square.view_mut(), shape)?,
             step_size: self.step_size(lr),
@@ -202,13 +221,15 @@ impl Training {
     /// [`AdamStep`](crate::optim::AdamStep), but no gradient of a Gaussian is ever stored. It does not wait for the device.
     ///
     /// # Errors
-    /// Those of [the family](super#errors), and [`Error::Argument`](crate::Error::Argument) while the device is recording,
-    /// since the step number would not advance. The Gaussians are then unchanged.
+    /// Those of [the family](super#errors), and [`Error::Argument`](crate::Error::Argument) for Gaussians in 16 bits,
+    /// which small steps would not move, or while the device is recording, since the step number would not advance.
+    /// The Gaussians are then unchanged.
     pub fn step(&mut self, shot: Shot<'_>, options: &StepOptions) -> Result<StepOutputs> {
         let device = &self.gaussians.device().clone();
         require(OP, "self", format_args!("within a recorded step"), !device.is_recording(), "a call outside it")?;
         options.check()?;
         let [height, width, channels] = axes(OP, "photo", shot.photo.shape(), ["H", "W", "C"])?;
+        check_floats(OP, shot.photo)?;
         require_shape(OP, "viewmat", shot.viewmat.shape(), shot.viewmat.shape()[..] == [1], "[1]")?;
         let cameras = options.cameras(shot, [height, width]);
         let pairs @ [_, count] = cameras.sizes(OP, self.gaussians.means.view())?;
@@ -222,6 +243,7 @@ impl Training {
             radii: device.unwritten([1, counted, 2])?,
             statistic: device.unwritten([1, counted])?,
             d_viewmat: device.unwritten([usize::from(options.viewmat_gradient)])?,
+            entries: device.unwritten([1])?,
         };
         let mut d_image = device.unwritten(plan.image())?;
         let mut call = Call::new(OP, device);
@@ -275,7 +297,8 @@ impl Training {
             means2d_abs: statistic_if(Statistic::Absolute),
         };
         let parts = plan.room(&mut call, None)?;
-        let blending = Blending::new(&mut call, plan, parts)?;
+        let mut blending = Blending::new(&mut call, plan, parts)?;
+        blending.needed = call.write("entries", outputs.entries.view_mut(), &[1])?;
         let unblending = Unblending::new(&mut call, plan)?;
 
         // The image has a call of its own, which ends its borrow before the loss reads it.

@@ -11,7 +11,7 @@ use crate::Result;
 /// let points = cpu.upload(&[Vec3::new(-0.1, 0.0, 1.0), Vec3::new(0.1, 0.1, 1.0), Vec3::new(0.0, -0.1, 1.1)], [3])?;
 /// let photo = cpu.full(0.7, [16, 16, 3])?;
 /// let (viewmat, intrinsics) = (cpu.full(Mat4::IDENTITY, [1])?, cpu.upload(&[[40.0, 40.0, 8.0, 8.0]], [1])?);
-/// let shot = Shot { photo: photo.view(), viewmat: viewmat.view(), intrinsics: intrinsics.view(), background: None };
+/// let shot = Shot::new(photo.view(), viewmat.view(), intrinsics.view());
 ///
 /// let mut training = Training::new(FromPoints::new(0).build(points.view(), points.view())?)?;
 /// let mut statistics = Statistics::new(&cpu, 3)?;
@@ -50,7 +50,8 @@ impl Training {
     /// Goes on with what densifying made of its Gaussians, and moves the moments to match. It does not wait.
     ///
     /// # Errors
-    /// Those of [`Densified::carry`]. Nothing has then changed.
+    /// Those of [`Densified::carry`]. Nothing has then changed, so training can go on, with new
+    /// [`Statistics`](super::Statistics) for the old number of Gaussians.
     pub fn adopt(&mut self, densified: Densified) -> Result<()> {
         (self.mean, self.square) = (densified.carry(self.mean.views())?, densified.carry(self.square.views())?);
         self.gaussians = densified.gaussians;

@@ -107,6 +107,8 @@ impl Intake {
 #[derive(Clone, Copy)]
 pub struct ListEntries {
     pub header: Output<u32>,
+    /// One word for a copy of that one of the header, or absent.
+    pub needed: Output<i32>,
     pub order: Input<u32>,
     /// The first entry of each splat in `order`.
     pub starts: Input<u32>,
@@ -134,6 +136,9 @@ impl ItemKernel for ListEntries {
             if index == 0 {
                 let fits = needed <= self.capacity;
                 let listed = if fits { drawn } else { owner_of(self.starts, drawn, self.capacity) };
+                if self.needed.is_present() {
+                    self.needed.write(0, needed.min(i32::MAX as u32) as i32);
+                }
                 self.header.write(LISTED, listed);
                 self.header.write(ENTRIES, if fits { needed } else { self.starts.read(listed as usize) });
             }

@@ -204,8 +204,10 @@ impl<U: Upstream> ProjectBackward<U> {
             }
             // What is not finite was culled, and keeps its gradient of 0.
             let chained = |d: f32, slope: f32| if scene.raw & (d != 0.0) { d * slope } else { d };
-            let d_opacity = chained(sums.opacity + self.penalties[0], gaussian.opacity * (1.0 - gaussian.opacity));
-            let d_scale = |axis: usize| chained(sums.scales[axis] + self.penalties[1], gaussian.scales[axis]);
+            let is_sound = (0.0 * gaussian.scales).element_sum() + 0.0 * gaussian.opacity == 0.0;
+            let penalties = if is_sound { self.penalties } else { [0.0; 2] };
+            let d_opacity = chained(sums.opacity + penalties[0], gaussian.opacity * (1.0 - gaussian.opacity));
+            let d_scale = |axis: usize| chained(sums.scales[axis] + penalties[1], gaussian.scales[axis]);
             let d_mean = sums.mean.to_array();
             let d_quat = gaussian.rotation.backward(sums.torque);
             let d_scales = [d_scale(0), d_scale(1), d_scale(2)];

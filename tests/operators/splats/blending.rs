@@ -121,7 +121,8 @@ fn too_little_room_for_entries_changes_nothing() -> Result<()> {
             let (picture, state) = op.forward_saving()?;
             let mut d_conics = ellipses.conics.zeros_like()?;
             let upstream = RasterizeGaussiansUpstream::default().image(picture.image.view());
-            op.saved_state(&state)
+            op.entries(state.entries()?)
+                .saved_state(&state)
                 .backward(upstream, RasterizeGaussiansGrads::default().conics(Grad::set(&mut d_conics)))?;
             Ok((state.entries()?, picture.image.to_vec()?, d_conics.view().scalars()?.to_vec()?))
         };

@@ -3,7 +3,7 @@ use gradiance::optim::{AdamStep, AdamStepInputs};
 use gradiance::splats::*;
 use gradiance::{Float, Grad, Result, Tensor, Vec3, View};
 
-use super::scene::{Scene, assert_close, floats, grads_into};
+use super::scene::{Blob, Scene, assert_close, floats, grads_into};
 use crate::support::{assert_refused, deterministic_devices, devices};
 
 fn adam<T: Float>([value, mean, square]: [&mut Tensor<T>; 3], grad: &Tensor<T>, lr: f32, step: u64) -> Result<()> {
@@ -64,7 +64,7 @@ fn separate_step(
 }
 
 fn shot<'a>(scene: &'a Scene, photo: View<'a, f32>) -> Shot<'a> {
-    Shot { photo, viewmat: scene.viewmats.view(), intrinsics: scene.intrinsics.view(), background: None }
+    Shot::new(photo, scene.viewmats.view(), scene.intrinsics.view())
 }
 
 #[test]
@@ -77,14 +77,16 @@ fn a_step_equals_the_separate_operators() -> Result<()> {
             let mut training = Training::new(scene()?.gaussians)?;
             let photo = Random::new(RandomInputs { device, shape: &[27, 38, 3], seed: 1 }).forward()?;
             let background = device.upload(&[0.9, 0.2, 0.4], [1, 3])?;
-            let shot = Shot { background: (degree == 1).then(|| background.view()), ..shot(&start, photo.view()) };
+            let shot = shot(&start, photo.view()).background((degree == 1).then(|| background.view()));
             let mut options = StepOptions::default();
             (options.degree, options.statistic, options.viewmat_gradient) = (degree, statistic, true);
             if degree == 1 {
                 (options.antialias, options.opacity_penalty, options.scale_penalty) = (true, 0.01, 0.02);
             }
             for step in 1..=3 {
+                let needed = separate.op().antialias(options.antialias).forward_saving()?.1.entries()?;
                 let got = training.step(shot, &options)?;
+                assert_eq!(got.entries.item()? as usize, needed);
                 let [loss, statistic, d_viewmat] = separate_step(&mut separate, &mut moments, shot, &options, step)?;
                 assert_close("loss", &got.loss.to_vec()?, &loss, 1e-5);
                 assert_close("statistic", &got.statistic.view().scalars()?.to_vec()?, &statistic, 1e-4);
@@ -140,6 +142,7 @@ fn a_refused_step_changes_nothing() -> Result<()> {
     refused(|options| options.rates.scales = f32::NAN, "rates");
     refused(|options| options.betas[1] = 1.0, "betas");
     refused(|options| options.ssim_weight = 2.0, "ssim_weight");
+    refused(|options| options.eps = 1e-40, "eps");
     refused(|options| options.degree = 4, "degree");
     assert_refused(training.step(shot(&scene, grey.view()), &StepOptions::default()), &["photo", "[12, 12, 3]"]);
     training.square.opacities = device.zeros([19])?;
@@ -163,11 +166,35 @@ fn moments_follow_their_gaussians_until_none_is_left() -> Result<()> {
             let rule = Densify::new(1.0, 0).min_opacity(min_opacity).threshold(1e-3);
             let densified = rule.after_step(600, training.gaussians.views(), &mut statistics)?.unwrap();
             let (sources, old) = (densified.sources.to_vec()?, training.mean.means.to_vec()?);
+            let stranger = Scene::random(device, 200, [1, 1])?.gaussians;
+            assert_refused(densified.carry(stranger.views()), &["moment.means", "[200]"]);
             training.adopt(densified)?;
             let inherited = |&source: &i32| old.get(source as usize).copied().unwrap_or_default();
             assert_eq!(training.mean.means.to_vec()?, Vec::from_iter(sources.iter().map(inherited)));
             assert_eq!(training.square.coeffs.shape(), [sources.len(), 16, 3]);
             assert_eq!((sources.is_empty(), sources.contains(&-1)), (is_emptied, !is_emptied));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_channels_or_a_broken_gaussian_leave_the_moments_finite() -> Result<()> {
+    let sound = Blob::at(Vec3::new(0.1, 0.2, 2.0), 0.2);
+    let blobs = [sound, Blob { log_scales: Vec3::splat(1e30), ..sound }, Blob { logit: f32::NAN, ..sound }];
+    for device in devices() {
+        for channels in [3, 0] {
+            let scene = Scene::new(device, &blobs, [16, 16])?;
+            let mut training = Training::new(Gaussians {
+                coeffs: device.zeros([3, 16, channels])?,
+                ..Scene::new(device, &blobs, [16, 16])?.gaussians
+            })?;
+            let photo = device.zeros([16, 16, channels])?;
+            let mut options = StepOptions::default();
+            (options.opacity_penalty, options.scale_penalty) = (0.01, 0.01);
+            training.step(shot(&scene, photo.view()), &options)?;
+            assert!(floats(&training.square)?.iter().flatten().all(|moment| moment.is_finite()));
+            assert!(training.mean.opacities.to_vec()?[0] > 0.0);
         }
     }
     Ok(())

@@ -70,15 +70,20 @@ pub struct Densified {
     pub sources: Tensor<i32>,
     /// Whether the opacities were capped, so that all their moments start at 0 too.
     pub opacities_were_reset: bool,
+    old_count: usize,
 }
 
 impl Densified {
     /// One of Adam's moments for the new Gaussians, from that for the old ones. It does not wait.
     ///
     /// # Errors
-    /// Those of [`Gather`].
+    /// [`Error::Shape`](crate::Error::Shape) unless the moment has a row for each old Gaussian and `sources` one for each new
+    /// one, and those of [`Gather`].
     pub fn carry(&self, moment: GaussianViews<'_>) -> Result<Gaussians> {
         let sources = self.sources.view();
+        let call = Call::new("carry", self.gaussians.device());
+        call.check("moment.means", &moment.means.raw, &[self.old_count])?;
+        call.check("sources", &sources.raw, &[self.gaussians.count()])?;
         let opacities = self.opacities_were_reset.then(|| self.gaussians.opacities.zeros_like());
         Ok(Gaussians {
             means: gather(moment.means, sources)?,
@@ -161,6 +166,6 @@ impl<'a> GaussianViews<'a> {
         })?;
         call.finish()?;
         let gaussians = Gaussians { means, quats, scales, opacities, coeffs: gather(self.coeffs, parents.view())? };
-        Ok(Densified { gaussians, sources, opacities_were_reset: false })
+        Ok(Densified { gaussians, sources, opacities_were_reset: false, old_count: self.means.shape().count() })
     }
 }

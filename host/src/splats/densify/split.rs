@@ -124,7 +124,7 @@ impl Densify {
     ) -> Result<Option<Densified>> {
         let rule = self.rule(step)?;
         let seed = bits(self.seed, step);
-        let densified = if self.refines(step) {
+        let mut densified = if self.refines(step) {
             let densified = settle(OP, gaussians, Some(statistics), rule, self.cap, seed)?;
             *statistics = Statistics::new(densified.gaussians.device(), densified.gaussians.count())?;
             densified
@@ -133,6 +133,7 @@ impl Densify {
         } else {
             return Ok(None);
         };
-        Ok(Some(Densified { opacities_were_reset: self.resets(step), ..densified }))
+        densified.opacities_were_reset = self.resets(step);
+        Ok(Some(densified))
     }
 }
