@@ -133,6 +133,8 @@ macro_rules! entries {
             }
         }
 
+        /// # Safety
+        /// As for `Kernel::gpu`.
         #[cfg(all(target_os = "cuda", ptx_family = $family))]
         #[unsafe(no_mangle)]
         #[allow(improper_ctypes_definitions, reason = "both sides are Rust, so a map without fields is fine")]

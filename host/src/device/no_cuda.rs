@@ -12,6 +12,7 @@ pub(super) enum Executable {}
 
 macro_rules! never_called {
     ($($($qualifier:ident)+ ($($argument:ty),*) -> $result:ty;)*) => {$(
+        #[allow(clippy::missing_safety_doc, reason = "there is no value to call it on")]
         pub $($qualifier)+(&self $(, _: $argument)*) -> $result {
             match *self {}
         }

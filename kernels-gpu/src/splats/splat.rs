@@ -12,7 +12,7 @@ pub const MIN_ALPHA: f32 = 1.0 / 255.0;
 pub const REGION: u32 = 8;
 /// The side of the square that has a list: 4 by 4 regions.
 pub const BIN: u32 = 32;
-/// The floats of a stored [`Splat`].
+/// The floats of a stored splat.
 pub const RECORD: usize = 8;
 /// The sums over pixels that give a splat's gradients. The last two are of absolute values.
 pub const MOMENTS: usize = 8;

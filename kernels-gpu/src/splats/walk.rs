@@ -16,7 +16,7 @@ pub const THREADS: u32 = 128;
 const ROUNDS: usize = 4;
 const QUEUE: u32 = ROUNDS as u32 * warp::SIZE;
 
-/// The binned splats: see [`bins`](super::bins).
+/// The binned splats: see `bins`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Lists {
