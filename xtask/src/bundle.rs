@@ -16,7 +16,13 @@ const MAX_BYTES: u64 = 50 << 20;
 #[derive(Deserialize)]
 struct Artifact {
     target: Target,
+    profile: Profile,
     executable: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +37,7 @@ pub fn build(targets: &[String]) -> Result<()> {
         "build --release -p gradiance --features gpu-tests,cust --message-format json-render-diagnostics".split(' '),
     );
     if targets.is_empty() {
-        cargo.args(["--test", "*", "--bench", "*", "--examples"]);
+        cargo.args(["--tests", "--bench", "*", "--examples"]);
     }
     let messages = output_of(cargo.args(targets))?;
 
@@ -40,8 +46,10 @@ pub fn build(targets: &[String]) -> Result<()> {
     }
     fs::create_dir(BUNDLE)?;
     let programs = Path::new(BUNDLE).join("programs");
-    for Artifact { target, executable } in messages.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-        let folder = programs.join(&target.kind[0]);
+    for Artifact { target, profile, executable } in messages.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+        // The unit tests of the library and of the examples go with the other tests.
+        let [kind] = &target.kind;
+        let folder = programs.join(if profile.test && kind != "bench" { "test" } else { kind });
         fs::create_dir_all(&folder)?;
         output_of(Command::new("strip").arg("-o").arg(folder.join(target.name)).arg(executable))?;
     }
