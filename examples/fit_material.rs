@@ -9,12 +9,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::picture::{Picture, linear_from_srgb, srgb_from_linear};
 use common::{CommonArgs, timed, within};
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Group, Parameter, Var};
 use gradiance::shading::{ImageLoss, Metric, PbrBsdf, PrepareShadingNormal, Tonemap};
 use gradiance::{Device, Tensor, Vec2, Vec3};
+use gradiance_io::{Picture, linear_from_srgb, srgb_from_linear};
 use indicatif::ProgressBar;
 
 const TRAINING_SHOTS: usize = 48;

@@ -7,13 +7,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::picture::Picture;
 use common::{CommonArgs, timed, within};
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Group, Parameter, Var};
 use gradiance::points::{DiscAlphas, NormWeightedSum, RasterizePoints};
 use gradiance::shading::{ImageLoss, Metric};
 use gradiance::{Device, Vec2, Vec3};
+use gradiance_io::Picture;
 use indicatif::ProgressBar;
 
 const SLOTS: usize = 8;

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Parser;
-use common::picture::{Picture, srgb_from_linear};
 use common::{CommonArgs, timed, within};
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Group, Parameter, Var};
@@ -19,6 +18,7 @@ use gradiance::raster::{Antialias, Rasterize, Topology};
 use gradiance::sampling::Interpolate;
 use gradiance::shading::{ImageLoss, PbrBsdf, PoseMatrix, TransformPoints, TransformVectors};
 use gradiance::{Device, Mat4, Triangle, Vec3};
+use gradiance_io::{Picture, srgb_from_linear};
 use indicatif::ProgressBar;
 
 /// Recovers a pose and a light from one picture.

@@ -10,9 +10,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::environment::{Cube, open_lat_long, tone_mapped};
-use common::picture::Picture;
+use common::environment::{Cube, tone_mapped};
 use gradiance::cubemap::{PrefilterChain, PrefilterChainInputs, PrefilterPlan, TexelArea};
+use gradiance_io::Picture;
 
 const PANEL_HEIGHT: usize = 256;
 const PANELS_ACROSS: usize = 2;
@@ -38,7 +38,7 @@ fn contact_sheet(panels: &[Picture]) -> Picture {
 }
 
 fn run(args: Args) -> Result<()> {
-    let panorama = open_lat_long(&args.file)?;
+    let panorama = Picture::open_panorama(&args.file)?;
     let device = args.common.start()?;
     let plan = PrefilterPlan::new(&device, args.size, TexelArea::Exact)?;
     let progress = common::progress_bar(plan.roughness().len() + 2);

@@ -4,17 +4,11 @@
 //! of that.
 
 use std::f32::consts::{PI, TAU};
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use gradiance::{Device, Tensor, Vec2, Vec3, View};
-use image::ColorType;
+use gradiance_io::{Picture, srgb_from_linear};
 use rayon::prelude::*;
-
-use super::picture::{Picture, decode, linear_from_srgb, srgb_from_linear};
-
-/// Far above any real radiance, and low enough that no filter overflows.
-const MAX_RADIANCE: f32 = 1e12;
 
 /// Each face's column, row and outward axes, as `gradiance::cubemap` defines them.
 const FACES: [[Vec3; 3]; 6] = [
@@ -25,19 +19,6 @@ const FACES: [[Vec3; 3]; 6] = [
     [Vec3::X, Vec3::NEG_Y, Vec3::Z],
     [Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z],
 ];
-
-/// A file's linear radiance. Pictures of whole numbers are taken as sRGB; negative and NaN values become 0.
-pub fn open_lat_long(path: &Path) -> Result<Picture> {
-    let image = decode(path)?;
-    let is_linear = matches!(image.color(), ColorType::Rgb32F | ColorType::Rgba32F);
-    let width = image.width() as usize;
-    let height = image.height() as usize;
-    let radiance = |color: Vec3| {
-        let linear = if is_linear { color } else { linear_from_srgb(color) };
-        linear.map(|value| if value > 0.0 { value.min(MAX_RADIANCE) } else { 0.0 })
-    };
-    Ok(Picture { width, height, pixels: image.into_rgb32f().pixels().map(|pixel| radiance(pixel.0.into())).collect() })
-}
 
 /// Radiance as an sRGB colour, with Reinhard's curve.
 pub fn tone_mapped(radiance: Vec3) -> Vec3 {

@@ -1,9 +1,8 @@
-//! What the examples share: arguments, progress, errors and pictures.
+//! What the examples share: arguments, progress, errors and environment maps.
 
 #![allow(dead_code, reason = "each example uses its own part")]
 
 pub mod environment;
-pub mod picture;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -60,6 +59,10 @@ pub fn report(result: Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {}", format!("{error:#}").lines().collect::<Vec<_>>().join(" "));
     ExitCode::FAILURE
+}
+
+pub fn warn(warnings: &[gradiance_io::Warning]) {
+    warnings.iter().for_each(|warning| eprintln!("{warning}"));
 }
 
 pub fn progress_bar(steps: usize) -> ProgressBar {

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 use gradiance::autodiff::{Var, no_grad};
 use gradiance::{Triangle, Vec3, Vec4};
+use gradiance_io::{Picture, srgb_from_linear};
 
 use crate::cameras::Cameras;
-use crate::common::picture::{Picture, srgb_from_linear};
 use crate::model::Model;
 use crate::render::Studio;
 use crate::truth::Truth;

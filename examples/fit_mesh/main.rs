@@ -17,7 +17,6 @@ mod mesh;
 mod model;
 mod obj;
 mod photos;
-mod polygon;
 mod procedural;
 mod render;
 mod sphere;
@@ -31,11 +30,11 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use cameras::Cameras;
 use clap::Parser;
-use common::environment::{Cube, open_lat_long, tone_mapped};
-use common::picture::Picture;
+use common::environment::{Cube, tone_mapped};
 use common::{CommonArgs, timed, within};
 use gradiance::Vec3;
 use gradiance::autodiff::no_grad;
+use gradiance_io::Picture;
 use mesh::Antialiasing;
 use photos::Photos;
 use render::{LIGHT_SIZE, Studio};
@@ -83,7 +82,7 @@ fn picture_size(text: &str) -> Result<usize> {
 /// The true light at [`MEAN_RADIANCE`], and the factor that took it there.
 fn exposed_light(path: Option<&Path>) -> Result<(Cube, f32)> {
     let mut light = match path {
-        Some(path) => Cube::from_lat_long(&open_lat_long(path)?, LIGHT_SIZE),
+        Some(path) => Cube::from_lat_long(&Picture::open_panorama(path)?, LIGHT_SIZE),
         None => Cube::from_fn(LIGHT_SIZE, 2, procedural::sky),
     };
     let exposure = MEAN_RADIANCE * (3 * light.texels.len()) as f32 / light.texels.iter().sum::<Vec3>().element_sum();

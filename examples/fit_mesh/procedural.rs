@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use gradiance::{Vec3, glam::vec3};
+use gradiance_io::linear_from_srgb;
 
-use crate::common::picture::linear_from_srgb;
 use crate::sphere::{Sphere, paint};
 use crate::subject::{Frame, Painted, Subject};
 

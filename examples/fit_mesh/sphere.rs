@@ -5,8 +5,7 @@ use std::f32::consts::FRAC_PI_4;
 use anyhow::Result;
 use gradiance::mesh::weld;
 use gradiance::{Triangle, Vec2, Vec3};
-
-use crate::common::picture::Picture;
+use gradiance_io::Picture;
 
 /// Charts across and down the atlas.
 pub const CHARTS: [usize; 2] = [3, 2];

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, ensure};
 use gradiance::{Triangle, Vec2, Vec3};
-
-use crate::common::picture::Picture;
+use gradiance_io::Picture;
 
 /// The three vertex lists have one length, and may repeat a position.
 #[derive(Default)]

@@ -10,13 +10,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::picture::Picture;
 use common::{CommonArgs, timed, within};
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Call, Group, Parameter, Var};
 use gradiance::camera::{Camera, Convention, Pinhole};
 use gradiance::splats::*;
 use gradiance::{Device, Mat4, Vec2, Vec3, Vec4};
+use gradiance_io::Picture;
 use indicatif::ProgressBar;
 
 const VIEWS: usize = 64;

@@ -5,8 +5,7 @@ use std::f32::consts::TAU;
 use anyhow::Result;
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::{Vec2, Vec3};
-
-use crate::common::picture::Picture;
+use gradiance_io::Picture;
 
 /// Centre, radius and colour.
 const BALLS: [(Vec3, f32, Vec3); 5] = [

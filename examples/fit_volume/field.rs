@@ -5,8 +5,7 @@ use gradiance::autodiff::{Parameter, Var};
 use gradiance::camera::Camera;
 use gradiance::volume::{Aabb, RenderRays, ResampleGrid, UpdateOccupancy};
 use gradiance::{Device, Vec3};
-
-use crate::common::picture::Picture;
+use gradiance_io::Picture;
 
 /// An untrained field is a haze, which stops about 1% of the light in each unit of `thickness`.
 const BIAS: f32 = -4.6;
@@ -80,6 +79,6 @@ impl Field {
         let rays = camera.rays(&self.density.device()?)?;
         let pinhole = camera.pinhole();
         let rgb = self.render(rays.origins.into(), rays.directions.into(), Vec3::ONE)?;
-        Picture::of(&rgb.reshape([pinhole.height, pinhole.width]))
+        Ok(Picture::of(&rgb.reshape([pinhole.height, pinhole.width]))?)
     }
 }

@@ -14,10 +14,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use common::picture::Picture;
 use common::{CommonArgs, timed, within};
 use gradiance::Vec3;
 use gradiance::volume::Aabb;
+use gradiance_io::Picture;
 
 /// Unseen views that are written out.
 const SAVED_VIEWS: usize = 4;
@@ -25,11 +25,11 @@ const SAVED_VIEWS: usize = 4;
 /// Trains a voxel radiance field from posed pictures.
 #[derive(Parser)]
 struct Args {
-    /// A NeRF-synthetic folder, with transforms_train.json or transforms.json [default: procedural].
+    /// A NeRF-synthetic folder, with transforms_train.json or transforms.json, or a COLMAP capture [default: procedural].
     #[arg(long, value_name = "DIR")]
     scene: Option<PathBuf>,
-    /// The box around the object: a cube's half-width, or its lowest and highest corners [default: 1.5 with --scene,
-    /// else 1].
+    /// The box around the object: a cube's half-width, or its lowest and highest corners. Without it a scene's
+    /// aabb_scale counts [default: 1.5 with --scene, else 1].
     #[arg(long = "box", value_name = "R | X0,Y0,Z0,X1,Y1,Z1", value_parser = parse_box, allow_hyphen_values = true)]
     bounds: Option<Aabb>,
     /// Nodes along the box's longest side, in the finest grid.
@@ -62,22 +62,22 @@ fn parse_box(text: &str) -> Result<Aabb> {
 
 fn run(args: Args) -> Result<()> {
     let mut rng = args.common.rng();
-    let (shots, half_width) = match &args.scene {
-        Some(folder) => (folder::load(folder, args.size)?, 1.5),
-        None => (procedural::shots(args.size.unwrap_or(200), &mut rng)?, 1.0),
+    let shots = match &args.scene {
+        Some(folder) => folder::load(folder, args.size)?,
+        None => procedural::shots(args.size.unwrap_or(200), &mut rng)?,
     };
     let device = args.common.start()?;
     println!("views: {} to train on, {} unseen", shots.training.len(), shots.unseen.len());
 
     let start = Instant::now();
-    let bounds = args.bounds.unwrap_or(Aabb::cube(half_width));
+    let bounds = args.bounds.unwrap_or(shots.bounds);
     let plan = training::Plan { bounds, grid: args.grid, steps: args.steps, batch: args.batch };
     let field = timed(&device, plan.steps, |bar| training::train(&device, &shots.training, &plan, &mut rng, bar))?;
     println!("training: {:.2} s", start.elapsed().as_secs_f64());
 
     let mut total_psnr = 0.0;
     for (number, shot) in shots.unseen.iter().enumerate() {
-        let pair = [shot.over_white(), field.picture(&shot.camera)?];
+        let pair = [shot.over(Vec3::ONE), field.picture(&shot.camera)?];
         total_psnr += pair[1].psnr(&pair[0]);
         if number < SAVED_VIEWS {
             Picture::side_by_side(&pair).save(&args.common.out.join(format!("target_and_fit_{number}.png")))?;

@@ -5,11 +5,12 @@ use std::f32::consts::TAU;
 use anyhow::Result;
 use fastrand::Rng;
 use gradiance::camera::{Camera, Pinhole};
+use gradiance::volume::Aabb;
 use gradiance::{Vec2, Vec3, Vec4};
-use image::RgbaImage;
+use gradiance_io::Photograph;
 use rayon::prelude::*;
 
-use crate::shot::{Shot, Shots};
+use crate::shot::Shots;
 
 const TRAINING_VIEWS: usize = 100;
 const UNSEEN_VIEWS: usize = 8;
@@ -103,16 +104,14 @@ fn trace(origin: Vec3, direction: Vec3) -> Vec4 {
     ((solid.paint)(point - solid.centre) * light).extend(1.0)
 }
 
-fn photograph(camera: Camera) -> Shot {
-    let Pinhole { width, height, .. } = camera.pinhole();
-    let image = RgbaImage::from_fn(width as u32, height as u32, |column, row| {
+fn photograph(camera: Camera) -> Photograph {
+    Photograph::from_fn(String::new(), camera, |column, row| {
         let direction =
             |within| camera.direction(Vec2::new(column as f32, row as f32) + Vec2::from(within)).normalize();
         let sum: Vec4 = SUBPIXELS.into_iter().map(|within| trace(camera.position(), direction(within))).sum();
         let straight = (sum.truncate() / sum.w.max(1.0)).extend(sum.w / SUBPIXELS.len() as f32);
-        (255.0 * straight + 0.5).to_array().map(|value| value as u8).into()
-    });
-    Shot { camera, image }
+        (255.0 * straight + 0.5).to_array().map(|value| value as u8)
+    })
 }
 
 /// Square pictures from all around and above.
@@ -123,6 +122,6 @@ pub fn shots(size: usize, rng: &mut Rng) -> Result<Shots> {
         Camera::look_at(eye, -0.2 * Vec3::Z, Vec3::Z, Pinhole::from_fov_x(size, size, 0.69))
     };
     let cameras = (0..TRAINING_VIEWS + UNSEEN_VIEWS).map(place).collect::<Result<Vec<_>, _>>()?;
-    let mut training: Vec<Shot> = cameras.into_par_iter().map(photograph).collect();
-    Ok(Shots { unseen: training.split_off(TRAINING_VIEWS), training })
+    let mut training: Vec<Photograph> = cameras.into_par_iter().map(photograph).collect();
+    Ok(Shots { unseen: training.split_off(TRAINING_VIEWS), training, bounds: Aabb::cube(1.0) })
 }

@@ -3,14 +3,15 @@
 use anyhow::Result;
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Gradients, Group, Parameter, Var};
+use gradiance::camera::Pinhole;
 use gradiance::shading::{ImageLoss, Metric};
 use gradiance::volume::{Aabb, TotalVariationAddGrad, TotalVariationAddGradInputs};
 use gradiance::{Device, Float, Tensor, Vec2, Vec3};
+use gradiance_io::Photograph;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use crate::field::Field;
-use crate::shot::Shot;
 
 /// Each stage's share of the finest grid's side, and the share of the steps after which it ends.
 const STAGES: [(f32, f32); 4] = [(0.25, 0.15), (0.5, 0.35), (0.75, 0.6), (1.0, 1.0)];
@@ -38,7 +39,7 @@ pub struct Plan {
 /// They are drawn into `rays`, which is too large to allocate and clear for each round.
 fn draw_rays(
     device: &Device,
-    shots: &[Shot],
+    shots: &[Photograph],
     backgrounds: &[Vec3],
     batch: usize,
     rng: &mut Rng,
@@ -49,11 +50,12 @@ fn draw_rays(
     rays.par_chunks_mut(3 * batch).zip(backgrounds).zip(rngs).for_each(|((rays, &background), mut rng)| {
         for ray in 0..batch {
             let shot = &shots[rng.usize(..shots.len())];
-            let column = rng.u32(..shot.image.width());
-            let row = rng.u32(..shot.image.height());
+            let Pinhole { width, height, .. } = shot.camera.pinhole();
+            let column = rng.u32(..width as u32) as usize;
+            let row = rng.u32(..height as u32) as usize;
             rays[ray] = shot.camera.position();
             rays[batch + ray] = shot.camera.direction(Vec2::new(column as f32, row as f32) + 0.5);
-            rays[2 * batch + ray] = shot.over(background, column, row);
+            rays[2 * batch + ray] = shot.pixel_over(background, column, row);
         }
     });
     Ok(device.upload(rays, [backgrounds.len(), 3, batch])?)
@@ -80,9 +82,9 @@ fn optimizer(field: &Field, step: usize, steps: usize) -> Result<Adam> {
     Ok(adam)
 }
 
-pub fn train(device: &Device, shots: &[Shot], plan: &Plan, rng: &mut Rng, bar: &ProgressBar) -> Result<Field> {
+pub fn train(device: &Device, shots: &[Photograph], plan: &Plan, rng: &mut Rng, bar: &ProgressBar) -> Result<Field> {
     // In front of changing backgrounds, a haze cannot pass for empty space. Opaque pictures are taken to be on white.
-    let transparent = shots.par_iter().any(Shot::has_transparency);
+    let transparent = shots.iter().any(|shot| shot.alpha.is_some());
     let nodes = |share: f32| (share * plan.grid as f32) as usize;
     let mut field = Field::new(device, plan.bounds, nodes(STAGES[0].0))?;
     let mut step = 0;

@@ -9,12 +9,12 @@ use anyhow::Result;
 use candle_core::{Device, Tensor, Var};
 use candle_nn::{AdamW, Linear, Module, Optimizer, ParamsAdamW};
 use clap::Parser;
-use common::picture::Picture;
 use common::{CommonArgs, progress_bar, within};
 use fastrand::Rng;
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::{Vec2, Vec3};
 use gradiance_candle::{accumulate_along_rays, alpha2weight, positional_encoding, raw2alpha};
+use gradiance_io::Picture;
 
 const FREQUENCIES: usize = 3;
 const HIDDEN: usize = 48;

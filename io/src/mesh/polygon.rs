@@ -3,8 +3,12 @@
 use gradiance::{Triangle, Vec3};
 
 /// Clips ears off `ring`, keeping its winding. What has none left, such as a twisted polygon, becomes a fan.
-pub fn triangulate(mut ring: Vec<i32>, positions: &[Vec3]) -> Vec<Triangle> {
-    let place = |vertex: i32| positions[vertex as usize];
+pub fn triangulate(mut ring: Vec<i32>, positions: &[[f64; 3]]) -> Vec<Triangle> {
+    // From its first corner and over its extent, a polygon of any size and place fits f32.
+    let origin = positions[ring[0] as usize];
+    let offset = |vertex: i32| [0, 1, 2].map(|axis| positions[vertex as usize][axis] - origin[axis]);
+    let extent = ring.iter().flat_map(|&vertex| offset(vertex)).map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
+    let place = |vertex: i32| Vec3::from(offset(vertex).map(|length| (length / extent) as f32));
     let turn = |a: Vec3, b: Vec3, c: Vec3| (b - a).cross(c - a);
     let fan =
         |ring: &[i32]| (2..ring.len()).map(|end| Triangle([ring[0], ring[end - 1], ring[end]])).collect::<Vec<_>>();

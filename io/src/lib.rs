@@ -1,0 +1,42 @@
+//! The files of differentiable rendering, for [`gradiance`].
+//!
+//! | Type | Files |
+//! |---|---|
+//! | [`Scene`], [`Photograph`] | Posed photographs: COLMAP's models and `transforms*.json` |
+//! | [`Picture`] | Pictures and panoramas: PNG, JPEG, EXR, HDR, TGA, BMP, TIFF and WebP |
+//! | [`Mesh`], [`TexturedMesh`] | Wavefront OBJ, with its materials |
+//! | [`PointCloud`], [`Splats`] | PLY |
+//!
+//! What cannot be used is an [`Error`] that names the file, the place in it and the cause. What is skipped or ignored
+//! is a [`Warning`] in the result. Nothing is printed.
+//!
+//! # Examples
+//! ```no_run
+//! let scene = gradiance_io::Scene::open("garden".as_ref())?;
+//! scene.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+//! for photograph in gradiance_io::Photograph::load_all(&scene.frames, Some(800))? {
+//!     println!("{} was taken from {}", photograph.name, photograph.camera.position());
+//! }
+//! # Ok::<(), gradiance_io::Error>(())
+//! ```
+
+mod color;
+mod decode;
+mod error;
+mod files;
+mod mesh;
+mod openexr;
+mod picture;
+mod ply;
+mod points;
+mod scene;
+mod splats;
+
+pub use color::{linear_from_srgb, srgb_from_linear};
+pub use error::{Error, Result, Warning};
+pub use files::write_atomically;
+pub use mesh::{Material, Mesh, Part, TexturedMesh};
+pub use picture::Picture;
+pub use points::PointCloud;
+pub use scene::{Distortion, Frame, Photograph, Scene};
+pub use splats::Splats;

@@ -1,0 +1,161 @@
+//! The vertices of a PLY file, as a table of numbers whose columns are found by name.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufReader, Chain, Read};
+use std::path::Path;
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_ply::{ElementDef, PlyFormat, PlyReader, PropertyType, ScalarType};
+
+use crate::error::{Locate, Parsed, ensure};
+
+/// A PLY file whose header has been read.
+pub(crate) struct Ply {
+    reader: PlyReader<BufReader<Chain<File, &'static [u8]>>>,
+    pub vertex: ElementDef,
+}
+
+/// Without the words that `serde_ply` puts before each of its errors.
+fn cause(error: serde_ply::DeserializeError) -> String {
+    error.to_string().replace("Error while deserializing ply: ", "")
+}
+
+impl Ply {
+    pub fn open(path: &Path) -> Parsed<Self> {
+        let open = |end: &'static [u8]| {
+            PlyReader::from_reader(BufReader::new(File::open(path)?.chain(end))).map_err(cause).at("in the header")
+        };
+        let mut reader = open(b"")?;
+        if reader.header().format == PlyFormat::Ascii {
+            // The last number is read only if a space follows it.
+            reader = open(b"\n")?;
+        }
+        let vertex = reader.header().get_element("vertex").ok_or("it has no `element vertex`")?.clone();
+        ensure!(
+            !vertex.has_property("packed_position"),
+            "it is a compressed PLY; `splat-transform`, from npm, turns one into a plain one"
+        );
+        Ok(Self { reader, vertex })
+    }
+
+    /// The place of a property in a row, and its type.
+    pub fn column(&self, name: &str) -> Parsed<(usize, ScalarType)> {
+        let mut properties = self.vertex.properties.iter().enumerate();
+        match properties.find(|(_, property)| property.name == name).map(|(at, found)| (at, &found.property_type)) {
+            Some((column, PropertyType::Scalar(kind))) => Ok((column, *kind)),
+            Some(_) => Err(format!("the property `{name}` is a list, expected a number").into()),
+            None => Err(format!("its vertices have no property `{name}`").into()),
+        }
+    }
+
+    pub fn columns<const N: usize>(&self, names: [&str; N]) -> Parsed<[usize; N]> {
+        let mut columns = [0; N];
+        for (column, name) in columns.iter_mut().zip(names) {
+            *column = self.column(name)?.0;
+        }
+        Ok(columns)
+    }
+
+    /// All vertices, one after another, with a number for each property.
+    pub fn rows(&mut self) -> Parsed<Vec<f32>> {
+        while let Some(ElementDef { name, count, properties }) = self.reader.current_element().cloned() {
+            // Rows of nothing would be counted off without the file ever ending.
+            ensure!(count == 0 || !properties.is_empty(), "the element `{name}` has no properties");
+            let Table(values) =
+                self.reader.next_element().map_err(cause).at(format_args!("element `{name}` of {count} rows"))?;
+            if name == "vertex" {
+                return Ok(values);
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+/// It grows with what is read, and not by the header's count.
+struct Table(Vec<f32>);
+
+impl<'de> Deserialize<'de> for Table {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Table {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("rows")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut rows: A) -> Result<Self, A::Error> {
+        for row in 1_u64.. {
+            let located = |error| A::Error::custom(format_args!("row {row} is cut short or malformed: {error}"));
+            if rows.next_element_seed(Row(&mut self.0)).map_err(located)?.is_none() {
+                break;
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// Appends a row's numbers.
+struct Row<'a>(&'a mut Vec<f32>);
+
+impl<'de> DeserializeSeed<'de> for Row<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Row<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a row")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut properties: A) -> Result<(), A::Error> {
+        while properties.next_key::<IgnoredAny>()?.is_some() {
+            self.0.push(properties.next_value_seed(Cell)?);
+        }
+        Ok(())
+    }
+}
+
+/// A number of any type, or NaN in place of a list.
+struct Cell;
+
+impl<'de> DeserializeSeed<'de> for Cell {
+    type Value = f32;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<f32, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Cell {
+    type Value = f32;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a number")
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<f32, E> {
+        Ok(value as f32)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<f32, E> {
+        Ok(value as f32)
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<f32, E> {
+        Ok(value as f32)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<f32, A::Error> {
+        IgnoredAny.visit_seq(list).map(|_| f32::NAN)
+    }
+}
