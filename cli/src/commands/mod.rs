@@ -1,0 +1,9 @@
+//! The subcommands, and what they share.
+
+mod common;
+mod curve;
+pub mod inspect;
+pub mod render;
+mod results;
+mod session;
+pub mod splat;

@@ -1,0 +1,168 @@
+//! `gradiance render`.
+
+use std::f32::consts::TAU;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use gradiance::Vec3;
+use gradiance::camera::{Camera, Pinhole};
+use gradiance::glam::Quat;
+use gradiance_cli::fit::{frames_by_name, rigid_view_matrix};
+use gradiance_cli::splat::Painter;
+use gradiance_io::{Picture, Scene, Splats, write_atomically};
+use rayon::prelude::*;
+
+use super::common::{DeviceArgs, picture_name, progress_bar, up_to, warn};
+
+const ORBIT_SIZE: usize = 480;
+/// In radians.
+const FIELD_OF_VIEW: f32 = 0.8;
+const ELEVATION: f32 = 0.45;
+/// In hundredths of a second.
+const FRAME_TIME: u16 = 6;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Axis {
+    X,
+    Y,
+    Z,
+    #[value(name = "-x")]
+    NegativeX,
+    #[value(name = "-y")]
+    NegativeY,
+    #[value(name = "-z")]
+    NegativeZ,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Splats from this or another trainer.
+    #[arg(value_name = "SPLATS.ply")]
+    splats: PathBuf,
+    /// Draws each camera of this scene as a picture, in place of the orbit.
+    #[arg(long, conflicts_with_all = ["frames", "up"])]
+    scene: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArgs,
+    /// The longest side in pixels [default: 480, or with --scene the cameras' own].
+    #[arg(long, value_name = "N", value_parser = up_to(16_384))]
+    size: Option<usize>,
+    /// The frames of the orbit.
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = up_to(3600))]
+    frames: usize,
+    /// The axis that points up in the orbit.
+    #[arg(long, default_value = "-y", allow_hyphen_values = true)]
+    up: Axis,
+    /// Draws in front of white, and not black.
+    #[arg(long)]
+    white: bool,
+    /// For splats that were trained with antialiasing.
+    #[arg(long)]
+    antialias: bool,
+    /// The folder for the results.
+    #[arg(long, value_name = "DIR", default_value = "gradiance-out")]
+    out: PathBuf,
+    /// Replaces files that are there.
+    #[arg(long)]
+    overwrite: bool,
+}
+
+/// The middle of the Gaussians and the distance within which most lie, by ranks, since captures have far outliers.
+fn bulk(splats: &Splats) -> Option<(Vec3, f32)> {
+    let rank = |mut values: Vec<f32>, share: f32| {
+        values.sort_by(f32::total_cmp);
+        values.get((share * values.len() as f32) as usize).copied()
+    };
+    let means = || splats.means.iter().filter(|mean| mean.is_finite());
+    let [x, y, z] = [0, 1, 2].map(|axis| rank(means().map(|mean| mean[axis]).collect(), 0.5));
+    let centre = Vec3::new(x?, y?, z?);
+    let reach = |(mean, scales): (&Vec3, &Vec3)| mean.distance(centre) + scales.max_element().exp();
+    let reaches = splats.means.iter().zip(&splats.scales).map(reach).filter(|reach| reach.is_normal());
+    Some((centre, rank(reaches.collect(), 0.8)?))
+}
+
+fn orbit(args: &Args, centre: Vec3, radius: f32) -> gradiance::Result<Vec<Camera>> {
+    let up = [Vec3::X, Vec3::Y, Vec3::Z, Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z][args.up as usize];
+    let size = args.size.unwrap_or(ORBIT_SIZE);
+    let pinhole = Pinhole::from_fov_y(size, (size * 3).div_ceil(4), FIELD_OF_VIEW);
+    let first =
+        (up.any_orthonormal_vector() * ELEVATION.cos() + up * ELEVATION.sin()) * radius / (FIELD_OF_VIEW / 2.0).sin();
+    let eye = |frame: usize| centre + Quat::from_axis_angle(up, TAU * frame as f32 / args.frames as f32) * first;
+    (0..args.frames).map(|frame| Camera::look_at(eye(frame), centre, up, pinhole)).collect()
+}
+
+fn gif_frame(picture: &Picture) -> gif::Frame<'static> {
+    let bytes: Vec<u8> =
+        picture.pixels.iter().flat_map(Vec3::to_array).map(|value| (255.0 * value + 0.5) as u8).collect();
+    let frame = gif::Frame::from_rgb_speed(picture.width as u16, picture.height as u16, &bytes, 10);
+    gif::Frame { delay: FRAME_TIME, ..frame }
+}
+
+fn write_gif(path: &Path, frames: &[gif::Frame<'_>]) -> gradiance_io::Result<()> {
+    write_atomically(path, |file| {
+        let encode = || {
+            let mut encoder = gif::Encoder::new(file, frames[0].width, frames[0].height, &[])?;
+            encoder.set_repeat(gif::Repeat::Infinite)?;
+            frames.iter().try_for_each(|frame| encoder.write_frame(frame))?;
+            encoder.into_inner().map(drop)
+        };
+        encode().map_err(io::Error::other)
+    })
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let splats = Splats::open(&args.splats)?;
+    warn(&splats.warnings);
+    let (centre, radius) =
+        bulk(&splats).with_context(|| format!("{} has no Gaussians to draw", args.splats.display()))?;
+    let (cameras, files) = match &args.scene {
+        Some(path) => {
+            let scene = Scene::open(path)?;
+            warn(&scene.warnings);
+            let frames = frames_by_name(&scene);
+            let cameras = frames.iter().map(|frame| frame.pinhole_camera(args.size)).collect::<Result<Vec<_>, _>>()?;
+            let names = frames.iter().enumerate().map(|(number, frame)| picture_name(number, &frame.name));
+            (cameras, names.map(|name| args.out.join("views").join(name)).collect())
+        }
+        None => (orbit(&args, centre, radius)?, vec![args.out.join("orbit.gif")]),
+    };
+    for file in &files {
+        ensure!(
+            args.overwrite || !file.exists(),
+            "{} exists: give --overwrite to replace it, or another --out",
+            file.display()
+        );
+    }
+    let folder = files[0].parent().unwrap_or(&args.out);
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+
+    let gaussians = &splats.upload(&args.device.open()?)?;
+    let painter = Painter { gaussians, degree: splats.degree, antialias: args.antialias, near: 0.01 * radius };
+    let background = if args.white { Vec3::ONE } else { Vec3::ZERO };
+    let bar = progress_bar(cameras.len() as u64)?;
+    let draw = |camera: &Camera| {
+        bar.inc(1);
+        Picture::download(painter.draw(rigid_view_matrix(camera), camera.pinhole(), background)?.view())
+    };
+    // Encoding is the slow part, so each core gets a picture.
+    let batch = rayon::current_num_threads();
+    let mut frames = Vec::new();
+    for (index, cameras) in cameras.chunks(batch).enumerate() {
+        let pictures = cameras.iter().map(draw).collect::<Result<Vec<_>, _>>()?;
+        if args.scene.is_some() {
+            pictures.par_iter().zip(&files[index * batch..]).try_for_each(|(picture, file)| picture.save(file))?;
+        } else {
+            frames.par_extend(pictures.par_iter().map(gif_frame));
+        }
+    }
+    bar.finish_and_clear();
+    if args.scene.is_some() {
+        println!("pictures: {}", folder.display());
+    } else {
+        write_gif(&files[0], &frames)?;
+        println!("animation: {}", files[0].display());
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! A run's folder: guarding an earlier run's results, and writing this one's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use gradiance_cli::fit::{Capture, HOLD_OUT, Sample, Trainer, judge};
+use gradiance_io::{Picture, write_atomically};
+use serde_json::{Value, json};
+
+use super::common::picture_name;
+use super::curve::plot;
+
+pub const CHECKPOINT: &str = "checkpoint.safetensors";
+const REPORT: &str = "report.json";
+const CURVE: &str = "curve.svg";
+const HELD_OUT: &str = "held_out";
+
+/// Refuses a folder that holds anything that a run writes.
+pub fn check_unused(folder: &Path, model_file: &str) -> Result<()> {
+    let mut files = [CHECKPOINT, model_file, REPORT, CURVE, HELD_OUT].into_iter();
+    if let Some(file) = files.find(|file| folder.join(file).exists()) {
+        let resume = if file == CHECKPOINT { "--resume to go on with it, " } else { "" };
+        bail!(
+            "{} is from an earlier run: give {resume}--overwrite to replace it, or another --out",
+            folder.join(file).display()
+        );
+    }
+    Ok(())
+}
+
+/// What is known of a run that has taken all its steps.
+pub struct Finished {
+    pub folder: PathBuf,
+    pub settings: Value,
+    pub device: String,
+    pub curve: Vec<Sample>,
+    pub seconds: f64,
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// Removes the pictures that an earlier run's report lists, and no others.
+fn remove_old_pictures(folder: &Path) {
+    let report: Option<Value> =
+        fs::read(folder.join(REPORT)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let views = report.iter().filter_map(|report| report["held_out"].as_array()).flatten();
+    for name in views.filter_map(|view| Path::new(view["picture"].as_str()?).file_name()) {
+        _ = fs::remove_file(folder.join(HELD_OUT).join(name));
+    }
+}
+
+impl Finished {
+    /// Writes the model, judges it, and prints the last lines.
+    pub fn publish<T: Trainer>(self, trainer: &T, capture: &Capture) -> Result<()> {
+        let Self { folder, settings, device, curve, seconds } = self;
+        trainer.save(&folder.join(T::FILE))?;
+        remove_old_pictures(&folder);
+        fs::create_dir_all(folder.join(HELD_OUT)).with_context(|| format!("cannot write in {}", folder.display()))?;
+
+        let background = capture.background();
+        let mut train_psnrs = Vec::new();
+        for (view, photograph) in capture.training.iter().enumerate() {
+            train_psnrs
+                .push(judge(trainer.render_training_view(view, background)?.view(), photograph, background)?.psnr);
+        }
+        let mut psnrs = Vec::new();
+        let mut ssims = Vec::new();
+        let mut views = Vec::new();
+        for (index, photograph) in capture.held_out.iter().enumerate() {
+            let judged = judge(trainer.render(&photograph.camera, background)?.view(), photograph, background)?;
+            let picture = Path::new(HELD_OUT).join(picture_name(index * HOLD_OUT, &photograph.name));
+            Picture::side_by_side(&judged.pictures).save(&folder.join(&picture))?;
+            views
+                .push(json!({ "name": photograph.name, "picture": picture, "psnr": judged.psnr, "ssim": judged.ssim }));
+            psnrs.push(judged.psnr);
+            ssims.push(judged.ssim);
+        }
+
+        let [train_psnr, psnr, ssim] = [train_psnrs, psnrs, ssims].map(|values| mean(&values));
+        let report = json!({
+            "settings": settings, "device": device, T::PARTS: trainer.size(),
+            "train_psnr": train_psnr, "psnr": psnr, "ssim": ssim, "seconds": seconds,
+            "held_out": views, "curve": curve,
+        });
+        let svg = plot(&curve, T::PARTS)?;
+        write_atomically(&folder.join(CURVE), |file| file.write_all(svg.as_bytes()))?;
+        write_atomically(&folder.join(REPORT), |file| writeln!(file, "{report:#}"))?;
+        // It was only for finishing, and is three times the model's size.
+        _ = fs::remove_file(folder.join(CHECKPOINT));
+
+        println!("{}: {}", T::PARTS, trainer.size());
+        println!("model: {}", folder.join(T::FILE).display());
+        println!("train_psnr: {train_psnr:.2}\npsnr: {psnr:.2}\nssim: {ssim:.4}\nseconds: {seconds:.2}");
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! A training command from its flags to its last lines, whatever it trains.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use gradiance::Device;
+use gradiance_cli::fit::{Capture, Checkpoint, Sample, Trainer, train};
+use gradiance_io::Scene;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::common::{DeviceArgs, progress_bar, up_to, warn};
+use super::results::{CHECKPOINT, Finished, check_unused};
+
+const STEPS: u64 = 7000;
+const BUILT_IN_STEPS: u64 = 1500;
+const BUILT_IN_SIZE: usize = 160;
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED_STATUS: u8 = 130;
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+#[derive(clap::Args)]
+pub struct SessionArgs {
+    /// A COLMAP capture, or a folder with a transforms.json [default: a small built-in scene].
+    scene: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArgs,
+    /// Scales the pictures so that their longest side has this many pixels.
+    #[arg(long, value_name = "N", value_parser = up_to(16_384))]
+    size: Option<usize>,
+    /// Training steps, which all schedules follow [default: 7000, or 1500 for the built-in scene].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=100_000_000))]
+    steps: Option<u64>,
+    /// The folder for the results.
+    #[arg(long, value_name = "DIR", default_value = "gradiance-out")]
+    out: PathBuf,
+    /// Seeds every random choice.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Gives the same bits on every run, at some cost in speed.
+    #[arg(long)]
+    deterministic: bool,
+    /// Trains on every picture. The scores are then of pictures that it has seen.
+    #[arg(long)]
+    train_all: bool,
+    /// The time between checkpoints. Ctrl-C also writes one.
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    checkpoint_every: u64,
+    /// Goes on from the checkpoint in --out. Give the other flags as before.
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+    /// Replaces the results of an earlier run in --out.
+    #[arg(long)]
+    overwrite: bool,
+}
+
+/// A run whose photographs are loaded.
+pub struct Session {
+    pub device: Device,
+    pub capture: Capture,
+    pub steps: u64,
+    pub seed: u64,
+    args: SessionArgs,
+    resumed: Option<Checkpoint>,
+}
+
+impl Session {
+    /// `model_file` is the trainer's [`Trainer::FILE`].
+    pub fn open(args: SessionArgs, model_file: &str) -> Result<Self> {
+        let resumed = args.resume.then(|| Checkpoint::open(&args.out.join(CHECKPOINT))).transpose();
+        let resumed = resumed.context("there is no run to resume")?;
+        if !args.resume && !args.overwrite {
+            check_unused(&args.out, model_file)?;
+        }
+        let device = args.device.open()?;
+        device.set_deterministic(args.deterministic);
+        let capture = match &args.scene {
+            Some(path) => {
+                let scene = Scene::open(path)?;
+                warn(&scene.warnings);
+                if !scene.test_frames.is_empty() {
+                    eprintln!("warning: {}: ignored its {} test frames", path.display(), scene.test_frames.len());
+                }
+                Capture::load(&scene, args.size, args.train_all)?
+            }
+            None => Capture::built_in(args.size.unwrap_or(BUILT_IN_SIZE), args.train_all)?,
+        };
+        let judged = if args.train_all { "of them to judge by" } else { "held out" };
+        println!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len());
+        std::fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
+        let steps = args.steps.unwrap_or(if args.scene.is_some() { STEPS } else { BUILT_IN_STEPS });
+        Ok(Self { device, capture, steps, seed: args.seed, args, resumed })
+    }
+
+    /// All that a resumed run must share with the one that was stopped.
+    fn settings(&self, model_file: &str, options: &impl Serialize) -> Result<Value> {
+        let views = Vec::from_iter(self.capture.training.iter().map(|view| &view.name));
+        let mut settings = serde_json::to_value(options)?;
+        settings["model"] = model_file.into();
+        settings["steps"] = self.steps.into();
+        settings["seed"] = self.seed.into();
+        settings["size"] = json!(self.args.size);
+        settings["train_all"] = self.args.train_all.into();
+        settings["views"] = json!(views);
+        Ok(settings)
+    }
+
+    /// Trains, with checkpoints, and writes the results. `options` are the trainer's own.
+    pub fn run<T: Trainer>(&self, mut trainer: T, options: &impl Serialize) -> Result<ExitCode> {
+        let settings = self.settings(T::FILE, options)?;
+        let path = self.args.out.join(CHECKPOINT);
+        let mut curve: Vec<Sample> = Vec::new();
+        let mut earlier_seconds = 0.0;
+        if let Some(checkpoint) = &self.resumed {
+            let mut resume = || {
+                check_same(&checkpoint.value("settings")?, &settings)?;
+                curve = checkpoint.value("curve")?;
+                earlier_seconds = checkpoint.value("seconds")?;
+                trainer.resume(checkpoint)
+            };
+            resume().with_context(|| format!("cannot resume from {}", path.display()))?;
+            println!("resumed: at step {}", trainer.steps()[0]);
+        }
+
+        // A second Ctrl-C does not wait for the checkpoint.
+        ctrlc::set_handler(|| {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(INTERRUPTED_STATUS.into());
+            }
+        })?;
+        let bar = progress_bar(self.steps)?.with_position(trainer.steps()[0]);
+        bar.reset_eta();
+        let start = Instant::now();
+        let seconds = || earlier_seconds + start.elapsed().as_secs_f64();
+        let mut saved = start;
+        let outcome = train(&mut trainer, |trainer, progress| {
+            let tell = |warning: &str| bar.suspend(|| eprintln!("warning: {warning}"));
+            progress.warnings.iter().for_each(|warning| tell(warning));
+            bar.set_position(progress.step);
+            if let Some(sample) = progress.sample {
+                bar.set_message(format!("(loss {:.4}, {} {})", sample.loss, sample.size, T::PARTS));
+                curve.push(sample);
+            }
+            let save = || {
+                let mut checkpoint = trainer.checkpoint()?;
+                checkpoint.put_value("settings", &settings)?;
+                checkpoint.put_value("curve", &curve)?;
+                checkpoint.put_value("seconds", &seconds())?;
+                checkpoint.save(&path)
+            };
+            if INTERRUPTED.load(Ordering::Relaxed) {
+                return save().map(ControlFlow::Break);
+            }
+            if saved.elapsed().as_secs() >= self.args.checkpoint_every {
+                // The disk may have room again by the end.
+                save().unwrap_or_else(|error| tell(&format!("{error:#}")));
+                saved = Instant::now();
+            }
+            Ok(ControlFlow::Continue(()))
+        });
+        bar.finish_and_clear();
+        if outcome?.is_break() {
+            eprintln!("stopped at step {}: run the same command with --resume to go on", trainer.steps()[0]);
+            return Ok(INTERRUPTED_STATUS.into());
+        }
+        self.device.synchronize()?;
+        let device = self.device.name().into();
+        Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds() }
+            .publish(&trainer, &self.capture)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn check_same(earlier: &Value, now: &Value) -> Result<()> {
+    for (name, value) in now.as_object().into_iter().flatten() {
+        let was = &earlier[name];
+        ensure!(was == value || !value.is_array(), "that run had other {name}");
+        ensure!(was == value, "`{name}` was {was} in that run, and is {value} now");
+    }
+    Ok(())
+}

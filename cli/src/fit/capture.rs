@@ -1,0 +1,61 @@
+//! The photographs of a run, and which of them are held out.
+
+use anyhow::{Result, ensure};
+use gradiance::Vec3;
+use gradiance_io::{Frame, Photograph, PointCloud, Scene};
+
+use super::built_in;
+
+/// One picture in this many is held out, by sorted name, starting with the first.
+pub const HOLD_OUT: usize = 8;
+
+/// Photographs, in their scene's own coordinates.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Capture {
+    /// What a trainer learns from.
+    pub training: Vec<Photograph>,
+    /// What it is judged by. With `train_on_all` they are among `training` too.
+    pub held_out: Vec<Photograph>,
+    /// The sparse points, if there are any.
+    pub points: PointCloud,
+}
+
+/// A scene's frames in the order that [`HOLD_OUT`] counts them.
+pub fn frames_by_name(scene: &Scene) -> Vec<&Frame> {
+    let mut frames = Vec::from_iter(&scene.frames);
+    frames.sort_by_key(|frame| &frame.name);
+    frames
+}
+
+impl Capture {
+    /// Loads a scene's pictures, scaled if asked so that the longer side is `size`.
+    ///
+    /// # Errors
+    /// If a picture cannot be decoded, or none is left to train on.
+    pub fn load(scene: &Scene, size: Option<usize>, train_on_all: bool) -> Result<Self> {
+        let enough = scene.frames.len() > 1 || train_on_all;
+        ensure!(enough, "{}: its only view is held out, which leaves none to train on", scene.source.display());
+        Ok(Self::split(Photograph::load_all(frames_by_name(scene), size)?, scene.points.clone(), train_on_all))
+    }
+
+    /// A small scene with a transparent background and no sparse points, in pictures of `size` by `size`.
+    ///
+    /// # Errors
+    /// If `size` is 0.
+    pub fn built_in(size: usize, train_on_all: bool) -> Result<Self> {
+        Ok(Self::split(built_in::photographs(size)?, PointCloud::default(), train_on_all))
+    }
+
+    fn split(mut training: Vec<Photograph>, points: PointCloud, train_on_all: bool) -> Self {
+        let held_out = training.iter().step_by(HOLD_OUT).cloned().collect();
+        let mut numbers = 0..;
+        training.retain(|_| train_on_all || numbers.next().is_some_and(|number| number % HOLD_OUT != 0));
+        Self { training, held_out, points }
+    }
+
+    /// What pictures are judged in front of: white if any is transparent, else black.
+    pub fn background(&self) -> Vec3 {
+        if self.training.iter().any(|photograph| photograph.alpha.is_some()) { Vec3::ONE } else { Vec3::ZERO }
+    }
+}

@@ -1,0 +1,99 @@
+//! What a trainer offers, and the loop that drives one.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::Result;
+use gradiance::camera::Camera;
+use gradiance::{Tensor, Vec3};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Checkpoint;
+
+/// The loss is read about this often in a run, since reading it waits for the device.
+const SAMPLES: u64 = 100;
+
+/// A model that is being fitted to a [`Capture`](super::Capture).
+pub trait Trainer {
+    /// What [`size`](Self::size) counts, such as `gaussians`.
+    const PARTS: &'static str;
+    /// The file that [`save`](Self::save) writes, such as `splats.ply`.
+    const FILE: &'static str;
+
+    /// The steps that were taken, and those of the whole run.
+    fn steps(&self) -> [u64; 2];
+    /// Takes a step, and gives its loss as `[1]`.
+    fn step(&mut self) -> Result<Tensor<f32>>;
+    /// How large the model is now.
+    fn size(&self) -> usize;
+    /// What went wrong since the last call without ending the run.
+    fn take_warnings(&mut self) -> Vec<String>;
+    /// What a camera in the scene's own coordinates sees, as `[1, height, width]`.
+    fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>>;
+    /// The same for a training view, whose pose may have been refined.
+    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>>;
+    /// Writes the model, in the scene's own coordinates.
+    fn save(&self, path: &Path) -> Result<()>;
+    /// All that changes while it trains.
+    fn checkpoint(&self) -> Result<Checkpoint>;
+    /// Goes on from the checkpoint of a trainer that was made with the same arguments.
+    fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+}
+
+/// A point of the training curve.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sample {
+    /// The steps taken.
+    pub step: u64,
+    /// The mean loss since the last sample.
+    pub loss: f32,
+    /// See [`Trainer::size`].
+    pub size: usize,
+}
+
+/// What [`train`] tells after each step.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The steps taken.
+    pub step: u64,
+    /// Those of the whole run.
+    pub steps: u64,
+    /// About a hundred steps have one, and the last.
+    pub sample: Option<Sample>,
+    /// See [`Trainer::take_warnings`].
+    pub warnings: Vec<String>,
+}
+
+/// Takes the steps that are left, or stops when `report` breaks. It gives back what `report` last said.
+///
+/// # Errors
+/// Those of the trainer and of `report`, and if the loss is not finite.
+pub fn train<T: Trainer>(
+    trainer: &mut T,
+    mut report: impl FnMut(&T, Progress) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let [taken, steps] = trainer.steps();
+    let mut sampled = taken;
+    let mut earlier: Option<Tensor<f32>> = None;
+    for step in taken + 1..=steps {
+        let mut total = trainer.step()?;
+        if let Some(earlier) = earlier.take() {
+            total.view_mut().add_scaled(earlier.view(), 1.0)?;
+        }
+        let sample = if step.is_multiple_of(steps.div_ceil(SAMPLES)) || step == steps {
+            let loss = total.item()? / (step - std::mem::replace(&mut sampled, step)) as f32;
+            anyhow::ensure!(loss.is_finite(), "the loss is {loss} at step {step}");
+            Some(Sample { step, loss, size: trainer.size() })
+        } else {
+            earlier = Some(total);
+            None
+        };
+        let warnings = trainer.take_warnings();
+        if report(trainer, Progress { step, steps, sample, warnings })?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}

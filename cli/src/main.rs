@@ -1,0 +1,31 @@
+//! The `gradiance` command.
+
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Fits 3D scenes to photographs.
+#[derive(Parser)]
+#[command(name = "gradiance", version)]
+enum Command {
+    /// Trains Gaussian splats on posed photographs.
+    Splat(commands::splat::Args),
+    /// Draws splats: an orbit as an animation, or a scene's cameras as pictures.
+    Render(commands::render::Args),
+    /// Says what a scene, mesh, PLY file or picture holds, and what would be skipped.
+    Inspect(commands::inspect::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Splat(args) => commands::splat::run(args),
+        Command::Render(args) => commands::render::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Inspect(args) => commands::inspect::run(args).map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,77 @@
+//! Points to start from, for a capture that has too few.
+//!
+//! Each lies on the ray through a random pixel, at the depth where the nearest other cameras best agree with its colour.
+
+use fastrand::Rng;
+use gradiance::camera::Pinhole;
+use gradiance::{Vec2, Vec3};
+use gradiance_io::Photograph;
+use rayon::prelude::*;
+
+use crate::fit::{Capture, Placement, Projector};
+
+/// Fewer sparse points than this are added to.
+const ENOUGH: usize = 100;
+const PIXELS_PER_POINT: usize = 4;
+const POINTS: [usize; 2] = [500, 50_000];
+/// The depths that are tried, in the scene's units, and how many.
+const DEPTHS: ([f32; 2], usize) = ([0.25, 4.0], 64);
+const NEIGHBOURS: usize = 6;
+/// The most that one view's disagreement counts, since the point may be hidden there. So does a view that lacks it.
+const MAX_DISAGREEMENT: f32 = 0.25;
+
+/// Positions in the scene's own coordinates, and their colours: at most `cap`.
+pub(super) fn points(capture: &Capture, placement: &Placement, cap: usize, seed: u64) -> Vec<(Vec3, Vec3)> {
+    let mut rng = Rng::with_seed(seed);
+    let mut points: Vec<_> =
+        capture.points.positions.iter().copied().zip(capture.points.colors.iter().copied()).collect();
+    if points.len() < ENOUGH {
+        let views = &capture.training;
+        let wanted = (views[0].colors.len() / PIXELS_PER_POINT).clamp(POINTS[0], POINTS[1]);
+        let rngs: Vec<Rng> = views.iter().map(|_| rng.fork()).collect();
+        let each = wanted.div_ceil(views.len());
+        let guess = |(view, rng)| guessed(views, view, each, placement.unit, rng);
+        points.par_extend(rngs.into_par_iter().enumerate().flat_map_iter(guess));
+    }
+    if points.len() > cap {
+        rng.shuffle(&mut points);
+        points.truncate(cap);
+    }
+    points
+}
+
+fn guessed(views: &[Photograph], own: usize, count: usize, unit: f32, mut rng: Rng) -> Vec<(Vec3, Vec3)> {
+    let Photograph { camera, alpha, mask, .. } = &views[own];
+    let distance = |view: &Photograph| view.camera.position().distance(camera.position());
+    let mut others: Vec<&Photograph> = views[..own].iter().chain(&views[own + 1..]).collect();
+    others.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
+    let others: Vec<_> = others.into_iter().take(NEIGHBOURS).map(|view| (view, Projector::new(&view.camera))).collect();
+
+    let Pinhole { width, height, principal, .. } = camera.pinhole();
+    let shows_subject = |&pixel: &usize| [alpha, mask].into_iter().flatten().all(|plane| plane[pixel] > 127);
+    let pixels = std::iter::repeat_with(|| rng.usize(..width * height)).take(20 * count).filter(shows_subject);
+    let pixels: Vec<usize> = pixels.take(count).collect();
+    let ([near, far], tries) = DEPTHS;
+    let point = |pixel: usize| {
+        let color = views[own].pixel_over(Vec3::ZERO, pixel % width, pixel / width);
+        let through = Vec2::new((pixel % width) as f32, (pixel / width) as f32) + 0.5;
+        let ray = unit * camera.direction(through) / camera.direction(principal).length();
+        let disagreement = |point: Vec3| {
+            let in_view = |(view, projector): &(&Photograph, Projector)| {
+                let seen =
+                    projector.project(point).map(|(column, row, _)| view.pixel_over(Vec3::splat(-1.0), column, row));
+                seen.map_or(MAX_DISAGREEMENT, |seen| seen.distance(color).min(MAX_DISAGREEMENT))
+            };
+            others.iter().map(in_view).sum::<f32>()
+        };
+        let jitter = rng.f32();
+        let candidates = (0..tries).map(|index| {
+            let depth = near * (far / near).powf((index as f32 + jitter) / tries as f32);
+            let point = camera.position() + depth * ray;
+            // Where all depths agree, as on a blank wall, the usual one wins.
+            (disagreement(point) + 0.05 * depth.ln().abs(), point)
+        });
+        Some((candidates.min_by(|a, b| a.0.total_cmp(&b.0))?.1, color))
+    };
+    pixels.into_iter().filter_map(point).collect()
+}

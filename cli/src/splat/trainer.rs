@@ -1,0 +1,247 @@
+//! The state of a run, and its step.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use gradiance::camera::Camera;
+use gradiance::splats::{Gaussians, Shot, Statistic, Statistics, StepOptions, StepOutputs, Training};
+use gradiance::{Device, Error, Tensor, Vec3, Vec4};
+use gradiance_io::Splats;
+
+use super::draw::{Painter, intrinsics};
+use super::poses::Pose;
+use super::recipe::{DEGREE, Growth, Recipe, SplatOptions};
+use super::start;
+use crate::fit::{Capture, Checkpoint, Placement, Targets, Trainer};
+
+/// Fits Gaussian splats to a capture.
+///
+/// Every random choice depends only on the seed and the step. So on a deterministic device, a run that is resumed gives
+/// the bits of one that never stopped.
+pub struct SplatTrainer<'a> {
+    capture: &'a Capture,
+    placement: Placement,
+    recipe: Recipe,
+    targets: Targets<'a>,
+    training: Training,
+    statistics: Statistics,
+    poses: Vec<Pose>,
+    /// Until memory runs out.
+    may_grow: bool,
+    warnings: Vec<String>,
+}
+
+/// What is drawn at random for one number, such as a step's.
+fn rng_for(seed: u64, number: u64) -> Rng {
+    Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number).fork().u64(..))
+}
+
+fn painter<'a>(gaussians: &'a Gaussians, options: &StepOptions) -> Painter<'a> {
+    Painter { gaussians, degree: options.degree, antialias: options.antialias, near: options.near }
+}
+
+impl<'a> SplatTrainer<'a> {
+    /// Starts from the capture's sparse points, or from guessed ones. The schedules are fitted to `steps`.
+    ///
+    /// # Errors
+    /// If there is nothing to train on, or memory runs out.
+    pub fn new(device: &Device, capture: &'a Capture, options: SplatOptions, steps: u64, seed: u64) -> Result<Self> {
+        ensure!(!capture.training.is_empty(), "there are no views to train on");
+        let placement = Placement::of(capture);
+        let recipe = Recipe { options, steps, seed, radius: placement.radius };
+        let points = start::points(capture, &placement, recipe.cap(), seed);
+        ensure!(!points.is_empty(), "there are no sparse points, and the pictures are all transparent or masked");
+        let (means, colors): (Vec<_>, Vec<_>) =
+            points.iter().map(|&(point, color)| (placement.place(point), color)).unzip();
+        let means = device.upload(&means, [points.len()])?;
+        let colors = device.upload(&colors, [points.len()])?;
+        Ok(Self {
+            capture,
+            placement,
+            recipe,
+            targets: Targets::new(device, &capture.training),
+            training: Training::new(recipe.start().build(means.view(), colors.view())?)?,
+            statistics: Statistics::new(device, points.len())?,
+            poses: capture.training.iter().map(|view| Pose::new(placement.view_matrix(&view.camera))).collect(),
+            may_grow: true,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// The Gaussians so far, in the scene's own coordinates.
+    pub fn splats(&self) -> Result<Splats> {
+        let mut splats = Splats::download(&self.training.gaussians)?;
+        splats.means.iter_mut().for_each(|mean| *mean = self.placement.restore(*mean));
+        splats.scales.iter_mut().for_each(|scales| *scales += self.placement.unit.ln());
+        Ok(splats)
+    }
+
+    fn painter(&self) -> Painter<'_> {
+        Painter { degree: DEGREE, ..painter(&self.training.gaussians, &self.recipe.step_options(0)) }
+    }
+
+    /// Each epoch takes every view once.
+    fn view_at(&self, step: u64) -> usize {
+        let count = self.poses.len() as u64;
+        let mut order = Vec::from_iter(0..self.poses.len());
+        rng_for(self.recipe.seed, step / count).shuffle(&mut order);
+        order[(step % count) as usize]
+    }
+
+    /// If it fails, the Gaussians are as they were.
+    fn update(&mut self, view: usize, options: &StepOptions) -> gradiance::Result<StepOutputs> {
+        let device = self.training.gaussians.device().clone();
+        let photograph = &self.capture.training[view];
+        let pinhole = photograph.camera.pinhole();
+        let pose = self.poses[view].view();
+        // In front of changing backgrounds, a haze cannot pass for empty space.
+        let mut rng = rng_for(!self.recipe.seed, self.training.steps);
+        let color = if photograph.alpha.is_some() { Vec3::new(rng.f32(), rng.f32(), rng.f32()) } else { Vec3::ZERO };
+        let background = device.full(color, [1, 1, 1])?;
+        let render = || painter(&self.training.gaussians, options).draw(pose, pinhole, color);
+        let photo = self.targets.get(view, background.view(), render)?;
+        let viewmat = device.full(pose, [1])?;
+        let intrinsics = device.full(intrinsics(pinhole), [1])?;
+        let shot = Shot {
+            photo: photo.view().index(0, 0)?.scalars()?,
+            viewmat: viewmat.view(),
+            intrinsics: intrinsics.view(),
+            background: Some(background.view().scalars()?.reshape([1, 3])?),
+        };
+        self.training.step(shot, options)
+    }
+
+    fn grow(&mut self, growth: &Growth, step: u64) -> gradiance::Result<()> {
+        let gaussians = self.training.gaussians.views();
+        let densified = match growth {
+            Growth::Densify(rule) => rule.after_step(step, gaussians, &mut self.statistics)?,
+            Growth::Mcmc(rule) => rule.after_step(step, gaussians)?,
+        };
+        densified.map_or(Ok(()), |densified| self.training.adopt(densified))
+    }
+
+    /// The first time, the photographs make room for later rounds. After that the growth ends.
+    fn survive_growth(&mut self, step: u64) -> Result<()> {
+        self.may_grow = self.targets.release();
+        if !self.may_grow {
+            self.warnings.push(format!("memory ran out at step {step}, so the {} Gaussians stop growing", self.size()));
+        }
+        self.statistics = Statistics::new(self.training.gaussians.device(), self.size())?;
+        Ok(())
+    }
+}
+
+impl Trainer for SplatTrainer<'_> {
+    const PARTS: &'static str = "gaussians";
+    const FILE: &'static str = "splats.ply";
+
+    fn steps(&self) -> [u64; 2] {
+        [self.training.steps, self.recipe.steps]
+    }
+
+    fn step(&mut self) -> Result<Tensor<f32>> {
+        let step = self.training.steps;
+        let view = self.view_at(step);
+        let growth = self.recipe.growth();
+        let mut options = self.recipe.step_options(step);
+        if self.may_grow && matches!(&growth, Growth::Densify(rule) if rule.needs_statistics(step)) {
+            options.statistic = Statistic::Signed;
+        }
+        if self.capture.training[view].mask.is_some() {
+            // A window across a mask's edge would pull on hidden pixels, which nothing pulls back.
+            options.ssim_weight = 0.0;
+        }
+        let outputs = match self.update(view, &options) {
+            Err(Error::OutOfMemory { .. }) if self.targets.release() => self.update(view, &options)?,
+            outputs => outputs?,
+        };
+        if options.statistic != Statistic::None {
+            let pinhole = self.capture.training[view].camera.pinhole();
+            self.statistics.add(outputs.statistic.view(), outputs.radii.view(), pinhole.width, pinhole.height)?;
+        }
+        if options.viewmat_gradient {
+            self.poses[view].step(outputs.d_viewmat.item()?, self.recipe.pose_rate(step));
+        }
+        if self.may_grow {
+            match self.grow(&growth, step) {
+                Err(Error::OutOfMemory { .. }) => self.survive_growth(step)?,
+                grown => grown?,
+            }
+        }
+        if let Growth::Mcmc(rule) = growth {
+            let Gaussians { means, quats, scales, opacities, .. } = &mut self.training.gaussians;
+            rule.add_noise(step, options.rates.means, means.view_mut(), quats.view(), scales.view(), opacities.view())?;
+        }
+        Ok(outputs.loss)
+    }
+
+    fn size(&self) -> usize {
+        self.training.gaussians.count()
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>> {
+        Ok(self.painter().draw(self.placement.view_matrix(camera), camera.pinhole(), background)?)
+    }
+
+    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>> {
+        ensure!(view < self.poses.len(), "there is no view {view} among {}", self.poses.len());
+        Ok(self.painter().draw(self.poses[view].view(), self.capture.training[view].camera.pinhole(), background)?)
+    }
+
+    fn save(&self, path: &Path) -> Result<()> {
+        Ok(self.splats()?.save(path)?)
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint> {
+        let Training { gaussians, mean, square, steps, .. } = &self.training;
+        let mut checkpoint = Checkpoint::default();
+        for (name, set) in [("value", gaussians), ("mean", mean), ("square", square)] {
+            checkpoint.put_tensor(&format!("{name}.means"), &set.means)?;
+            checkpoint.put_tensor(&format!("{name}.quats"), &set.quats)?;
+            checkpoint.put_tensor(&format!("{name}.scales"), &set.scales)?;
+            checkpoint.put_tensor(&format!("{name}.opacities"), &set.opacities)?;
+            checkpoint.put_tensor(&format!("{name}.coeffs"), &set.coeffs)?;
+        }
+        checkpoint.put_tensor("statistics.gradients", &self.statistics.gradients)?;
+        checkpoint.put_tensor("statistics.views", &self.statistics.views)?;
+        checkpoint.put_value("counts", &[self.size(), self.statistics.views.shape().count()])?;
+        checkpoint.put_value("step", steps)?;
+        checkpoint.put_value("may_grow", &self.may_grow)?;
+        checkpoint.put_value("poses", &self.poses)?;
+        Ok(checkpoint)
+    }
+
+    fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let device = &self.training.gaussians.device().clone();
+        let [count, counted]: [usize; 2] = checkpoint.value("counts")?;
+        let set = |name: &str| -> Result<Gaussians> {
+            Ok(Gaussians {
+                means: checkpoint.tensor::<Vec3>(&format!("{name}.means"), device, &[count])?,
+                quats: checkpoint.tensor::<Vec4>(&format!("{name}.quats"), device, &[count])?,
+                scales: checkpoint.tensor::<Vec3>(&format!("{name}.scales"), device, &[count])?,
+                opacities: checkpoint.tensor::<f32>(&format!("{name}.opacities"), device, &[count])?,
+                coeffs: checkpoint.tensor::<f32>(
+                    &format!("{name}.coeffs"),
+                    device,
+                    &[count, (DEGREE + 1).pow(2), 3],
+                )?,
+            })
+        };
+        let poses: Vec<Pose> = checkpoint.value("poses")?;
+        ensure!(poses.len() == self.poses.len(), "it has {} views, expected {}", poses.len(), self.poses.len());
+        self.poses = poses;
+        self.training.gaussians = set("value")?;
+        self.training.mean = set("mean")?;
+        self.training.square = set("square")?;
+        self.training.steps = checkpoint.value("step")?;
+        self.statistics.gradients = checkpoint.tensor::<f32>("statistics.gradients", device, &[counted])?;
+        self.statistics.views = checkpoint.tensor::<i32>("statistics.views", device, &[counted])?;
+        self.may_grow = checkpoint.value("may_grow")?;
+        Ok(())
+    }
+}
