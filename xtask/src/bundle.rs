@@ -46,7 +46,8 @@ pub fn build(targets: &[String]) -> Result<()> {
     }
     fs::create_dir(BUNDLE)?;
     let programs = Path::new(BUNDLE).join("programs");
-    for Artifact { target, profile, executable } in messages.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+    for Artifact { target, profile, executable } in messages.lines().filter_map(|line| serde_json::from_str(line).ok())
+    {
         // The unit tests of the library and of the examples go with the other tests.
         let [kind] = &target.kind;
         let folder = programs.join(if profile.test && kind != "bench" { "test" } else { kind });

@@ -29,6 +29,8 @@ pub struct SplatTrainer<'a> {
     poses: Vec<Pose>,
     /// Until memory runs out.
     may_grow: bool,
+    /// The room for tile entries, or 0 for the default.
+    entries: usize,
     warnings: Vec<String>,
 }
 
@@ -65,6 +67,7 @@ impl<'a> SplatTrainer<'a> {
             statistics: Statistics::new(device, points.len())?,
             poses: capture.training.iter().map(|view| Pose::new(placement.view_matrix(&view.camera))).collect(),
             may_grow: true,
+            entries: 0,
             warnings: Vec::new(),
         })
     }
@@ -103,12 +106,8 @@ impl<'a> SplatTrainer<'a> {
         let photo = self.targets.get(view, background.view(), render)?;
         let viewmat = device.full(pose, [1])?;
         let intrinsics = device.full(intrinsics(pinhole), [1])?;
-        let shot = Shot {
-            photo: photo.view().index(0, 0)?.scalars()?,
-            viewmat: viewmat.view(),
-            intrinsics: intrinsics.view(),
-            background: Some(background.view().scalars()?.reshape([1, 3])?),
-        };
+        let shot = Shot::new(photo.view().index(0, 0)?.scalars()?, viewmat.view(), intrinsics.view())
+            .background(background.view().scalars()?.reshape([1, 3])?);
         self.training.step(shot, options)
     }
 
@@ -145,6 +144,7 @@ impl Trainer for SplatTrainer<'_> {
         let view = self.view_at(step);
         let growth = self.recipe.growth();
         let mut options = self.recipe.step_options(step);
+        options.entries = self.entries;
         if self.may_grow && matches!(&growth, Growth::Densify(rule) if rule.needs_statistics(step)) {
             options.statistic = Statistic::Signed;
         }
@@ -159,6 +159,11 @@ impl Trainer for SplatTrainer<'_> {
         if options.statistic != Statistic::None {
             let pinhole = self.capture.training[view].camera.pinhole();
             self.statistics.add(outputs.statistic.view(), outputs.radii.view(), pinhole.width, pinhole.height)?;
+        }
+        if step.is_multiple_of(100) {
+            // Too little room only costs time. Other views may need more than this one.
+            let ample = 2 * outputs.entries.item()? as usize + (1 << 20);
+            self.entries = self.entries.max(ample.min(1 << 30));
         }
         if options.viewmat_gradient {
             self.poses[view].step(outputs.d_viewmat.item()?, self.recipe.pose_rate(step));
