@@ -36,6 +36,8 @@ pub struct Finished {
     pub device: String,
     pub curve: Vec<Sample>,
     pub seconds: f64,
+    /// What the device held for tensors when training ended, which is about its peak.
+    pub reserved_bytes: usize,
 }
 
 fn mean(values: &[f64]) -> f64 {
@@ -55,7 +57,7 @@ fn remove_old_pictures(folder: &Path) {
 impl Finished {
     /// Writes the model, judges it, and prints the last lines.
     pub fn publish<T: Trainer>(self, trainer: &T, capture: &Capture) -> Result<()> {
-        let Self { folder, settings, device, curve, seconds } = self;
+        let Self { folder, settings, device, curve, seconds, reserved_bytes } = self;
         trainer.save(&folder.join(T::FILE))?;
         remove_old_pictures(&folder);
         fs::create_dir_all(folder.join(HELD_OUT)).with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -83,7 +85,7 @@ impl Finished {
         let report = json!({
             "settings": settings, "device": device, T::PARTS: trainer.size(),
             "train_psnr": train_psnr, "psnr": psnr, "ssim": ssim, "seconds": seconds,
-            "held_out": views, "curve": curve,
+            "reserved_bytes": reserved_bytes, "held_out": views, "curve": curve,
         });
         let svg = plot(&curve, T::PARTS)?;
         write_atomically(&folder.join(CURVE), |file| file.write_all(svg.as_bytes()))?;

@@ -170,7 +170,8 @@ impl Session {
         }
         self.device.synchronize()?;
         let device = self.device.name().into();
-        Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds() }
+        let reserved_bytes = self.device.reserved_bytes()?;
+        Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds(), reserved_bytes }
             .publish(&trainer, &self.capture)?;
         Ok(ExitCode::SUCCESS)
     }

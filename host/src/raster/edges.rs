@@ -143,8 +143,15 @@ impl<'a, T: Float> AntialiasEdges<'a, T> {
     /// Turns `upstream`, the gradient of `image`, into those asked for.
     pub fn backward(&self, upstream: View<'_, T>, grads: AntialiasEdgesGrads<'_, T>) -> Result<()> {
         let color = grads.color.map(Grad::open_channels).transpose()?;
-        self.open_channels()?
-            .blend_backward(upstream.open_channels()?, AntialiasEdgesGrads { color, positions: grads.positions })
+        let mut grads = AntialiasEdgesGrads { color, positions: grads.positions };
+        let op = self.open_channels()?;
+        let upstream = upstream.open_channels()?;
+        upstream.device().rehearse("antialias_edges_backward", || {
+            let color = grads.color.as_mut().map(Grad::reborrow);
+            let positions = grads.positions.as_mut().map(Grad::reborrow);
+            op.blend_backward(upstream, AntialiasEdgesGrads { color, positions })
+        });
+        op.blend_backward(upstream, grads)
     }
 }
 
@@ -166,7 +173,12 @@ impl<'a> AntialiasEdges<'a, f32> {
         Ok(Surfaces { mesh, frame: scene::frame(Self::OP, shape)?, twins, triangles, depths })
     }
 
-    fn blend(&self, image: ViewMut<'_, f32>, saved: Option<&mut Boundaries>) -> Result<()> {
+    fn blend(&self, mut image: ViewMut<'_, f32>, mut found: Option<&mut Boundaries>) -> Result<()> {
+        self.inputs.color.device().rehearse(Self::OP, || self.launch_blend(image.view_mut(), found.as_deref_mut()));
+        self.launch_blend(image, found)
+    }
+
+    fn launch_blend(&self, image: ViewMut<'_, f32>, saved: Option<&mut Boundaries>) -> Result<()> {
         let color = self.inputs.color;
         let (shape, channels) = self.inputs.shape(Self::OP)?;
         let mut call = Call::new(Self::OP, color.device());

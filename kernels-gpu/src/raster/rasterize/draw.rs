@@ -66,7 +66,7 @@ impl Canvas {
 
     #[inline(always)]
     pub(super) fn culls(&self, outline: &Outline) -> bool {
-        self.cull != Cull::None && (self.cull == Cull::Back) == outline.shows_back
+        self.cull != Cull::None && (self.cull == Cull::Back) == (outline.shows_back == 1)
     }
 
     /// # Safety

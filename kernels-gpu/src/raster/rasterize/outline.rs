@@ -202,7 +202,7 @@ impl Projected {
             depth: depth_a,
             depth_slope: [slope(edges[1].x_slope, edges[2].x_slope), slope(edges[1].y_slope, edges[2].y_slope)],
             depth_range: self.depth_range(),
-            shows_back: Edge::between(self.points[1], self.points[2]).at(self.points[0]) > 0,
+            shows_back: (Edge::between(self.points[1], self.points[2]).at(self.points[0]) > 0).into(),
         })
     }
 
@@ -266,7 +266,7 @@ impl Projected {
             depth: (weighted(2, 2) / determinant) as f32,
             depth_slope: [slope(0), slope(1)],
             depth_range: self.depth_range(),
-            shows_back: determinant > 0.0,
+            shows_back: (determinant > 0.0).into(),
         })
     }
 }
@@ -279,8 +279,9 @@ pub struct Outline {
     depth: f32,
     depth_slope: [f32; 2],
     depth_range: [f32; 2],
-    /// Its corners run clockwise, with row 0 at the top.
-    pub shows_back: bool,
+    /// 1 if its corners run clockwise, with row 0 at the top. A `bool` would hold the tag of an `Option`, and so be
+    /// computed even when nothing is culled.
+    pub shows_back: u32,
 }
 
 impl Outline {
