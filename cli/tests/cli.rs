@@ -137,7 +137,8 @@ fn ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_bits() -> Result<()> {
     while !checkpoint.exists() && child.try_wait()?.is_none() {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
-    Command::new("sh").arg("-c").arg(format!("kill -INT {}", child.id())).status()?;
+    // Twice, as `timeout` does.
+    Command::new("sh").arg("-c").arg(format!("kill -INT {0}; kill -INT {0}", child.id())).status()?;
     assert_eq!(child.wait()?.code(), Some(130));
 
     fails(folder, &format!("{run} parts"), "--resume");

@@ -127,9 +127,11 @@ impl Session {
             println!("resumed: at step {}", trainer.steps()[0]);
         }
 
-        // A second Ctrl-C does not wait for the checkpoint.
-        ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+        // A second Ctrl-C does not wait for the checkpoint. Programs such as `timeout` send their one signal twice.
+        let mut first = None;
+        ctrlc::set_handler(move || {
+            INTERRUPTED.store(true, Ordering::Relaxed);
+            if first.get_or_insert_with(Instant::now).elapsed().as_secs() >= 1 {
                 std::process::exit(INTERRUPTED_STATUS.into());
             }
         })?;
