@@ -136,8 +136,13 @@ fn chart(pairs: &[Pair<'_>], card: &str) -> Result<String> {
     const COLUMN_WIDTH: usize = 490;
     const LABEL_WIDTH: usize = 250;
     const LINE_HEIGHT: usize = 17;
-    let mut bars: Vec<_> =
-        grouped(pairs, |peer| &peer.op).into_iter().map(|(op, rows)| (op, mean_speed_up(&rows))).collect();
+    let mut bars = Vec::new();
+    for (family, members) in grouped(pairs, |peer| &peer.family) {
+        for (op, rows) in grouped(&members, |peer| &peer.op) {
+            let is_shared = pairs.iter().any(|(peer, _)| peer.op == op && peer.family != family);
+            bars.push((if is_shared { format!("{op} ({family})") } else { op.into() }, mean_speed_up(&rows)));
+        }
+    }
     bars.sort_by(|a, b| b.1.total_cmp(&a.1));
     let lines = bars.len().div_ceil(2);
     let scale = (COLUMN_WIDTH - LABEL_WIDTH - 50) as f64 / bars[0].1.ln().max(1.0);
@@ -150,7 +155,7 @@ fn chart(pairs: &[Pair<'_>], card: &str) -> Result<String> {
     let title = format!(
         "Speed-up over the fastest peer we timed, on an {card}: geometric mean of each operator's rows; logarithmic, losses in red"
     );
-    writeln!(svg, r#"<text x="12" y="22" font-size="14">{title}</text>"#)?;
+    writeln!(svg, r#"<text x="12" y="22">{title}</text>"#)?;
     for (index, (op, ratio)) in bars.into_iter().enumerate() {
         let x = index / lines * COLUMN_WIDTH + LABEL_WIDTH;
         let y = 50 + index % lines * LINE_HEIGHT;
