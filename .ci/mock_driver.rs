@@ -52,6 +52,9 @@ extern "C" fn cuInit() -> u32 {
 /// The first option's value is the error log.
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleLoadDataEx(_: usize, _: usize, _: u32, _: usize, log: &mut &mut [u8; 24]) -> u32 {
+    if !failing("bad-ptx") {
+        return 0;
+    }
     **log = *b"unsupported PTX version\0";
     222
 }
