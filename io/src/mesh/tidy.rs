@@ -20,13 +20,17 @@ pub(super) struct Tidied {
     material: String,
     /// Whether the current run has texture coordinates and normals.
     run: Option<[bool; 2]>,
-    /// Positions, texture coordinates and normals so far.
+    /// Positions, texture coordinates and normals in the whole file, and before the face that is being read.
     counts: [i64; 3],
+    earlier: [i64; 3],
 }
+
+const KINDS: [&str; 3] = ["v", "vt", "vn"];
 
 impl Tidied {
     pub fn new(text: &str) -> Parsed<Self> {
         let mut tidied = Self::default();
+        let mut others = Vec::new();
         let mut lines = text.lines().enumerate();
         while let Some((index, first)) = lines.next() {
             let mut line = first.trim().to_owned();
@@ -35,7 +39,16 @@ impl Tidied {
                 line.push(' ');
                 line.push_str(lines.next().map_or("", |(_, next)| next.trim()));
             }
-            tidied.add(&line, index + 1).at(format_args!("line {}", index + 1))?;
+            if KINDS.contains(&first_word(&line).0) {
+                tidied.add(&line, index + 1).at(format_args!("line {}", index + 1))?;
+            } else {
+                others.push((line, index + 1, tidied.counts));
+            }
+        }
+        // Faces go last, since they may name vertices that follow them.
+        for (line, origin, earlier) in others {
+            tidied.earlier = earlier;
+            tidied.add(&line, origin).at(format_args!("line {origin}"))?;
         }
         Ok(tidied)
     }
@@ -50,7 +63,7 @@ impl Tidied {
     fn add(&mut self, line: &str, origin: usize) -> Parsed<()> {
         let (key, rest) = first_word(line);
         let mut words: Vec<&str> = rest.split('#').next().unwrap_or_default().split_whitespace().collect();
-        if ["v", "vt", "vn"].contains(&key) {
+        if KINDS.contains(&key) {
             for word in &mut words {
                 if !number(word)?.is_finite() {
                     *word = "nan";
@@ -75,12 +88,19 @@ impl Tidied {
                 self.counts[2] += 1;
             }
             "f" if words.len() >= 3 => {
-                let attributes = words.iter().try_fold([true; 2], |all, corner| {
-                    self.attributes(corner).map(|has| [all[0] && has[0], all[1] && has[1]])
-                })?;
+                let corners = words.iter().map(|corner| self.corner(corner)).collect::<Parsed<Vec<_>>>()?;
+                let attributes = [1, 2].map(|slot| corners.iter().all(|corner| corner[slot] != 0));
                 if self.run.replace(attributes) != Some(attributes) {
                     self.emit(origin, "o", &[&format!("={}", self.material)]);
                 }
+                let written = |&[v, vt, vn]: &[i64; 3]| match attributes {
+                    [false, false] => format!("{v}"),
+                    [true, false] => format!("{v}/{vt}"),
+                    [false, true] => format!("{v}//{vn}"),
+                    [true, true] => format!("{v}/{vt}/{vn}"),
+                };
+                self.emit(origin, key, &[&Vec::from_iter(corners.iter().map(written)).join(" ")]);
+                return Ok(());
             }
             _ => {
                 match key {
@@ -99,19 +119,24 @@ impl Tidied {
         Ok(())
     }
 
-    /// Whether a corner has a texture coordinate and a normal. `tobj` checks indices too late to name their line.
-    fn attributes(&self, corner: &str) -> Parsed<[bool; 2]> {
-        let mut present = [false; 3];
+    /// A corner's indices counted from 1, or 0 where it has none. `tobj` checks them too late to name their line.
+    fn corner(&self, corner: &str) -> Parsed<[i64; 3]> {
+        let mut indices = [0; 3];
         let malformed = || format!("`{corner}` is not a corner, such as 1, 1/2, 1//3 or 1/2/3");
         for (slot, word) in corner.split('/').enumerate() {
             let count = *self.counts.get(slot).ok_or_else(malformed)?;
             let index: i32 = if word.is_empty() { 0 } else { word.parse().map_err(|_| malformed())? };
             // Some exporters number the attributes that they do not write.
-            present[slot] = index != 0 && count > 0;
-            let is_valid = if present[slot] { i64::from(index).abs() <= count } else { slot > 0 };
-            let kind = ["v", "vt", "vn"][slot];
-            ensure!(is_valid, "index out of bounds in `{corner}`: {count} `{kind}` lines come before it");
+            if slot > 0 && (index == 0 || count == 0) {
+                continue;
+            }
+            indices[slot] = i64::from(index) + if index < 0 { self.earlier[slot] + 1 } else { 0 };
+            let kind = KINDS[slot];
+            ensure!(
+                (1..=count).contains(&indices[slot]),
+                "index out of bounds in `{corner}`: there are {count} `{kind}` lines"
+            );
         }
-        Ok([present[1], present[2]])
+        Ok(indices)
     }
 }

@@ -147,3 +147,13 @@ fn a_saved_mesh_reads_back() -> Result<()> {
     assert_eq!(mesh.materials[0].texture, Some(folder.path("albedo.png")));
     Ok(())
 }
+
+#[test]
+fn faces_may_come_before_their_vertices() -> Result<()> {
+    let plain = vertices(1.0, 0.0);
+    assert_eq!(area(&parsed(&format!("f 1 2 3 4 5 6\n{plain}"))?, 1.0), 3.0);
+    // Indices that count back still do so from their own line.
+    assert_eq!(area(&parsed(&format!("{plain}f -6 -5 -4 -3 -2 -1\n{}", vertices(2.0, 0.0)))?, 1.0), 3.0);
+    assert_fails(parsed(&format!("f -3 -2 -1\n{plain}")), &["line 1", "index out of bounds"]);
+    Ok(())
+}
