@@ -1,5 +1,7 @@
 //! Devices, warnings and progress bars.
 
+use std::path::Path;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
@@ -46,8 +48,13 @@ pub fn progress_bar(length: u64) -> Result<ProgressBar> {
     Ok(ProgressBar::new(length).with_style(ProgressStyle::with_template("{bar:40} {pos}/{len}, {eta} left {msg}")?))
 }
 
+/// What follows the last dot of a file's name, in lower case.
+pub fn ending(path: &Path) -> Option<String> {
+    path.extension().map(|ending| ending.to_string_lossy().to_lowercase())
+}
+
 /// A view's picture file: its number, which makes it unique, and the last part of its name.
 pub fn picture_name(number: usize, name: &str) -> String {
-    let last = std::path::Path::new(name.rsplit(['/', '\\']).next().unwrap_or(name));
+    let last = Path::new(name.rsplit(['/', '\\']).next().unwrap_or(name));
     format!("{number:03}_{}.png", last.file_stem().unwrap_or_default().display())
 }

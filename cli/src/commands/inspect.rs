@@ -8,7 +8,7 @@ use gradiance_cli::fit::{HOLD_OUT, frames_by_name};
 use gradiance_io::{Distortion, Mesh, Photograph, Picture, PointCloud, Scene, Splats};
 use rayon::prelude::*;
 
-use super::common::warn;
+use super::common::{ending, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,8 +17,7 @@ pub struct Args {
 }
 
 pub fn run(Args { path }: Args) -> Result<()> {
-    let ending = path.extension().filter(|_| path.is_file()).map(|ending| ending.to_string_lossy().to_lowercase());
-    match ending.as_deref() {
+    match ending(&path).filter(|_| path.is_file()).as_deref() {
         None | Some("json" | "bin" | "txt") => scene(&path)?,
         Some("obj") => mesh(&path)?,
         Some("ply") if Splats::are_in(&path)? => {

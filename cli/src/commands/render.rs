@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use gradiance::Vec3;
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::glam::Quat;
+use gradiance::{Tensor, Vec3};
 use gradiance_cli::fit::{frames_by_name, rigid_view_matrix};
 use gradiance_cli::splat::Painter;
 use gradiance_io::{Picture, Scene, Splats, write_atomically};
@@ -39,8 +39,7 @@ enum Axis {
 #[derive(clap::Args)]
 pub struct Args {
     /// Splats from this or another trainer.
-    #[arg(value_name = "SPLATS.ply")]
-    splats: PathBuf,
+    model: PathBuf,
     /// Draws each camera of this scene as a picture, in place of the orbit.
     #[arg(long, conflicts_with_all = ["frames", "up"])]
     scene: Option<PathBuf>,
@@ -112,57 +111,81 @@ fn write_gif(path: &Path, frames: &[gif::Frame<'_>]) -> gradiance_io::Result<()>
     })
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let splats = Splats::open(&args.splats)?;
+/// The cameras to draw from, and the files that their pictures go to.
+struct Shots<'a> {
+    args: &'a Args,
+    cameras: Vec<Camera>,
+    files: Vec<PathBuf>,
+}
+
+impl<'a> Shots<'a> {
+    /// For a model that lies mostly within `radius` of `centre`. It refuses to replace files unasked.
+    fn plan(args: &'a Args, centre: Vec3, radius: f32) -> Result<Self> {
+        let (cameras, files) = match &args.scene {
+            Some(path) => {
+                let scene = Scene::open(path)?;
+                warn(&scene.warnings);
+                let frames = frames_by_name(&scene);
+                let cameras = frames.iter().map(|frame| frame.pinhole_camera(args.size));
+                let names = frames.iter().enumerate().map(|(number, frame)| picture_name(number, &frame.name));
+                (cameras.collect::<Result<_, _>>()?, names.map(|name| args.out.join("views").join(name)).collect())
+            }
+            None => (orbit(args, centre, radius)?, vec![args.out.join("orbit.gif")]),
+        };
+        for file in &files {
+            ensure!(
+                args.overwrite || !file.exists(),
+                "{} exists: give --overwrite to replace it, or another --out",
+                file.display()
+            );
+        }
+        Ok(Self { args, cameras, files })
+    }
+
+    /// `paint` gives what a camera sees in front of a background, as `[1, height, width]`.
+    fn take(self, paint: impl Fn(&Camera, Vec3) -> Result<Tensor<Vec3>>) -> Result<()> {
+        let Self { args, cameras, files } = self;
+        let folder = files[0].parent().unwrap_or(&args.out);
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let background = if args.white { Vec3::ONE } else { Vec3::ZERO };
+        let bar = progress_bar(cameras.len() as u64)?;
+        let draw = |camera: &Camera| {
+            bar.inc(1);
+            Ok(Picture::download(paint(camera, background)?.view())?)
+        };
+        // Encoding is the slow part, so each core gets a picture.
+        let batch = rayon::current_num_threads();
+        let mut frames = Vec::new();
+        for (index, cameras) in cameras.chunks(batch).enumerate() {
+            let pictures = cameras.iter().map(draw).collect::<Result<Vec<_>>>()?;
+            if args.scene.is_some() {
+                pictures.par_iter().zip(&files[index * batch..]).try_for_each(|(picture, file)| picture.save(file))?;
+            } else {
+                frames.par_extend(pictures.par_iter().map(gif_frame));
+            }
+        }
+        bar.finish_and_clear();
+        if args.scene.is_some() {
+            println!("pictures: {}", folder.display());
+        } else {
+            write_gif(&files[0], &frames)?;
+            println!("animation: {}", files[0].display());
+        }
+        Ok(())
+    }
+}
+
+fn splats(args: &Args) -> Result<()> {
+    let splats = Splats::open(&args.model)?;
     warn(&splats.warnings);
     let (centre, radius) =
-        bulk(&splats).with_context(|| format!("{} has no Gaussians to draw", args.splats.display()))?;
-    let (cameras, files) = match &args.scene {
-        Some(path) => {
-            let scene = Scene::open(path)?;
-            warn(&scene.warnings);
-            let frames = frames_by_name(&scene);
-            let cameras = frames.iter().map(|frame| frame.pinhole_camera(args.size)).collect::<Result<Vec<_>, _>>()?;
-            let names = frames.iter().enumerate().map(|(number, frame)| picture_name(number, &frame.name));
-            (cameras, names.map(|name| args.out.join("views").join(name)).collect())
-        }
-        None => (orbit(&args, centre, radius)?, vec![args.out.join("orbit.gif")]),
-    };
-    for file in &files {
-        ensure!(
-            args.overwrite || !file.exists(),
-            "{} exists: give --overwrite to replace it, or another --out",
-            file.display()
-        );
-    }
-    let folder = files[0].parent().unwrap_or(&args.out);
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-
+        bulk(&splats).with_context(|| format!("{} has no Gaussians to draw", args.model.display()))?;
+    let shots = Shots::plan(args, centre, radius)?;
     let gaussians = &splats.upload(&args.device.open()?)?;
     let painter = Painter { gaussians, degree: splats.degree, antialias: args.antialias, near: 0.01 * radius };
-    let background = if args.white { Vec3::ONE } else { Vec3::ZERO };
-    let bar = progress_bar(cameras.len() as u64)?;
-    let draw = |camera: &Camera| {
-        bar.inc(1);
-        Picture::download(painter.draw(rigid_view_matrix(camera), camera.pinhole(), background)?.view())
-    };
-    // Encoding is the slow part, so each core gets a picture.
-    let batch = rayon::current_num_threads();
-    let mut frames = Vec::new();
-    for (index, cameras) in cameras.chunks(batch).enumerate() {
-        let pictures = cameras.iter().map(draw).collect::<Result<Vec<_>, _>>()?;
-        if args.scene.is_some() {
-            pictures.par_iter().zip(&files[index * batch..]).try_for_each(|(picture, file)| picture.save(file))?;
-        } else {
-            frames.par_extend(pictures.par_iter().map(gif_frame));
-        }
-    }
-    bar.finish_and_clear();
-    if args.scene.is_some() {
-        println!("pictures: {}", folder.display());
-    } else {
-        write_gif(&files[0], &frames)?;
-        println!("animation: {}", files[0].display());
-    }
-    Ok(())
+    shots.take(|camera, background| Ok(painter.draw(rigid_view_matrix(camera), camera.pinhole(), background)?))
+}
+
+pub fn run(args: Args) -> Result<()> {
+    splats(&args)
 }

@@ -17,8 +17,8 @@ const CURVE: &str = "curve.svg";
 const HELD_OUT: &str = "held_out";
 
 /// Refuses a folder that holds anything that a run writes.
-pub fn check_unused(folder: &Path, model_file: &str) -> Result<()> {
-    let mut files = [CHECKPOINT, model_file, REPORT, CURVE, HELD_OUT].into_iter();
+pub fn check_unused<T: Trainer>(folder: &Path) -> Result<()> {
+    let mut files = [CHECKPOINT, T::FILE, REPORT, CURVE, HELD_OUT].into_iter().chain(T::EXTRA_FILES.iter().copied());
     if let Some(file) = files.find(|file| folder.join(file).exists()) {
         let resume = if file == CHECKPOINT { "--resume to go on with it, " } else { "" };
         bail!(

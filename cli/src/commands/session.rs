@@ -16,8 +16,6 @@ use serde_json::{Value, json};
 use super::common::{DeviceArgs, progress_bar, up_to, warn};
 use super::results::{CHECKPOINT, Finished, check_unused};
 
-const STEPS: u64 = 7000;
-const BUILT_IN_STEPS: u64 = 1500;
 const BUILT_IN_SIZE: usize = 160;
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED_STATUS: u8 = 130;
@@ -33,7 +31,7 @@ pub struct SessionArgs {
     /// Scales the pictures so that their longest side has this many pixels.
     #[arg(long, value_name = "N", value_parser = up_to(16_384))]
     size: Option<usize>,
-    /// Training steps, which all schedules follow [default: 7000, or 1500 for the built-in scene].
+    /// Training steps, which all schedules follow.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=100_000_000))]
     steps: Option<u64>,
     /// The folder for the results.
@@ -59,6 +57,25 @@ pub struct SessionArgs {
     overwrite: bool,
 }
 
+/// A trainer's steps, unless `--steps` is given.
+#[derive(Clone, Copy)]
+pub struct DefaultSteps {
+    pub gpu: u64,
+    pub cpu: u64,
+    /// On either device.
+    pub built_in: u64,
+}
+
+impl DefaultSteps {
+    /// Adds them to the help of `--steps`.
+    pub fn describe(self, flag: clap::Arg) -> clap::Arg {
+        let Self { gpu, cpu, built_in } = self;
+        let on_cpu = if cpu == gpu { String::new() } else { format!(", {cpu} on a CPU") };
+        let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+        flag.help(format!("{help} [default: {gpu}{on_cpu}, or {built_in} for the built-in scene]"))
+    }
+}
+
 /// A run whose photographs are loaded.
 pub struct Session {
     pub device: Device,
@@ -70,12 +87,12 @@ pub struct Session {
 }
 
 impl Session {
-    /// `model_file` is the trainer's [`Trainer::FILE`].
-    pub fn open(args: SessionArgs, model_file: &str) -> Result<Self> {
+    /// For a trainer of the type `T`.
+    pub fn open<T: Trainer>(args: SessionArgs, defaults: DefaultSteps) -> Result<Self> {
         let resumed = args.resume.then(|| Checkpoint::open(&args.out.join(CHECKPOINT))).transpose();
         let resumed = resumed.context("there is no run to resume")?;
         if !args.resume && !args.overwrite {
-            check_unused(&args.out, model_file)?;
+            check_unused::<T>(&args.out)?;
         }
         let device = args.device.open()?;
         device.set_deterministic(args.deterministic);
@@ -93,7 +110,8 @@ impl Session {
         let judged = if args.train_all { "of them to judge by" } else { "held out" };
         println!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len());
         std::fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
-        let steps = args.steps.unwrap_or(if args.scene.is_some() { STEPS } else { BUILT_IN_STEPS });
+        let for_scenes = if device.is_gpu() { defaults.gpu } else { defaults.cpu };
+        let steps = args.steps.unwrap_or(if args.scene.is_some() { for_scenes } else { defaults.built_in });
         Ok(Self { device, capture, steps, seed: args.seed, args, resumed })
     }
 

@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gradiance_cli::fit::Trainer;
 use gradiance_cli::splat::{SplatOptions, SplatTrainer};
 
-use super::session::{Session, SessionArgs};
+use super::session::{DefaultSteps, Session, SessionArgs};
+
+const STEPS: DefaultSteps = DefaultSteps { gpu: 7000, cpu: 7000, built_in: 1500 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("steps", |flag| STEPS.describe(flag)))]
 pub struct Args {
     #[command(flatten)]
     session: SessionArgs,
@@ -17,6 +19,6 @@ pub struct Args {
 }
 
 pub fn run(Args { session, options }: Args) -> Result<ExitCode> {
-    let session = Session::open(session, SplatTrainer::FILE)?;
+    let session = Session::open::<SplatTrainer>(session, STEPS)?;
     session.run(SplatTrainer::new(&session.device, &session.capture, options, session.steps, session.seed)?, &options)
 }

@@ -5,6 +5,7 @@ mod capture;
 mod checkpoint;
 mod judge;
 mod placement;
+mod random;
 mod targets;
 mod trainer;
 
@@ -13,5 +14,6 @@ pub use checkpoint::Checkpoint;
 pub use judge::{Judgement, judge};
 pub(crate) use placement::Projector;
 pub use placement::{Placement, rigid_view_matrix};
+pub(crate) use random::rng_for;
 pub(crate) use targets::Targets;
 pub use trainer::{Progress, Sample, Trainer, train};

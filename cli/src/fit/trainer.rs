@@ -19,6 +19,8 @@ pub trait Trainer {
     const PARTS: &'static str;
     /// The file that [`save`](Self::save) writes, such as `splats.ply`.
     const FILE: &'static str;
+    /// Other files that it writes into the same folder.
+    const EXTRA_FILES: &'static [&'static str] = &[];
 
     /// The steps that were taken, and those of the whole run.
     fn steps(&self) -> [u64; 2];

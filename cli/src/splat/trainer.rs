@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use fastrand::Rng;
 use gradiance::camera::Camera;
 use gradiance::splats::{Gaussians, Shot, Statistic, Statistics, StepOptions, StepOutputs, Training};
 use gradiance::{Device, Error, Tensor, Vec3, Vec4};
@@ -13,7 +12,7 @@ use super::draw::{Painter, intrinsics};
 use super::poses::Pose;
 use super::recipe::{DEGREE, Growth, Recipe, SplatOptions};
 use super::start;
-use crate::fit::{Capture, Checkpoint, Placement, Targets, Trainer};
+use crate::fit::{Capture, Checkpoint, Placement, Targets, Trainer, rng_for};
 
 /// Fits Gaussian splats to a capture.
 ///
@@ -32,11 +31,6 @@ pub struct SplatTrainer<'a> {
     /// The room for tile entries, or 0 for the default.
     entries: usize,
     warnings: Vec<String>,
-}
-
-/// What is drawn at random for one number, such as a step's.
-fn rng_for(seed: u64, number: u64) -> Rng {
-    Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number).fork().u64(..))
 }
 
 fn painter<'a>(gaussians: &'a Gaussians, options: &StepOptions) -> Painter<'a> {
