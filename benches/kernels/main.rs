@@ -13,6 +13,7 @@ mod arithmetic;
 mod cubemap;
 mod densify;
 mod encoding;
+mod fields;
 mod fill;
 mod mesh;
 mod optim;
@@ -36,6 +37,7 @@ const FAMILIES: &[Family] = &[
     ("arithmetic", arithmetic::run),
     ("cubemap", cubemap::run),
     ("encoding", encoding::run),
+    ("fields", fields::run),
     ("mesh", mesh::run),
     ("optim", optim::run),
     ("overhead", overhead::run),

@@ -2,13 +2,14 @@
 
 use crate::operator::Operator;
 use crate::{Error, Result};
-use crate::{arithmetic, cubemap, encoding, mesh, optim, points, raster, sampling, shading, splats, volume};
+use crate::{arithmetic, cubemap, encoding, fields, mesh, optim, points, raster, sampling, shading, splats, volume};
 
 #[rustfmt::skip]
 const FAMILIES: &[&[&Operator]] = &[
     arithmetic::OPERATORS,
     cubemap::OPERATORS,
     encoding::OPERATORS,
+    fields::OPERATORS,
     mesh::OPERATORS,
     optim::OPERATORS,
     points::OPERATORS,

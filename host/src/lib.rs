@@ -15,6 +15,7 @@ pub mod autodiff;
 pub mod camera;
 pub mod cubemap;
 pub mod encoding;
+pub mod fields;
 pub mod mesh;
 pub mod optim;
 pub mod points;

@@ -24,6 +24,7 @@ pub mod arithmetic;
 pub mod cubemap;
 pub mod densify;
 pub mod encoding;
+pub mod fields;
 pub mod mesh;
 pub mod optim;
 pub mod points;

@@ -46,6 +46,7 @@ mod descriptions;
 mod devices;
 mod edges;
 mod encoding;
+mod fields;
 mod fill;
 mod mesh;
 mod neighbors;

@@ -24,6 +24,7 @@ macro_rules! families {
 pub mod arithmetic;
 pub mod cubemap;
 pub mod encoding;
+pub mod fields;
 pub mod mesh;
 pub mod neighbors;
 pub mod optim;
@@ -40,6 +41,7 @@ families![
     arithmetic,
     cubemap,
     encoding,
+    fields,
     mesh,
     neighbors,
     optim,

@@ -34,7 +34,7 @@ fn channels(random: &mut Gen) -> usize {
 }
 
 /// Rays of very different lengths, some without samples, and the number of samples.
-fn packed(random: &mut Gen) -> (Problem, usize) {
+pub fn packed(random: &mut Gen) -> (Problem, usize) {
     let (rays, longest) = (random.length(70), random.length(700));
     let mut length = |ray| match ray {
         _ if ray == rays / 2 => longest,

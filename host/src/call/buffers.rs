@@ -244,6 +244,17 @@ impl<'a> Call<'a> {
         unsafe { self.device.launch(kernel) }
     }
 
+    /// Waits for a count that a kernel left.
+    ///
+    /// # Safety
+    /// The word must come from this call, and have been written.
+    pub unsafe fn download_count(&self, word: Output<u32>) -> Result<usize> {
+        let mut bytes = [0; 4];
+        // SAFETY: the caller's contract.
+        unsafe { self.device.copy_to_host(word.address(0, 1).cast(), &mut bytes)? };
+        Ok(u32::from_ne_bytes(bytes) as usize)
+    }
+
     /// Completes the sums, and copies results into the views that were not dense.
     pub fn finish(mut self) -> Result<()> {
         // SAFETY: all of these buffers were made by this call, with the sizes recorded here.

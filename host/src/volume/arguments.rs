@@ -44,7 +44,7 @@ impl Aabb {
         (extent(0).hypot(extent(1)).hypot(extent(2)) / f64::from(spacing)).ceil() as usize
     }
 
-    pub(super) fn clip(self, op: &'static str, near: f32, far: f32) -> Result<kernels::Clip> {
+    pub(crate) fn clip(self, op: &'static str, near: f32, far: f32) -> Result<kernels::Clip> {
         finite(op, "near", near)?;
         require(op, "far", far, far >= near, format_args!("at least `near` = {near}"))?;
         Ok(kernels::Clip { bounds: self.checked(op)?, near, far })
@@ -59,11 +59,11 @@ pub(super) fn finite3(op: &'static str, argument: &'static str, value: Vec3) -> 
     require(op, argument, value, value.is_finite(), "finite numbers").map(|()| value.into())
 }
 
-pub(super) fn not_negative(op: &'static str, argument: &'static str, value: f32) -> Result<f32> {
+pub(crate) fn not_negative(op: &'static str, argument: &'static str, value: f32) -> Result<f32> {
     require(op, argument, value, value.is_finite() && value >= 0.0, "a finite number, not negative").map(|()| value)
 }
 
-pub(super) fn spacing(op: &'static str, spacing: f32) -> Result<f32> {
+pub(crate) fn spacing(op: &'static str, spacing: f32) -> Result<f32> {
     require(op, "spacing", spacing, spacing.is_finite() && spacing > 0.0, "a positive, finite distance")
         .map(|()| spacing)
 }
@@ -80,15 +80,15 @@ fn ray_limit(op: &'static str, rays: usize) -> Result<usize> {
     limit(op, "the number of rays", rays as u128, i32::MAX as usize)
 }
 
-pub(super) fn sample_limit(op: &'static str, samples: u128) -> Result<usize> {
+pub(crate) fn sample_limit(op: &'static str, samples: u128) -> Result<usize> {
     limit(op, "the least number of samples", samples, i32::MAX as usize)
 }
 
-pub(super) fn ray_count(op: &'static str, origins: View<'_, Vec3>) -> Result<usize> {
+pub(crate) fn ray_count(op: &'static str, origins: View<'_, Vec3>) -> Result<usize> {
     ray_limit(op, axes(op, "origins", origins.shape(), ["R"])?[0])
 }
 
-pub(super) fn read_rays<'a>(
+pub(crate) fn read_rays<'a>(
     op: &'static str,
     call: &mut Call<'a>,
     origins: View<'a, Vec3>,
@@ -119,7 +119,7 @@ pub(super) const NODES_AND_CHANNELS: [&str; 4] = ["X", "Y", "Z", "C"];
 
 /// A list of packed samples.
 #[derive(Clone, Copy)]
-pub(super) struct Packing<'a> {
+pub(crate) struct Packing<'a> {
     ray_index: View<'a, i32>,
     pub samples: usize,
     pub rays: usize,

@@ -24,7 +24,7 @@
 //! The family follows Sun, Sun and Chen, "Direct Voxel Grid Optimization", CVPR 2022, called DVGO here.
 
 mod accumulate;
-mod arguments;
+pub(crate) mod arguments;
 mod dense_samples;
 mod grid_sample;
 mod occupancy;

@@ -3,10 +3,12 @@
 mod divisor;
 pub mod float;
 pub mod half;
+mod legendre;
 pub mod over;
 pub mod vector;
 
 pub use divisor::{Divisor, high_product};
+pub use legendre::legendre;
 
 /// `a * b + c` in 64 bits: one instruction on the GPU, which the compiler does not find by itself.
 #[inline(always)]

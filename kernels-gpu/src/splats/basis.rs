@@ -2,38 +2,12 @@
 
 use glam::{Vec2, Vec3};
 
-use crate::math::float;
+use crate::math::{float, legendre};
 
 pub const MAX_DEGREE: u32 = 4;
 pub const TERMS: usize = 25;
 /// The harmonic of degree 0.
-pub const CONSTANT: f32 = legendre(0, 0, 0)[0];
-
-const fn factorial(n: usize) -> f64 {
-    if n == 0 { 1.0 } else { n as f64 * factorial(n - 1) }
-}
-
-/// By ascending power: derivative number `order` of Legendre's polynomial `l`, times the factor of harmonic `(l, ±k)`.
-const fn legendre(l: usize, k: usize, order: usize) -> [f32; 5] {
-    let doubled = if k == 0 { 1.0 } else { 2.0 };
-    let square = doubled * (2 * l + 1) as f64 * factorial(l - k) / (4.0 * core::f64::consts::PI * factorial(l + k));
-    let mut factor = 1.0;
-    let mut step = 0;
-    while step < 40 {
-        factor = 0.5 * (factor + square / factor);
-        step += 1;
-    }
-    let mut coefficients = [0.0; 5];
-    let mut term = 0;
-    while 2 * term + order <= l {
-        let power = l - 2 * term - order;
-        let size =
-            factorial(2 * l - 2 * term) / ((1 << l) as f64 * factorial(term) * factorial(l - term) * factorial(power));
-        coefficients[power] = (factor * size * (1.0 - 2.0 * ((term + k) % 2) as f64)) as f32;
-        term += 1;
-    }
-    coefficients
-}
+pub const CONSTANT: f32 = legendre::<1>(0, 0, 0)[0];
 
 #[inline(always)]
 fn evaluate(coefficients: [f32; 5], z: f32) -> f32 {

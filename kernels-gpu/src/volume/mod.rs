@@ -35,14 +35,14 @@ mod occupancy;
 mod opacity;
 mod optional;
 mod packed_samples;
-mod per_ray;
-mod ray;
+pub(crate) mod per_ray;
+pub(crate) mod ray;
 mod ray_gradients;
 mod render;
-mod segments;
+pub(crate) mod segments;
 mod spread;
 mod variation;
-mod weights;
+pub(crate) mod weights;
 
 pub use accumulate::{Accumulate, AccumulateBackward, Terms};
 pub use dense_samples::{Background, DenseCurve, DenseSamples, Ndc};

@@ -31,7 +31,7 @@ pub fn largest_magnitude(vector: Vec3) -> f32 {
 }
 
 #[inline(always)]
-fn is_finite(vector: Vec3) -> bool {
+pub fn is_finite(vector: Vec3) -> bool {
     vector.x.is_finite() & vector.y.is_finite() & vector.z.is_finite()
 }
 
@@ -48,7 +48,7 @@ impl Rays {
     /// # Safety
     /// `index` must be below `count`.
     #[inline(always)]
-    pub(super) unsafe fn get(&self, index: usize) -> (Vec3, Vec3) {
+    pub(crate) unsafe fn get(&self, index: usize) -> (Vec3, Vec3) {
         // SAFETY: the caller's contract.
         unsafe { (self.origins.read_array(3 * index).into(), self.directions.read_array(3 * index).into()) }
     }

@@ -139,7 +139,7 @@ impl Segments {
     /// # Safety
     /// `ray` must be below `rays`.
     #[inline(always)]
-    pub(super) unsafe fn of(&self, ray: usize) -> Segment {
+    pub(crate) unsafe fn of(&self, ray: usize) -> Segment {
         // SAFETY: there are `rays + 1` offsets.
         let [start, end] = unsafe { self.offsets.read_array(ray) };
         Segment { start, end }

@@ -11,8 +11,8 @@ use crate::gpu::warp;
 use crate::math::over::{self, clearness};
 
 /// Samples that each lane loads at once.
-const TURNS: usize = 4;
-const BATCH: u32 = TURNS as u32 * warp::SIZE;
+pub(crate) const TURNS: usize = 4;
+pub(crate) const BATCH: u32 = TURNS as u32 * warp::SIZE;
 
 /// `alpha` has an element for each sample of `segments`.
 #[repr(C)]
@@ -24,7 +24,7 @@ pub struct Alphas {
 }
 
 #[inline(always)]
-fn lane_sample(first: u32, turn: usize) -> u32 {
+pub(crate) fn lane_sample(first: u32, turn: usize) -> u32 {
     first + turn as u32 * warp::SIZE + warp::lane_id()
 }
 
@@ -33,7 +33,7 @@ fn lane_sample(first: u32, turn: usize) -> u32 {
 /// # Safety
 /// The array must cover the segment, which must not be empty.
 #[inline(always)]
-unsafe fn load_batch(array: Input<f32>, segment: Segment, first: u32) -> [f32; TURNS] {
+pub(crate) unsafe fn load_batch(array: Input<f32>, segment: Segment, first: u32) -> [f32; TURNS] {
     let mut values = [0.0; TURNS];
     for turn in 0..TURNS {
         let sample = lane_sample(first, turn);

@@ -22,6 +22,7 @@ static FAMILIES: &[(&str, &str)] = &families![
     "cubemap",
     "densify",
     "encoding",
+    "fields",
     "mesh",
     "optim",
     "points",

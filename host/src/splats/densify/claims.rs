@@ -3,7 +3,7 @@
 use gradiance_kernels::buffer::{Input, Output};
 use gradiance_kernels::densify::{Deny, Judge, Rule, Spawn};
 
-use super::rows::{Densified, GaussianViews, MAX_ROWS, download_count};
+use super::rows::{Densified, GaussianViews, MAX_ROWS};
 use super::statistics::Statistics;
 use crate::Result;
 use crate::primitives::{Pairs, Scanner, Sorter};
@@ -46,7 +46,7 @@ pub(super) fn settle(
         }
         let costs = costs.as_input();
         scanner.scan(&call, costs, Input::ABSENT, Input::ABSENT, total)?;
-        gaussians.rebuild(op, download_count(&call, total)?, |new| {
+        gaussians.rebuild(op, call.download_count(total)?, |new| {
             call.launch(&Spawn { rows, rule, costs, starts, seed, new })
         })
     }

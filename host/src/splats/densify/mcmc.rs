@@ -3,7 +3,7 @@ use gradiance_kernels::buffer::Input;
 use gradiance_kernels::densify::{Draw, Jitter, Rule, Share, Weigh};
 
 use super::claims::settle;
-use super::rows::{Densified, GaussianViews, MAX_ROWS, download_count, logit, row_count};
+use super::rows::{Densified, GaussianViews, MAX_ROWS, logit, row_count};
 use super::settings::settings;
 use crate::call::Call;
 use crate::error::require;
@@ -181,7 +181,7 @@ impl Round {
         unsafe {
             call.launch(&Weigh { rows, min_opacity, most_lots, seed: !seed, lots, parents })?;
             scanner.scan(&call, lots.as_input(), Input::ABSENT, Input::ABSENT, total)?;
-            let grows = added > 0 && download_count(&call, total)? > 0;
+            let grows = added > 0 && call.download_count(total)? > 0;
             let parents = if grows { parents } else { parents.part(0, rows.count) };
             call.launch(&Draw { starts: scanner.sums.as_input(), total: total.as_input(), seed, parents, draws })?;
             gaussians.rebuild(OP, parents.count(), |new| {

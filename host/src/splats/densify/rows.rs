@@ -1,6 +1,5 @@
 //! What the calls that change the rows of Gaussians take and give.
 
-use gradiance_kernels::buffer::Output;
 use gradiance_kernels::densify::{NewRows, Rows};
 
 use crate::arithmetic::{Gather, GatherInputs};
@@ -109,17 +108,6 @@ pub(super) fn row_count(op: &'static str, argument: &'static str, shape: Shape) 
 pub(super) fn logit(op: &'static str, argument: &'static str, opacity: f32) -> Result<f32> {
     require(op, argument, opacity, (0.0..1.0).contains(&opacity), "a number in [0, 1)")?;
     Ok((f64::from(opacity) / (1.0 - f64::from(opacity))).ln() as f32)
-}
-
-/// Waits for a count that a kernel left.
-///
-/// # Safety
-/// The word must come from `call`, and have been written.
-pub(super) unsafe fn download_count(call: &Call<'_>, word: Output<u32>) -> Result<usize> {
-    let mut bytes = [0; 4];
-    // SAFETY: the caller's contract.
-    unsafe { call.device().copy_to_host(word.address(0, 1).cast(), &mut bytes)? };
-    Ok(u32::from_ne_bytes(bytes) as usize)
 }
 
 impl<'a> GaussianViews<'a> {
