@@ -26,6 +26,7 @@ mod shading;
 mod splats;
 mod splats_cpu;
 mod ssim;
+mod surfaces;
 mod volume;
 
 use harness::Bench;
@@ -38,6 +39,7 @@ const FAMILIES: &[Family] = &[
     ("cubemap", cubemap::run),
     ("encoding", encoding::run),
     ("fields", fields::run),
+    ("fields", surfaces::run),
     ("mesh", mesh::run),
     ("optim", optim::run),
     ("overhead", overhead::run),

@@ -33,6 +33,7 @@ pub mod sampling;
 pub mod shading;
 pub mod splats;
 pub mod ssim;
+pub mod surfaces;
 pub mod volume;
 
 #[cfg(target_os = "cuda")]

@@ -60,6 +60,7 @@ mod shading;
 mod splats;
 mod split_sum;
 mod ssim;
+mod surfaces;
 mod tensors;
 mod transforms;
 mod volume;

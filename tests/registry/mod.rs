@@ -34,6 +34,7 @@ pub mod sampling;
 pub mod shading;
 pub mod splats;
 pub mod ssim;
+pub mod surfaces;
 pub mod volume;
 
 #[rustfmt::skip]
@@ -51,5 +52,6 @@ families![
     shading,
     splats,
     ssim,
+    surfaces,
     volume,
 ];

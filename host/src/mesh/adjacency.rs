@@ -1,7 +1,8 @@
 use gradiance_kernels::mesh::Neighbors;
 
+use super::neighbor_lists::NeighborLists;
 use crate::call::Call;
-use crate::error::{host_zeros, limit};
+use crate::error::limit;
 use crate::{Device, Result, Tensor, Triangle, View};
 
 /// Which vertices share an edge, for [`LaplacianLoss`](super::LaplacianLoss) and
@@ -28,35 +29,11 @@ impl Adjacency {
                 .flat_map(|&Triangle([a, b, c])| [[a, b], [b, a], [b, c], [c, b], [c, a], [a, c]])
                 .filter(|[from, to]| from != to)
         };
-
-        // A counting sort, after which each vertex's place is the end of its neighbours.
-        let mut places = host_zeros::<usize>(vertices)?;
-        edges().for_each(|[from, _]| places[from as usize] += 1);
-        let total = places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
-        let mut list = host_zeros::<i32>(total)?;
-        for [from, to] in edges() {
-            list[places[from as usize]] = to;
-            places[from as usize] += 1;
-        }
-
-        let mut starts = host_zeros::<i32>(vertices + 1)?;
-        let (mut first, mut kept, mut max_degree) = (0, 0, 0);
-        for (vertex, end) in places.into_iter().enumerate() {
-            list[first..end].sort_unstable();
-            let start = kept;
-            for place in std::mem::replace(&mut first, end)..end {
-                if kept == start || list[kept - 1] != list[place] {
-                    list[kept] = list[place];
-                    kept += 1;
-                }
-            }
-            max_degree = max_degree.max(kept - start);
-            starts[vertex + 1] = kept as i32;
-        }
-        limit(OP, "the number of edges", kept as u128 / 2, i32::MAX as usize / 2)?;
+        let NeighborLists { starts, list, max_degree } = NeighborLists::new(vertices, edges)?;
+        limit(OP, "the number of edges", list.len() as u128 / 2, i32::MAX as usize / 2)?;
         Ok(Self {
             starts: device.upload(&starts, [vertices + 1])?,
-            list: device.upload(&list[..kept], [kept])?,
+            list: device.upload(&list, [list.len()])?,
             max_degree,
         })
     }

@@ -66,6 +66,7 @@ macro_rules! integer_atomics {
 integer_atomics! {
     add_u32: u32, reg32, "atom.global.add.u32", AtomicU32::fetch_add;
     max_u32: u32, reg32, "atom.global.max.u32", AtomicU32::fetch_max;
+    or_u32: u32, reg32, "atom.global.or.b32", AtomicU32::fetch_or;
     add_u64: u64, reg64, "atom.global.add.u64", AtomicU64::fetch_add;
     max_u64: u64, reg64, "atom.global.max.u64", AtomicU64::fetch_max;
 }

@@ -33,6 +33,7 @@ static FAMILIES: &[(&str, &str)] = &families![
     "shading",
     "ssim",
     "splats",
+    "surfaces",
     "volume",
 ];
 
