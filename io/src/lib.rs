@@ -5,7 +5,7 @@
 //! | [`Scene`], [`Photograph`] | Posed photographs: COLMAP's models and `transforms*.json` |
 //! | [`Picture`] | Pictures and panoramas: PNG, JPEG, EXR, HDR, TGA, BMP, TIFF and WebP |
 //! | [`Mesh`], [`TexturedMesh`] | Wavefront OBJ, with its materials |
-//! | [`PointCloud`], [`Splats`] | PLY |
+//! | [`PointCloud`], [`Splats`], [`ColoredMesh`] | PLY |
 //!
 //! What cannot be used is an [`Error`] that names the file, the place in it and the cause. What is skipped or ignored
 //! is a [`Warning`] in the result. Nothing is printed.
@@ -35,7 +35,7 @@ mod splats;
 pub use color::{linear_from_srgb, srgb_from_linear};
 pub use error::{Error, Result, Warning};
 pub use files::write_atomically;
-pub use mesh::{Material, Mesh, Part, TexturedMesh};
+pub use mesh::{ColoredMesh, Material, Mesh, Part, TexturedMesh};
 pub use picture::Picture;
 pub use points::PointCloud;
 pub use scene::{Distortion, Frame, Photograph, Scene};

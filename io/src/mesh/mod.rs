@@ -1,11 +1,13 @@
-//! Wavefront OBJ files.
+//! Files of triangles.
 
+mod colored;
 mod export;
 mod mtl;
 mod obj;
 mod polygon;
 mod tidy;
 
+pub use colored::ColoredMesh;
 pub use export::TexturedMesh;
 pub use mtl::Material;
 pub use obj::{Mesh, Part};

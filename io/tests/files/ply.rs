@@ -1,6 +1,6 @@
 use anyhow::Result;
-use gradiance::{Device, Vec3, Vec4};
-use gradiance_io::{PointCloud, Splats};
+use gradiance::{Device, Triangle, Vec3, Vec4};
+use gradiance_io::{ColoredMesh, PointCloud, Splats};
 
 use crate::support::*;
 
@@ -105,5 +105,20 @@ fn point_colours_come_in_any_type() -> Result<()> {
         assert_warns(&cloud.warnings, &["not finite: number 1"]);
         assert!(!Splats::are_in(&path)?);
     }
+    Ok(())
+}
+
+#[test]
+fn a_coloured_mesh_reads_back_and_a_bad_one_is_not_written() -> Result<()> {
+    let folder = Folder::new();
+    let path = folder.path("a.ply");
+    let colors = [Vec3::X, Vec3::splat(0.2), Vec3::new(0.0, 1.0, 0.6)];
+    let mesh = ColoredMesh { positions: &Vec3::AXES, colors: &colors, triangles: &[Triangle([2, 0, 1])] };
+    let message = ColoredMesh { triangles: &[Triangle([0, 1, 3])], ..mesh }.save(&path).unwrap_err().message;
+    assert!(message.contains("index 3") && !path.exists(), "{message}");
+    mesh.save(&path)?;
+    let cloud = PointCloud::open(&path)?;
+    assert_eq!((cloud.positions, cloud.colors), (Vec3::AXES.into(), colors.into()));
+    assert!(std::fs::read(&path)?.ends_with(&[3, 2, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0]));
     Ok(())
 }
