@@ -20,6 +20,23 @@ impl Device {
         Ok(Self::new(Backend::Cuda(unsafe { cuda::Stream::borrow(context, stream)? })))
     }
 
+    /// Runs `work` with this thread's calls queued on the caller's `CUstream`, in place of the device's own.
+    ///
+    /// This suits a framework with many streams: they share the device's compiled kernels, its tensors and its plans.
+    /// Uploads within `work` wait, whatever their size. A device that is not CUDA just runs `work`.
+    ///
+    /// # Safety
+    /// `stream` must belong to the device's context, or be one of its default streams, and live through `work`, within
+    /// which no other device may be diverted. The caller must order the streams wherever they share memory, its freeing
+    /// included.
+    pub unsafe fn on_cuda_stream<R>(&self, stream: *mut c_void, work: impl FnOnce() -> R) -> R {
+        match self.stream() {
+            // SAFETY: the caller's contract.
+            Some(own) => unsafe { own.divert(stream, work) },
+            None => work(),
+        }
+    }
+
     /// The `CUcontext` of a CUDA device.
     pub fn cuda_context(&self) -> Option<*mut c_void> {
         self.stream().map(|stream| stream.handles().0)

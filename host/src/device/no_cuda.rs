@@ -30,6 +30,12 @@ impl Stream {
         Self::open(0)
     }
 
+    /// # Safety
+    /// None: there is no value to call it on.
+    pub unsafe fn divert<R>(&self, _other: *mut c_void, _work: impl FnOnce() -> R) -> R {
+        match *self {}
+    }
+
     never_called! {
         fn card_name() -> &str;
         fn handles() -> (*mut c_void, *mut c_void);

@@ -28,7 +28,7 @@ impl Drop for Executable {
 impl Stream {
     /// Captures what `work` queues on this stream.
     pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Executable> {
-        self.capture_on(self.handle, work)
+        self.capture_on(self.handle(), work)
     }
 
     /// Captures what `work` queues on the stream that it is given. This one stays free for allocations, and for other
@@ -65,6 +65,6 @@ impl Stream {
     pub fn replay(&self, graph: &mut Executable) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: whoever captured it vouched for the memory that it uses, or its ledger does.
-        unsafe { cuGraphLaunch(graph.executable, self.handle) }
+        unsafe { cuGraphLaunch(graph.executable, self.handle()) }
     }
 }

@@ -23,7 +23,7 @@ impl Staging {
     /// A part of the ring that no queued copy uses.
     ///
     /// # Safety
-    /// `bytes` must be at most [`MAX_BYTES`], and `stream` the same in every call.
+    /// `bytes` must be at most [`MAX_BYTES`], and `stream` the one that all unfinished copies are queued on.
     unsafe fn take(&mut self, bytes: usize, stream: CUstream) -> Result<*mut u8> {
         // SAFETY: the caller's contract; a part of the ring is reused only after the stream has drained.
         unsafe {

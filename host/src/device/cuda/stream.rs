@@ -1,5 +1,6 @@
 //! A stream with its memory pool and its loaded kernels.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -17,9 +18,14 @@ use crate::error::{Error, Result};
 /// Enough for the weights of a loss, and a bound for a weight that changes at every step.
 const MAX_CONSTANTS: usize = 64;
 
+thread_local! {
+    /// A stream, and the one that takes its work on this thread for now.
+    static DIVERSION: Cell<Option<(*const Stream, CUstream)>> = const { Cell::new(None) };
+}
+
 pub struct Stream {
     pub(super) context: Arc<Context>,
-    pub(super) handle: CUstream,
+    own: CUstream,
     /// Ours to destroy, rather than borrowed.
     created: bool,
     /// A pool of our own, so that its release threshold affects nobody else.
@@ -56,7 +62,7 @@ impl Stream {
         let mut stream = Self::new(Context::primary(ordinal)?, null_mut())?;
         let _current = stream.context.enter()?;
         // SAFETY: the context is current.
-        stream.handle = unsafe { fetch(|handle| cuStreamCreate(handle, STREAM_NON_BLOCKING))? };
+        stream.own = unsafe { fetch(|handle| cuStreamCreate(handle, STREAM_NON_BLOCKING))? };
         stream.created = true;
         Ok(stream)
     }
@@ -76,7 +82,7 @@ impl Stream {
             let pool = fetch(|pool| cuMemPoolCreate(pool, &properties))?;
             let stream = Self {
                 context: Arc::new(context),
-                handle,
+                own: handle,
                 created: false,
                 pool,
                 modules: Modules::default(),
@@ -95,14 +101,27 @@ impl Stream {
         &self.context.card.name
     }
 
+    /// The `CUstream` that takes this thread's work.
+    pub(super) fn handle(&self) -> CUstream {
+        DIVERSION.get().filter(|&(stream, _)| std::ptr::eq(stream, self)).map_or(self.own, |(_, other)| other)
+    }
+
+    /// # Safety
+    /// As for [`Device::on_cuda_stream`](crate::Device::on_cuda_stream).
+    pub unsafe fn divert<R>(&self, other: CUstream, work: impl FnOnce() -> R) -> R {
+        let before = DIVERSION.replace(Some((self, other)));
+        let _restore = Finally(|| DIVERSION.set(before));
+        work()
+    }
+
     pub fn handles(&self) -> (*mut c_void, *mut c_void) {
-        (self.context.handle, self.handle)
+        (self.context.handle, self.handle())
     }
 
     /// Waiting while recording would void the capture, and a recorded copy would keep a dangling host address.
     pub(super) fn refuse_if_capturing(&self, op: &'static str) -> Result<()> {
         // SAFETY: the stream is live. Without its context current, the driver returns an error.
-        match unsafe { fetch(|status| cuStreamIsCapturing(self.handle, status))? } {
+        match unsafe { fetch(|status| cuStreamIsCapturing(self.handle(), status))? } {
             0 => Ok(()),
             _ => {
                 Err(Error::argument(op, "device", format_args!("capturing a graph"), "one that may wait for its work"))
@@ -114,7 +133,7 @@ impl Stream {
         let _current = self.context.enter()?;
         self.refuse_if_capturing("synchronize")?;
         // SAFETY: the stream is live.
-        unsafe { cuStreamSynchronize(self.handle) }
+        unsafe { cuStreamSynchronize(self.handle()) }
     }
 
     pub fn reserved_bytes(&self) -> Result<usize> {
@@ -138,7 +157,8 @@ impl Stream {
         }
         let _current = self.context.enter()?;
         // SAFETY: the pool and the stream are live.
-        let attempt = || match unsafe { fetch(|start| cuMemAllocFromPoolAsync(start, bytes, self.pool, self.handle)) } {
+        let attempt = || match unsafe { fetch(|start| cuMemAllocFromPoolAsync(start, bytes, self.pool, self.handle())) }
+        {
             Err(Error::Driver { code: OUT_OF_MEMORY, .. }) => Ok(None),
             other => other.map(Some),
         };
@@ -158,7 +178,7 @@ impl Stream {
     /// `start` must come from `allocate`, and be used by no work queued later.
     pub unsafe fn free(&self, start: *mut u8) {
         // SAFETY: the caller's contract. It fails only on a broken context, which other calls report.
-        let _ = self.context.enter().and_then(|_current| unsafe { cuMemFreeAsync(start, self.handle) });
+        let _ = self.context.enter().and_then(|_current| unsafe { cuMemFreeAsync(start, self.handle()) });
     }
 
     /// The address of a float with this value, which lasts as long as the stream. `None` if it cannot be added now.
@@ -182,7 +202,7 @@ impl Stream {
     pub unsafe fn zero_now(&self, start: *mut u8, bytes: usize) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: the caller's contract.
-        unsafe { cuMemsetD8Async(start, 0, bytes, self.handle) }
+        unsafe { cuMemsetD8Async(start, 0, bytes, self.handle()) }
     }
 
     /// # Safety
@@ -200,10 +220,12 @@ impl Stream {
         self.refuse_if_capturing("upload")?;
         // SAFETY: the caller's contract; either way `host` has been read on return.
         unsafe {
-            if host.len() <= staging::MAX_BYTES {
-                return lock(&self.uploads).upload(host, target, self.handle);
+            // The ring is reused once our own stream has drained, so it serves no other.
+            if host.len() <= staging::MAX_BYTES && self.handle() == self.own {
+                return lock(&self.uploads).upload(host, target, self.own);
             }
-            cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle).and(cuStreamSynchronize(self.handle))
+            cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle())
+                .and(cuStreamSynchronize(self.handle()))
         }
     }
 
@@ -215,10 +237,10 @@ impl Stream {
         // SAFETY: the caller's contract; we wait even after an error, so nothing writes `host` later.
         unsafe {
             if host.len() <= staging::MAX_BYTES {
-                return lock(&self.downloads).download(source, host, self.handle);
+                return lock(&self.downloads).download(source, host, self.handle());
             }
-            cuMemcpyDtoHAsync_v2(host.as_mut_ptr(), source, host.len(), self.handle)
-                .and(cuStreamSynchronize(self.handle))
+            cuMemcpyDtoHAsync_v2(host.as_mut_ptr(), source, host.len(), self.handle())
+                .and(cuStreamSynchronize(self.handle()))
         }
     }
 
@@ -258,9 +280,9 @@ impl Stream {
             let _start = Finally(|| drop(cuEventDestroy_v2(start)));
             let end = fetch(|event| cuEventCreate(event, 0))?;
             let _end = Finally(|| drop(cuEventDestroy_v2(end)));
-            cuEventRecord(start, self.handle)?;
+            cuEventRecord(start, self.handle())?;
             work()?;
-            cuEventRecord(end, self.handle)?;
+            cuEventRecord(end, self.handle())?;
             cuEventSynchronize(end)?;
             let milliseconds = fetch(|elapsed| cuEventElapsedTime(elapsed, start, end))?;
             Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
@@ -274,13 +296,13 @@ impl Drop for Stream {
         // SAFETY: every buffer held the device, so none is left; after the wait nothing uses the modules.
         unsafe {
             lock(&self.constants).values().for_each(|&start| self.free(start));
-            let _ = cuStreamSynchronize(self.handle);
+            let _ = cuStreamSynchronize(self.handle());
             self.modules.unload();
             lock(&self.uploads).release();
             lock(&self.downloads).release();
             let _ = cuMemPoolDestroy(self.pool);
             if self.created {
-                let _ = cuStreamDestroy_v2(self.handle);
+                let _ = cuStreamDestroy_v2(self.own);
             }
         }
     }
