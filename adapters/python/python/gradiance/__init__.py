@@ -1,0 +1,4 @@
+"""Differentiable-rendering kernels for PyTorch, on CUDA and on the CPU.
+
+`gradiance.torch` has the operators, `gradiance.compat` those of other plug-ins, and `gradiance.io` reads files.
+"""

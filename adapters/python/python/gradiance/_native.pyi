@@ -1,0 +1,36 @@
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, final
+
+import torch
+
+@final
+class Plan: ...
+
+@final
+class Operator:
+    def describe(self) -> dict[str, Any]: ...
+    def forward(
+        self, device: torch.device, values: Sequence[object], saving: bool, only_shapes: bool
+    ) -> list[tuple[str, int, Any]]: ...
+    def backward(
+        self,
+        device: torch.device,
+        values: Sequence[object],
+        upstream: Sequence[tuple[str, int, torch.Tensor]],
+        wanted: Sequence[tuple[str, int]],
+    ) -> list[torch.Tensor]: ...
+    def apply(self, device: torch.device, values: Sequence[object], targets: Sequence[torch.Tensor]) -> None: ...
+
+@final
+class Frame:
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> Path: ...
+    def load(self, size: int | None) -> dict[str, Any]: ...
+
+def operators() -> list[Operator]: ...
+def read_scene(path: str | os.PathLike[str]) -> dict[str, Any]: ...
+def read_splats(path: str | os.PathLike[str]) -> dict[str, Any]: ...

@@ -1,0 +1,3 @@
+"""What `install` was asked for."""
+
+true_silhouettes = False

@@ -1,0 +1,5 @@
+"""gsplat's `rasterization`."""
+
+from .rendering import rasterization
+
+__all__ = ["rasterization"]

@@ -1,0 +1,1 @@
+"""nvdiffrast's package, of which `torch` is the only module."""

@@ -1,0 +1,1 @@
+"""simple_knn's package, of which `_C` is the only module."""

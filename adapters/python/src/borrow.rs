@@ -1,0 +1,170 @@
+//! Python's objects as arguments: tensors are viewed where they lie.
+
+use std::any::Any;
+use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
+
+use gradiance::operator::{AnyView, AnyViewMut, ElementType, Kind, ScalarType, Value};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+
+use crate::site::Site;
+
+/// What an operator has built for others to read: a plan, a topology, a mip chain or saved state.
+#[pyclass(frozen, module = "gradiance.torch")]
+pub struct Plan {
+    pub builder: &'static str,
+    pub contents: Box<dyn Any + Send + Sync>,
+}
+
+#[pymethods]
+impl Plan {
+    fn __repr__(&self) -> String {
+        format!("<Plan from {}>", self.builder)
+    }
+}
+
+/// Where a tensor's scalars lie.
+struct Layout {
+    start: usize,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+    scalars: ScalarType,
+}
+
+impl Layout {
+    fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.strides.iter().copied().zip(self.shape.iter().copied())
+    }
+
+    /// Whether the last `count` axes are dense, as those of a vector or a matrix must be.
+    fn is_adjacent(&self, count: usize) -> bool {
+        let grow = |span: usize, (stride, size)| (size == 1 || stride == span).then(|| span.saturating_mul(size));
+        self.axes().rev().take(count).try_fold(1, grow).is_some()
+    }
+
+    fn bytes(&self) -> Range<usize> {
+        if self.shape.contains(&0) {
+            return 0..0;
+        }
+        let last: usize = self.axes().map(|(stride, size)| stride * (size - 1)).sum();
+        self.start..self.start + (last + 1) * self.scalars.bytes()
+    }
+
+    /// Whether no two elements can share an address.
+    fn is_distinct(&self) -> bool {
+        let mut axes: Vec<_> = self.axes().filter(|&(_, size)| size > 1).collect();
+        axes.sort_unstable();
+        let grow = |span: usize, (stride, size): (usize, usize)| (stride >= span).then(|| span + stride * (size - 1));
+        self.shape.contains(&0) || axes.into_iter().try_fold(1, grow).is_some()
+    }
+}
+
+/// Keeps the tensors of one pass alive. Its views must not be used once it is dropped.
+pub struct Borrower<'a, 'py> {
+    op: &'static str,
+    site: &'a Site,
+    held: Vec<(Bound<'py, PyAny>, Range<usize>)>,
+}
+
+fn is_list(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>()
+}
+
+fn sizes(tuple: Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    tuple.cast::<PyTuple>()?.iter_borrowed().map(|size| size.extract()).collect()
+}
+
+fn mismatch(object: &Bound<'_, PyAny>, expected: &str) -> PyErr {
+    PyTypeError::new_err(format!("it is of {}, expected {expected}", object.get_type()))
+}
+
+impl<'a, 'py> Borrower<'a, 'py> {
+    pub fn new(op: &'static str, site: &'a Site) -> Self {
+        Self { op, site, held: Vec::with_capacity(16) }
+    }
+
+    /// The same error, naming the operator and the argument.
+    pub fn blame(&self, py: Python<'_>, name: &str, error: PyErr) -> PyErr {
+        let message = format!("{}: `{name}`: {}", self.op, error.value(py));
+        if error.is_instance_of::<PyTypeError>(py) {
+            PyTypeError::new_err(message)
+        } else {
+            PyValueError::new_err(message)
+        }
+    }
+
+    fn layout(&self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<Layout> {
+        let py = tensor.py();
+        if !self.site.torch.is_tensor(tensor)? {
+            return Err(mismatch(tensor, "a tensor"));
+        }
+        self.site.holds(tensor)?;
+        let scalars = self.site.torch.scalars(&tensor.getattr(intern!(py, "dtype"))?, element.scalar)?;
+        let shape = sizes(tensor.getattr(intern!(py, "shape"))?)?;
+        let strides = sizes(tensor.call_method0(intern!(py, "stride"))?)?;
+        let start = if self.site.has_memory() { tensor.call_method0(intern!(py, "data_ptr"))?.extract()? } else { 0 };
+        Ok(Layout { start, shape, strides, scalars })
+    }
+
+    /// Only a tensor whose vectors or matrices are scattered in memory is copied.
+    pub fn view(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyView<'a>> {
+        let mut tensor = tensor.clone();
+        let mut layout = self.layout(&tensor, element)?;
+        if !layout.is_adjacent(element.axes.len()) {
+            tensor = tensor.call_method0("detach")?.call_method0("contiguous")?;
+            layout = self.layout(&tensor, element)?;
+        }
+        self.held.push((tensor, layout.bytes()));
+        let Layout { start, shape, strides, scalars } = layout;
+        // SAFETY: torch keeps a tensor's layout within its storage, which is on this device and is held until the pass
+        // has been queued. As with torch's own operations, the caller must not change it from another thread.
+        unsafe {
+            AnyView::from_raw_parts(&self.site.ours, with_exposed_provenance_mut(start), &shape, &strides, scalars)
+        }
+        .map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    /// Call it once all that is only read has been viewed.
+    pub fn view_mut(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyViewMut<'a>> {
+        let layout = self.layout(tensor, element)?;
+        let bytes = layout.bytes();
+        let overlaps = |(_, other): &(_, Range<usize>)| other.start < bytes.end && bytes.start < other.end;
+        if !layout.is_distinct() || self.site.has_memory() && self.held.iter().any(overlaps) {
+            return Err(PyValueError::new_err("it is written to, so it must not overlap itself or another argument"));
+        }
+        self.held.push((tensor.clone(), bytes));
+        let Layout { start, shape, strides, scalars } = layout;
+        // SAFETY: as in `view`, and no other element of this call has the same address.
+        unsafe {
+            AnyViewMut::from_raw_parts(&self.site.ours, with_exposed_provenance_mut(start), &shape, &strides, scalars)
+        }
+        .map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    pub fn value(&mut self, object: &'a Bound<'py, PyAny>, kind: Kind) -> PyResult<Value<'a>> {
+        Ok(match kind {
+            Kind::Tensor(element) => Value::Tensor(self.view(object, element)?),
+            Kind::Tensors(element) | Kind::Levels(element) if is_list(object) => {
+                Value::Tensors(object.try_iter()?.map(|item| self.view(&item?, element)).collect::<PyResult<_>>()?)
+            }
+            Kind::Tensors(_) => return Err(mismatch(object, "a list of tensors")),
+            Kind::Prepared(_) | Kind::Levels(_) if object.is_instance_of::<Plan>() => {
+                Value::Prepared(&*object.cast::<Plan>()?.get().contents)
+            }
+            Kind::Prepared(builder) => return Err(mismatch(object, &format!("what `{builder}` returns"))),
+            Kind::Bool => Value::Bool(object.extract()?),
+            Kind::Integer | Kind::Levels(_) => Value::Integer(
+                object.extract::<i64>().map(i128::from).or_else(|_| object.extract::<u64>().map(i128::from))?,
+            ),
+            Kind::Number => Value::Number(object.extract()?),
+            Kind::Sizes(_) => Value::Sizes(object.extract()?),
+            Kind::Numbers(_) => Value::Numbers(object.extract()?),
+            Kind::Choice(_) => Value::Choice(object.extract::<String>()?.into()),
+            Kind::Device => Value::Device(&self.site.ours),
+            other => return Err(PyTypeError::new_err(format!("it is a {other:?}, which Python cannot give"))),
+        })
+    }
+}
