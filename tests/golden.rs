@@ -70,9 +70,10 @@ impl Case {
         outcome.result?;
         let unread: Vec<_> = self.problem.params.keys().filter(|name| !outcome.params_read.contains(*name)).collect();
         ensure!(unread.is_empty(), "the parameters {unread:?} were not read");
+        let rel_l2 = if device.is_gpu() { self.rel_l2 } else { self.rel_l2.min(self.operator.cpu_rel_l2) };
         for (name, want) in &self.expected {
             let got = outcome.arrays.get(name).with_context(|| format!("{name} was not computed"))?;
-            got.compare(want, self.rel_l2).map_err(|problem| anyhow!("{name}: {problem}"))?;
+            got.compare(want, rel_l2).map_err(|problem| anyhow!("{name}: {problem}"))?;
             if let Some(bound) = self.max_error.filter(|_| name.starts_with("out.")) {
                 let worst =
                     got.values.iter().zip(&want.values).map(|(got, want)| (got - want).abs()).fold(0.0, f64::max);

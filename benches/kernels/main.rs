@@ -16,6 +16,7 @@ mod encoding;
 mod fields;
 mod fill;
 mod mesh;
+mod networks;
 mod optim;
 mod overhead;
 mod points;
@@ -40,6 +41,7 @@ const FAMILIES: &[Family] = &[
     ("encoding", encoding::run),
     ("fields", fields::run),
     ("fields", surfaces::run),
+    ("fields", networks::run),
     ("mesh", mesh::run),
     ("optim", optim::run),
     ("overhead", overhead::run),

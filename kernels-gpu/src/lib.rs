@@ -17,6 +17,7 @@ pub mod buffer;
 pub mod gpu;
 pub mod map;
 pub mod math;
+pub mod matrix;
 pub mod primitives;
 pub mod runtime;
 
@@ -25,7 +26,9 @@ pub mod cubemap;
 pub mod densify;
 pub mod encoding;
 pub mod fields;
+pub mod hashgrid;
 pub mod mesh;
+pub mod networks;
 pub mod optim;
 pub mod points;
 pub mod raster;

@@ -50,6 +50,7 @@ mod fields;
 mod fill;
 mod mesh;
 mod neighbors;
+mod networks;
 mod not_finite;
 mod optim;
 mod points;

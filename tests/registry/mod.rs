@@ -27,6 +27,7 @@ pub mod encoding;
 pub mod fields;
 pub mod mesh;
 pub mod neighbors;
+pub mod networks;
 pub mod optim;
 pub mod points;
 pub mod raster;
@@ -45,6 +46,7 @@ families![
     fields,
     mesh,
     neighbors,
+    networks,
     optim,
     raster,
     points,

@@ -31,6 +31,8 @@ pub struct Operator {
     pub complete: fn(&mut Problem),
     /// The relative L2 error allowed between two devices or layouts.
     pub tolerance: f64,
+    /// A bound on the CPU's error in the recorded cases, if theirs allows for a GPU's 16-bit products.
+    pub cpu_rel_l2: f64,
     /// The step of finite differences.
     pub step: f32,
     /// Other steps for some inputs. Names match by their start.
@@ -61,6 +63,7 @@ impl Operator {
             adapt: |_, _| {},
             complete: |_| {},
             tolerance: 2e-5,
+            cpu_rel_l2: f64::INFINITY,
             step: 1e-3,
             inexact_gradients: &[],
             max_error: None,

@@ -79,6 +79,10 @@ fn tidy(raw: &str) -> Result<String> {
             }
         }
     }
+    // rustc does not read inline PTX, and so states too early a version for the tensor cores.
+    if ptx.contains("mma.sync") {
+        ptx = ptx.replacen(".version 6.3", ".version 6.5", 1);
+    }
     let mut symbols = HashMap::new();
     let rename = |symbol: &Captures| {
         let next = symbols.len();

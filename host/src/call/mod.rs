@@ -8,6 +8,7 @@ mod buffers;
 mod checks;
 mod copy;
 pub(crate) mod map;
+mod matrix;
 mod plan;
 mod scatter;
 mod strided;

@@ -4,14 +4,24 @@
 
 mod contract;
 mod distortion;
+mod field;
 mod harmonics;
+mod hash_grid;
+mod layout;
+mod lookup;
 mod march;
+mod mlp;
+mod network;
 mod occupancy;
 
 pub use contract::*;
 pub use distortion::*;
+pub use field::*;
 pub use harmonics::*;
+pub use hash_grid::*;
+pub use layout::{Activation, GridLayout, Interpolation, NetworkLayout};
 pub use march::*;
+pub use mlp::*;
 pub use occupancy::*;
 
-operators![Contract, DistortionLoss, ShEncoding, MarchRays,];
+operators![HashGrid, HashGridGradient, Mlp, Field, Contract, DistortionLoss, ShEncoding, MarchRays,];

@@ -30,6 +30,7 @@ thread_local! {
     static CLOCK: Cell<u64> = const { Cell::new(0) };
     static YIELDER: Cell<*const Yielder<(), Wait>> = const { Cell::new(core::ptr::null()) };
     static EXCHANGED: Cell<[u32; LANES]> = const { Cell::new([0; LANES]) };
+    static STAGED: RefCell<[[u32; 8]; LANES]> = const { RefCell::new([[0; 8]; LANES]) };
     static SHARED: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
@@ -123,6 +124,16 @@ pub(super) fn sync_threads() {
 pub(super) fn exchange(value: u32) -> [u32; LANES] {
     wait(Wait::Exchange(value));
     EXCHANGED.get()
+}
+
+/// What `read` makes of every lane's `words`.
+pub(super) fn exchange_words<R>(words: [u32; 8], read: impl FnOnce(&[[u32; 8]; LANES]) -> R) -> R {
+    STAGED.with_borrow_mut(|staged| staged[thread_idx() as usize % LANES] = words);
+    exchange(0);
+    let result = STAGED.with_borrow(read);
+    // No lane may stage its next words before all have read these.
+    exchange(0);
+    result
 }
 
 /// A bit for each lane whose `value` is `wanted`.

@@ -29,3 +29,9 @@ fn paths() -> u32 {
 pub fn variant() -> u32 {
     gpu_only!(ptx: super::ptx_value!("mov.u32 {}, FORM_VARIANT;", reg32), emulated: emulator::form().variant)
 }
+
+/// The same value, of which rustc then knows nothing. A loop up to it stays one copy in the PTX.
+#[inline(always)]
+pub fn opaque(value: u32) -> u32 {
+    super::per_target!(ptx: super::ptx_value!("mov.u32 {}, {};", reg32, value), host: value)
+}

@@ -1,7 +1,7 @@
 //! The only intrinsics, named as rust-cuda's `cuda_std` names them.
 //!
 //! Each has a PTX form and a host form. Memory accesses and atomics work in CPU schedules too; `thread`, `warp`,
-//! `block` and `shared` belong to GPU schedules, and work on the host under the emulator only.
+//! `block`, `shared` and `tensor_core` belong to GPU schedules, and work on the host under the emulator only.
 
 #![cfg_attr(not(any(feature = "emulator", target_os = "cuda")), allow(unused_variables))]
 
@@ -12,6 +12,7 @@ pub mod emulator;
 pub mod form;
 pub mod memory;
 pub mod shared;
+pub mod tensor_core;
 pub mod thread;
 pub mod warp;
 

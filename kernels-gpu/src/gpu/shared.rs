@@ -97,6 +97,37 @@ impl<T: Word> Shared<T> {
 }
 
 impl Shared<u32> {
+    /// Reads four 8 × 8 matrices of 16-bit values, 32 words each, from `index` on. Word `i` of lane `4 g + t` gets rows
+    /// `2 t` and `2 t + 1` of column `g` of matrix `i`.
+    ///
+    /// # Safety
+    /// The whole warp must call it with one `index`, a multiple of 4. Otherwise as for [`Shared::read`], for 128 words.
+    #[inline(always)]
+    pub unsafe fn read_transposed(self, index: u32) -> [u32; 4] {
+        let lane = super::warp::lane_id();
+        gpu_only!(
+            ptx: {
+                let (x, y, z, w);
+                // SAFETY: the caller's contract.
+                unsafe {
+                    core::arch::asm!("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {{{}, {}, {}, {}}}, [{}];",
+                        out(reg32) x, out(reg32) y, out(reg32) z, out(reg32) w, in(reg32) self.address(index + 4 * lane),
+                        options(nostack));
+                }
+                [x, y, z, w]
+            },
+            emulated: {
+                // SAFETY: the caller's contract.
+                let row = unsafe { self.read4(index + 4 * lane) };
+                let (column, pair) = (lane as usize / 4, lane as usize % 4);
+                emulator::exchange_words(crate::math::resize(row), |rows| {
+                    let value = |row: usize| rows[row][column / 2] >> (column % 2 * 16) & 0xffff;
+                    core::array::from_fn(|matrix| value(8 * matrix + 2 * pair) | value(8 * matrix + 2 * pair + 1) << 16)
+                })
+            },
+        )
+    }
+
     /// Adds atomically and returns the value before.
     ///
     /// # Safety

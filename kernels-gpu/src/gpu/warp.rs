@@ -175,7 +175,7 @@ pub fn transpose3<T: Word>(triple: [T; 3]) -> [T; 3] {
 
 /// An `if` that the compiler cannot turn into a branch, on which the lanes would part.
 #[inline(always)]
-fn select(condition: bool, when_true: u32, when_false: u32) -> u32 {
+pub fn select(condition: bool, when_true: u32, when_false: u32) -> u32 {
     super::per_target!(
         ptx: super::ptx_value!(
             "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; selp.b32 {0}, {2}, {3}, p; }}",

@@ -54,6 +54,58 @@ pub fn from_f16(word: u32) -> f32 {
     )
 }
 
+/// The greatest f16.
+pub const MAX_F16: f32 = 65_504.0;
+
+/// Two f16 in a word, `low` first, each held to the finite range. Before sm_90 a NaN becomes a number too.
+#[inline(always)]
+pub fn pack_f16(low: f32, high: f32) -> u32 {
+    per_target!(
+        ptx: ptx_value!(
+            "/*sm_90: cvt.rn.satfinite.f16x2.f32 {0}, {2}, {1}; //*/ {{.reg .f32 a,b; .reg .b16 l,h; \
+             max.f32 a,{1},-65504.; max.f32 b,{2},-65504.; min.f32 a,a,65504.; min.f32 b,b,65504.; \
+             cvt.rn.f16.f32 l,a; cvt.rn.f16.f32 h,b; mov.b32 {0},{{l,h}};}}",
+            reg32, low, high
+        ),
+        host: {
+            let bits = |x: f32| u32::from(to_f16(x.clamp(-MAX_F16, MAX_F16)));
+            bits(low) | bits(high) << 16
+        },
+    )
+}
+
+/// [`pack_f16`] of the positive parts.
+#[inline(always)]
+pub fn pack_positive_f16(low: f32, high: f32) -> u32 {
+    per_target!(
+        ptx: ptx_value!(
+            "/*sm_90: cvt.rn.relu.satfinite.f16x2.f32 {0}, {2}, {1}; //*/ {{.reg .f32 a,b; .reg .b16 l,h; \
+             max.f32 a,{1},0.; max.f32 b,{2},0.; min.f32 a,a,65504.; min.f32 b,b,65504.; \
+             cvt.rn.f16.f32 l,a; cvt.rn.f16.f32 h,b; mov.b32 {0},{{l,h}};}}",
+            reg32, low, high
+        ),
+        host: pack_f16(super::float::positive_part(low), super::float::positive_part(high)),
+    )
+}
+
+/// The two f16 of a word, the low one first.
+#[inline(always)]
+pub fn unpack_f16(word: u32) -> [f32; 2] {
+    [from_f16(word & 0xffff), from_f16(word >> 16)]
+}
+
+/// The products of two pairs of f16.
+#[inline(always)]
+pub fn multiply_f16(a: u32, b: u32) -> u32 {
+    per_target!(
+        ptx: ptx_value!("mul.rn.f16x2 {}, {}, {};", reg32, a, b),
+        host: {
+            let (a, b) = (unpack_f16(a), unpack_f16(b));
+            u32::from(to_f16(a[0] * b[0])) | u32::from(to_f16(a[1] * b[1])) << 16
+        },
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use ::half::{bf16, f16};

@@ -1,0 +1,225 @@
+//! A warp's way through the layers, forwards or back, with `T` tiles of 16 rows and a width of `B` blocks.
+
+use super::block::{self, BLOCK_WORDS, Block, Sums, ZEROS};
+use super::network::Network;
+use crate::buffer::{Input, Output};
+use crate::gpu::{form, warp};
+use crate::matrix::{Format, Matrix, Slot};
+
+/// The rows of masks and seeds are padded to a multiple of this, which the rows of every thread block divide.
+pub const PADDED_ROWS: usize = 128;
+
+/// One hidden layer's values, or their gradients.
+pub(super) type Hidden<const B: usize, const T: usize> = [[Block; T]; B];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Chain {
+    pub network: Network,
+    pub rows: usize,
+    /// From [`Pack`](super::Pack).
+    pub packed: Input<u32>,
+    /// Optional.
+    pub bias: Input<f32>,
+    /// Which hidden units are active, in [`Chain::mask_shape`]. The forward pass writes them if they are present.
+    pub masks: Output<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Forth,
+    Back,
+}
+
+impl Chain {
+    pub fn tiles(rows: usize) -> usize {
+        rows.next_multiple_of(PADDED_ROWS) / 16
+    }
+
+    pub fn mask_shape(network: &Network, rows: usize) -> [usize; 4] {
+        [Self::tiles(rows), network.hidden_layers as usize, network.width.div_ceil(64) as usize, warp::SIZE as usize]
+    }
+
+    #[inline(always)]
+    fn mask_index<const B: usize>(&self, tile: usize, layer: u32, word: usize) -> usize {
+        let layers = tile * self.network.hidden_layers as usize + layer as usize;
+        (layers * B.div_ceil(4) + word) * warp::SIZE as usize + warp::lane_id() as usize
+    }
+
+    /// The word at which this lane's part of one of a layer's blocks starts.
+    #[inline(always)]
+    fn first_word(&self, way: Way, layer: u32, block: u32) -> usize {
+        let skipped = if way == Way::Back { self.network.weights() as u32 } else { 0 };
+        // Opaque, so that the next blocks are offsets in the instructions, and not addresses in registers.
+        form::opaque((skipped + self.network.start(layer)) / 2 + block * BLOCK_WORDS + 4 * warp::lane_id()) as usize
+    }
+
+    /// What a block of a layer's results starts from.
+    ///
+    /// # Safety
+    /// The layer must exist.
+    #[inline(always)]
+    unsafe fn offsets(&self, way: Way, layer: u32, result: u32) -> Sums {
+        if way == Way::Back || !self.bias.is_present() {
+            return ZEROS;
+        }
+        let first = (layer * self.network.width + 16 * result + block::own_column()) as usize;
+        // SAFETY: the index is clamped, for outputs that are only padding.
+        let bias = |offset: usize| unsafe { self.bias.read((first + offset).min(self.network.biases() - 1)) };
+        [[bias(0), bias(1), bias(2), bias(3)]; 2]
+    }
+
+    /// Block `result` of what a layer makes of hidden values.
+    ///
+    /// # Safety
+    /// The whole warp must call it, for a layer that has this block and reads hidden values when taken this way.
+    #[inline(always)]
+    pub(super) unsafe fn product<const B: usize, const T: usize>(
+        &self,
+        way: Way,
+        layer: u32,
+        hidden: &Hidden<B, T>,
+        result: u32,
+    ) -> [Sums; T] {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let mut sums = [self.offsets(way, layer, result); T];
+            let first = self.first_word(way, layer, result * B as u32);
+            for term in 0..B {
+                let weights = self.packed.read_wide(first + term * BLOCK_WORDS as usize);
+                for tile in 0..T {
+                    sums[tile] = block::multiply_add(hidden[term][tile], weights, sums[tile]);
+                }
+            }
+            sums
+        }
+    }
+
+    /// Takes the blocks that `source` gives, the input's or the seeds', through this many layers.
+    ///
+    /// # Safety
+    /// The whole warp must call it, with `layers` from 1 to the hidden ones, and tiles within the padded rows. Going back
+    /// needs the masks. If it `keeps` them, they must be this warp's.
+    #[inline(always)]
+    pub(super) unsafe fn run<const B: usize, const T: usize>(
+        &self,
+        way: Way,
+        first_tile: usize,
+        layers: u32,
+        keeps: bool,
+        source: impl Fn(u32) -> [Block; T],
+    ) -> Hidden<B, T> {
+        let last = self.network.hidden_layers;
+        let (outer, terms) = match way {
+            Way::Forth => (0, self.network.columns(0) / 16),
+            Way::Back => (last, self.network.rows(last) / 16),
+        };
+        // Which hidden layer's values the step with this number makes.
+        let made = |step: u32| if way == Way::Forth { step } else { last - 1 - step };
+        let mut hidden = [[[0; 4]; T]; B];
+        // SAFETY: the caller's contract, and the blocks are those of each layer's matrix.
+        unsafe {
+            let bits = self.read_masks::<B, T>(way, first_tile, made(0));
+            let mut sums = [[ZEROS; T]; B];
+            for result in 0..B {
+                sums[result] = [self.offsets(way, outer, result as u32); T];
+            }
+            for term in 0..terms {
+                let blocks = source(term);
+                let first = self.first_word(way, outer, term * B as u32);
+                for result in 0..B {
+                    let weights = self.packed.read_wide(first + result * BLOCK_WORDS as usize);
+                    for tile in 0..T {
+                        sums[result][tile] = block::multiply_add(blocks[tile], weights, sums[result][tile]);
+                    }
+                }
+            }
+            for result in 0..B {
+                hidden[result] = activate(way, sums[result], &bits, result);
+            }
+            let mut step = 0;
+            loop {
+                if keeps {
+                    self.write_masks(first_tile, step, &hidden);
+                }
+                step += 1;
+                if step >= layers {
+                    return hidden;
+                }
+                let bits = self.read_masks::<B, T>(way, first_tile, made(step));
+                let layer = if way == Way::Forth { step } else { last - step };
+                let before = hidden;
+                for result in 0..B {
+                    hidden[result] = activate(way, self.product(way, layer, &before, result as u32), &bits, result);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Chain::run`].
+    #[inline(always)]
+    unsafe fn read_masks<const B: usize, const T: usize>(
+        &self,
+        way: Way,
+        first_tile: usize,
+        layer: u32,
+    ) -> [[u32; 2]; T] {
+        let mut bits = [[0; 2]; T];
+        for tile in 0..T {
+            for word in 0..if way == Way::Back { B.div_ceil(4) } else { 0 } {
+                // SAFETY: the caller's contract.
+                bits[tile][word] = unsafe { self.masks.read(self.mask_index::<B>(first_tile + tile, layer, word)) };
+            }
+        }
+        bits
+    }
+
+    /// # Safety
+    /// As for [`Chain::run`].
+    #[inline(always)]
+    unsafe fn write_masks<const B: usize, const T: usize>(&self, first_tile: usize, layer: u32, hidden: &Hidden<B, T>) {
+        for tile in 0..T {
+            let mut words = [0; 2];
+            for result in 0..B {
+                words[result / 4] |= block::active_bits(hidden[result][tile]) << (result % 4 * 4);
+            }
+            for word in 0..B.div_ceil(4) {
+                // SAFETY: the caller's contract.
+                unsafe { self.masks.write(self.mask_index::<B>(first_tile + tile, layer, word), words[word]) }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn activate<const T: usize>(way: Way, sums: [Sums; T], bits: &[[u32; 2]; T], result: usize) -> [Block; T] {
+    let mut blocks = [[0; 4]; T];
+    for tile in 0..T {
+        blocks[tile] = match way {
+            Way::Forth => block::rectified(sums[tile]),
+            Way::Back => block::masked(block::rounded(sums[tile]), bits[tile][result / 4] >> (result % 4 * 4)),
+        };
+    }
+    blocks
+}
+
+/// This lane's two rows of a tile.
+#[inline(always)]
+pub(super) fn own_rows(tile: usize) -> [usize; 2] {
+    let upper = 16 * tile + block::own_row() as usize;
+    [upper, upper + 8]
+}
+
+/// Block `term` of the input's tiles. Rows past the last repeat it.
+///
+/// # Safety
+/// `x` must have the chain's rows, at least one, and the launch's form name its format.
+#[inline(always)]
+pub(super) unsafe fn read_input<const T: usize>(chain: &Chain, x: &Matrix, first_tile: usize, term: u32) -> [Block; T] {
+    let row = |slot: usize| own_rows(first_tile + slot / 2 % T)[slot % 2].min(chain.rows - 1);
+    let (format, columns) = (Format::of(Slot::Read), [16 * term + block::own_column(), 4]);
+    // SAFETY: the rows are clamped. They are read in one call, so that all loads are issued before the first is awaited.
+    let values = unsafe { x.read(format, [row(0), row(1), row(2), row(3)], columns, chain.network.padding) };
+    core::array::from_fn(|tile| block::rounded([values[2 * tile], values[2 * tile + 1]]))
+}
