@@ -11,6 +11,8 @@ pub trait Kernel: Copy + Sync {
     const THREADS: u32 = 256;
     /// Blocks that must fit on one multiprocessor, which caps the registers. 0 leaves the choice to the assembler.
     const RESIDENT_BLOCKS: u32 = 0;
+    /// The local memory that the assembler may use to stay under that cap.
+    const SPILL_BYTES: u32 = 0;
     /// Bytes of shared memory for a block, at most 48 KiB.
     const SHARED_BYTES: u32 = 0;
     /// Whether it adds to so few elements that atomics cost CPU threads less than a copy of the gradient each.

@@ -12,29 +12,35 @@ pub enum Format {
     Bf16 = 3,
 }
 
-/// Where a kernel's [`Form::paths`](form::Form::paths) names the format of a matrix. The bits from 6 on are free.
+/// Where a kernel's [`Form::paths`](form::Form::paths) describes a matrix. The bits from 9 on are free.
 #[derive(Clone, Copy)]
 pub enum Slot {
     Read = 0,
-    Written = 2,
-    Table = 4,
+    Written = 3,
+    Table = 6,
+}
+
+/// How a matrix is moved. Methods take it apart from the matrix, so that it can be a constant.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub format: Format,
+    is_wide: bool,
+}
+
+impl Access {
+    /// What the launch's form says.
+    #[inline(always)]
+    pub fn of(slot: Slot) -> Self {
+        let format = match (form::has_path(1 << slot as u32), form::has_path(2 << slot as u32)) {
+            (false, _) => Format::F32,
+            (true, false) => Format::F16,
+            (true, true) => Format::Bf16,
+        };
+        Self { format, is_wide: !form::has_path(4 << slot as u32) }
+    }
 }
 
 impl Format {
-    pub fn paths(self, slot: Slot) -> u32 {
-        (self as u32) << slot as u32
-    }
-
-    /// The launch's format, as a constant.
-    #[inline(always)]
-    pub fn of(slot: Slot) -> Self {
-        match (form::has_path(1 << slot as u32), form::has_path(2 << slot as u32)) {
-            (false, _) => Self::F32,
-            (true, false) => Self::F16,
-            (true, true) => Self::Bf16,
-        }
-    }
-
     #[inline(always)]
     pub fn bytes(self) -> usize {
         if self == Self::F32 { 4 } else { 2 }
@@ -51,7 +57,7 @@ impl Format {
     }
 }
 
-/// It has at least one column. On the CPU it is always dense f32. Methods take the format again, as a constant.
+/// It has at least one column. On the CPU it is always dense f32.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Matrix {
@@ -78,6 +84,16 @@ impl Matrix {
 
     pub fn dense(start: *const f32, shape: [usize; 2]) -> Self {
         Self::new(start.cast_mut().cast(), shape, [shape[1], 1], Format::F32)
+    }
+
+    pub fn paths(&self, slot: Slot) -> u32 {
+        (self.format as u32 | u32::from(!self.is_wide) << 2) << slot as u32
+    }
+
+    /// For a matrix that has no slot, and whose format the kernel fixes.
+    #[inline(always)]
+    pub fn access(&self, format: Format) -> Access {
+        Access { format, is_wide: self.is_wide }
     }
 
     #[inline(always)]
@@ -126,25 +142,26 @@ impl Matrix {
     #[inline(always)]
     pub unsafe fn read<const R: usize>(
         &self,
-        format: Format,
-        rows: [usize; R],
+        Access { format, is_wide }: Access,
+        rows: [u32; R],
         [column, count]: [u32; 2],
         padding: f32,
     ) -> [[f32; 4]; R] {
         let mut values = [[0.0; 4]; R];
         // SAFETY: the columns are clamped, and a wide matrix has aligned runs.
         unsafe {
-            if self.is_wide {
+            if is_wide {
                 let first = column.min(self.columns - count) as usize;
                 for row in 0..R {
-                    values[row] = self.read_run(format, rows[row] * self.steps[0] + first, count);
+                    values[row] = self.read_run(format, rows[row] as usize * self.steps[0] + first, count);
                 }
             } else {
                 for offset in 0..4 {
                     let first = (column + offset as u32).min(self.columns - 1) as usize * self.steps[1];
                     for row in 0..R {
                         if (offset as u32) < count {
-                            values[row][offset] = self.read_run(format, rows[row] * self.steps[0] + first, 1)[0];
+                            values[row][offset] =
+                                self.read_run(format, rows[row] as usize * self.steps[0] + first, 1)[0];
                         }
                     }
                 }
@@ -164,11 +181,11 @@ impl Matrix {
     /// # Safety
     /// The row must exist, `column` be a multiple of 4, and the elements this thread's.
     #[inline(always)]
-    pub unsafe fn write(&self, format: Format, row: usize, column: u32, values: [f32; 4]) {
-        let index = |offset: usize| row * self.steps[0] + (column as usize + offset) * self.steps[1];
+    pub unsafe fn write(&self, Access { format, is_wide }: Access, row: u32, column: u32, values: [f32; 4]) {
+        let index = |offset: usize| row as usize * self.steps[0] + (column as usize + offset) * self.steps[1];
         // SAFETY: the caller's contract, and a wide matrix has aligned runs.
         unsafe {
-            if !self.is_wide {
+            if !is_wide {
                 for offset in 0..4 {
                     if column + (offset as u32) >= self.columns {
                     } else if format == Format::F32 {

@@ -80,8 +80,9 @@ fn assemble(text: &str, arch: &str, path: &Path) -> Result<u32> {
     let usage = Regex::new(r"(\d+) bytes stack frame, (\d+) bytes spill[^\n]*\n[^\n]*Used (\d+) registers")?;
     let [stack, spilled, registers] =
         usage.captures(&log).with_context(|| format!("cannot read the report of ptxas:\n{log}"))?.extract().1;
+    let allowed: u32 = Regex::new(r"/\*spills: (\d+)")?.captures(text).map_or(Ok(0), |found| found[1].parse())?;
     ensure!(
-        stack == "0",
+        stack == "0" || stack.parse::<u32>()? <= allowed && !text.contains(".local"),
         "{stack} bytes of local memory on {arch}: {spilled} of spills, the rest arrays indexed at run time"
     );
     Ok(registers.parse()?)

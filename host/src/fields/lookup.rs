@@ -33,7 +33,7 @@ impl<'a> Lookup<'a> {
         let layout = options.dimensions(dimensions).features(features);
         let (grid, table_shape) = layout.describe(op)?;
         Call::new(op, points.device()).check("table", &table.raw, &table_shape)?;
-        let grid = Grid { count: check_rows(op, count)?, ..grid };
+        let grid = Grid { count: check_rows(op, count)? as u32, ..grid };
         Ok(Self {
             points,
             table,

@@ -95,7 +95,11 @@ impl<'a> Layers<'a> {
         let bias = call.read("bias", self.bias, &[network.biases()])?;
         let words = if self.device.is_gpu() { network.weights() / 2 * orders } else { network.weights() };
         let ordered = call.scratch(&[words])?;
-        Ok(Loaded { chain: Chain { network, rows, packed: ordered.as_input(), bias, masks }, weights, ordered })
+        Ok(Loaded {
+            chain: Chain { network, rows: rows as u32, packed: ordered.as_input(), bias, masks },
+            weights,
+            ordered,
+        })
     }
 
     pub fn load_forward(&self, call: &mut Call<'a>, masks: Option<&'a mut Tensor<i32>>) -> Result<Loaded> {
@@ -121,7 +125,7 @@ impl<'a> Layers<'a> {
             if self.device.is_gpu() { (Gradients::slabs(&network, rows), rows) } else { (CpuBackward::slabs(rows), 0) };
         let seed = Seed {
             network,
-            rows,
+            rows: rows as u32,
             d_y,
             y: Matrix::dense(
                 y.address(0, 0),
@@ -155,7 +159,7 @@ impl Loaded {
     fn on_cpu(&self, x: Matrix) -> CpuNetwork {
         let Chain { network, rows, bias, .. } = self.chain;
         let transposed = self.ordered.cast().as_input();
-        CpuNetwork { network, rows, weights: self.weights, transposed, bias, x: x.floats().as_input() }
+        CpuNetwork { network, rows: rows as usize, weights: self.weights, transposed, bias, x: x.floats().as_input() }
     }
 
     /// # Safety

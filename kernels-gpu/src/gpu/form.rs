@@ -13,6 +13,11 @@ pub struct Form {
     pub variant: u32,
 }
 
+/// The paths whose condition holds.
+pub fn chosen<const N: usize>(paths: [(u32, bool); N]) -> u32 {
+    paths.into_iter().filter(|&(_, is_taken)| is_taken).map(|(bit, _)| bit).sum()
+}
+
 /// Whether the launch's [`Form::paths`] has any of these bits.
 #[inline(always)]
 pub fn has_path(bits: u32) -> bool {
@@ -30,8 +35,17 @@ pub fn variant() -> u32 {
     gpu_only!(ptx: super::ptx_value!("mov.u32 {}, FORM_VARIANT;", reg32), emulated: emulator::form().variant)
 }
 
-/// The same value, of which rustc then knows nothing. A loop up to it stays one copy in the PTX.
+/// The same value, of which rustc then knows nothing. A loop up to it stays one copy in the PTX, and what is computed
+/// from it is not moved out of a loop.
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {
-    super::per_target!(ptx: super::ptx_value!("mov.u32 {}, {};", reg32, value), host: value)
+    super::per_target!(
+        ptx: {
+            let same;
+            // SAFETY: the instruction only copies a register.
+            unsafe { core::arch::asm!("mov.u32 {}, {};", out(reg32) same, in(reg32) value, options(nomem, nostack)) };
+            same
+        },
+        host: value,
+    )
 }

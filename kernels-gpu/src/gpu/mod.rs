@@ -72,8 +72,8 @@ pub(crate) use ptx_value;
 pub fn launch_bounds<K: crate::kernel::Kernel>() {
     // SAFETY: a comment does nothing.
     unsafe {
-        core::arch::asm!("// launch_bounds {} {} {}", const K::THREADS, const K::RESIDENT_BLOCKS, const K::VARIANTS,
-            options(nomem, nostack))
+        core::arch::asm!("// launch_bounds {} {} {} {}", const K::THREADS, const K::RESIDENT_BLOCKS, const K::VARIANTS,
+            const K::SPILL_BYTES, options(nomem, nostack))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::buffer::Sink;
 use crate::gpu::form::Form;
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
-use crate::matrix::{Format, Matrix, Slot};
+use crate::matrix::{Access, Matrix, Slot};
 
 const POINTS_PER_TASK: usize = 256;
 
@@ -68,26 +68,26 @@ impl Kernel for Differentiate {
     const THREADS: u32 = 128;
 
     fn form(&self) -> Form {
-        let formats = self.grid.table.format.paths(Slot::Table) | self.cotangent.format.paths(Slot::Read);
+        let formats = self.grid.table.paths(Slot::Table) | self.cotangent.paths(Slot::Read);
         Form { paths: self.grid.paths() | formats, variant: 0 }
     }
 
     fn blocks(&self) -> usize {
-        self.grid.count.div_ceil(Self::THREADS as usize)
+        (self.grid.count as usize).div_ceil(Self::THREADS as usize)
     }
 
     #[inline(always)]
     unsafe fn gpu(&self) {
         let grid = &self.grid;
-        let own = thread::global_idx(Self::THREADS as usize);
-        let (side, levels) = (own as u32 & 1, grid.deal_levels());
+        let own = thread::global_idx(Self::THREADS as usize) as u32;
+        let (side, levels) = (own & 1, grid.deal_levels());
         let (mut sums, mut column) = ([[0.0; 2]; 3], 0);
         // SAFETY: reads are clamped, all lanes stay together, and its point's gradient is this thread's.
         unsafe {
             let pair = [grid.probe(own & !1), grid.probe(own | 1)];
             while column < grid.columns() {
                 let row = [own.min(grid.count - 1)];
-                let [mine] = self.cotangent.read(Format::of(Slot::Read), row, [column, Grid::chunk()], 0.0);
+                let [mine] = self.cotangent.read(Access::of(Slot::Read), row, [column, Grid::chunk()], 0.0);
                 let faces = grid.gather(levels, &pair, side, column);
                 let mut products = [[0.0; 4]; 2];
                 for feature in 0..4 {
@@ -117,20 +117,20 @@ impl Kernel for Differentiate {
             for axis in 0..3 {
                 let total = join_faces(sums[axis], side, 1);
                 if axis < Grid::gpu_dimensions() && own < grid.count {
-                    self.gradient.put(own * Grid::gpu_dimensions() + axis, [total]);
+                    self.gradient.put(own as usize * Grid::gpu_dimensions() + axis, [total]);
                 }
             }
         }
     }
 
     fn tasks(&self) -> usize {
-        self.grid.count.div_ceil(POINTS_PER_TASK)
+        (self.grid.count as usize).div_ceil(POINTS_PER_TASK)
     }
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         let mut corners = Corners::new();
-        for tile in tiles(task_range(task, POINTS_PER_TASK, self.grid.count)) {
+        for tile in tiles(task_range(task, POINTS_PER_TASK, self.grid.count as usize)) {
             // SAFETY: the points are this task's.
             unsafe { with_features!(self.grid, self.differentiate::<F>(&mut corners, tile)) }
         }

@@ -8,7 +8,7 @@ use crate::gpu::form::Form;
 use crate::gpu::thread;
 use crate::kernel::{Kernel, task_range};
 use crate::math::float;
-use crate::matrix::{Format, Matrix, Slot};
+use crate::matrix::{Access, Matrix, Slot};
 
 const POINTS_PER_TASK: usize = 1024;
 
@@ -29,7 +29,7 @@ impl Encode {
     }
 
     fn pieces(&self) -> usize {
-        self.grid.count.div_ceil(POINTS_PER_TASK)
+        (self.grid.count as usize).div_ceil(POINTS_PER_TASK)
     }
 
     /// # Safety
@@ -73,7 +73,7 @@ impl Encode {
 
 impl Kernel for Encode {
     fn form(&self) -> Form {
-        let formats = self.grid.table.format.paths(Slot::Table) | self.y.format.paths(Slot::Written);
+        let formats = self.grid.table.paths(Slot::Table) | self.y.paths(Slot::Written);
         Form { paths: self.grid.paths() | formats, variant: 0 }
     }
 
@@ -84,7 +84,7 @@ impl Kernel for Encode {
     #[inline(always)]
     unsafe fn gpu(&self) {
         let (first, piece) = self.sweep.place();
-        let point = piece * Self::THREADS as usize + thread::thread_idx() as usize;
+        let point = piece * Self::THREADS + thread::thread_idx();
         let levels = self.grid.deal_levels();
         let mut column = first;
         while column < (first + GROUP).min(self.grid.columns()) {
@@ -93,10 +93,10 @@ impl Kernel for Encode {
                 let mut quad = self.grid.encode_quad(levels, point, 1, column);
                 if point < self.grid.count {
                     if self.adds {
-                        let [old] = self.y.read(Format::F32, [point], [column, 4], 0.0);
+                        let [old] = self.y.read(Access::of(Slot::Written), [point], [column, 4], 0.0);
                         quad = core::array::from_fn(|offset| quad[offset] + old[offset]);
                     }
-                    self.y.write(Format::of(Slot::Written), point, column, quad);
+                    self.y.write(Access::of(Slot::Written), point, column, quad);
                 }
             }
             column += 4;
@@ -109,7 +109,7 @@ impl Kernel for Encode {
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        let points = task_range(task % self.pieces(), POINTS_PER_TASK, self.grid.count);
+        let points = task_range(task % self.pieces(), POINTS_PER_TASK, self.grid.count as usize);
         // SAFETY: each group of columns of each piece has one task.
         unsafe { with_features!(self.grid, self.encode::<F>(task / self.pieces(), points)) }
     }

@@ -5,10 +5,10 @@
 
 use super::cell::{Axis, Cell, Level};
 use crate::buffer::Input;
-use crate::gpu::form::has_path;
+use crate::gpu::form::{self, has_path};
 use crate::gpu::{thread, warp};
 use crate::math::{Divisor, float};
-use crate::matrix::{Format, Matrix, Slot};
+use crate::matrix::{Access, Format, Matrix, Slot};
 
 pub const MAX_LEVELS: usize = 32;
 /// The columns that a block takes: a sector of each row of f32.
@@ -16,11 +16,11 @@ pub(super) const GROUP: u32 = 8;
 /// Up to this size, a table stays in the L2 cache while all its levels are in use.
 const CACHED_BYTES: usize = 24 << 20;
 
-const SOLID: u32 = 1 << 6;
-const SMOOTH: u32 = 1 << 7;
-const DIRECTED: u32 = 1 << 8;
-const PAIRS: u32 = 1 << 9;
-const QUADS: u32 = 1 << 10;
+const SOLID: u32 = 1 << 9;
+const SMOOTH: u32 = 1 << 10;
+const DIRECTED: u32 = 1 << 11;
+const PAIRS: u32 = 1 << 12;
+const QUADS: u32 = 1 << 13;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub struct Grid {
     pub points: Input<f32>,
     /// The same shape, or absent.
     pub directions: Input<f32>,
-    pub count: usize,
+    pub count: u32,
     /// Dense, on a 16-byte boundary, with 1, 2, 4 or 8 columns.
     pub table: Matrix,
     pub scales: [f32; MAX_LEVELS],
@@ -80,7 +80,7 @@ impl Grid {
             (PAIRS, self.table.columns >= 2),
             (QUADS, self.table.columns >= 4),
         ];
-        flags.into_iter().filter(|&(_, is_set)| is_set).map(|(bit, _)| bit).sum()
+        form::chosen(flags)
     }
 
     #[inline(always)]
@@ -150,8 +150,8 @@ impl Grid {
     /// # Safety
     /// There must be a point.
     #[inline(always)]
-    pub(super) unsafe fn probe(&self, index: usize) -> Probe {
-        let start = index.min(self.count - 1) * Self::gpu_dimensions();
+    pub(super) unsafe fn probe(&self, index: u32) -> Probe {
+        let start = index.min(self.count - 1) as usize * Self::gpu_dimensions();
         let mut probe = [[0.0; 3]; 2];
         for axis in 0..3 {
             if axis < Self::gpu_dimensions() {
@@ -216,7 +216,7 @@ impl Grid {
                 let index = rows[slot / 4][slot % 4] as usize * self.gpu_features() as usize + feature as usize;
                 // SAFETY: the row is one of the level's, and the chunk is aligned within it.
                 values[slot / 4][slot % 4] =
-                    unsafe { self.table.read_run(Format::of(Slot::Table), index, Self::chunk()) };
+                    unsafe { self.table.read_run(Access::of(Slot::Table).format, index, Self::chunk()) };
             }
         }
         [(cells[0].0, cells[0].1, values[0]), (cells[1].0, cells[1].1, values[1])]
@@ -228,8 +228,8 @@ impl Grid {
     /// All lanes must call it. Lanes `partner` apart must pass one `column`, a multiple of 4 below 32 levels' worth, and
     /// an even `index` and the next.
     #[inline(always)]
-    pub(crate) unsafe fn encode_quad(&self, levels: Levels, index: usize, partner: u32, column: u32) -> [f32; 4] {
-        let side = index as u32 & 1;
+    pub(crate) unsafe fn encode_quad(&self, levels: Levels, index: u32, partner: u32, column: u32) -> [f32; 4] {
+        let side = index & 1;
         // SAFETY: a kernel with no points has no threads.
         let pair = unsafe { [self.probe(index & !1), self.probe(index | 1)] };
         let (mut quad, mut done) = ([0.0; 4], 0);
@@ -287,15 +287,16 @@ pub struct Sweep {
 
 impl Sweep {
     pub(super) fn new(grid: &Grid, format: Format, points_per_block: usize) -> Self {
-        let (groups, pieces) = (grid.columns().div_ceil(GROUP) as usize, grid.count.div_ceil(points_per_block));
+        let (groups, pieces) =
+            (grid.columns().div_ceil(GROUP) as usize, (grid.count as usize).div_ceil(points_per_block));
         let is_by_group = !grid.fits_cache(format);
         Self { blocks: groups * pieces, inner: Divisor::new(if is_by_group { pieces } else { groups }), is_by_group }
     }
 
     /// This block's first column, and its piece.
     #[inline(always)]
-    pub(super) fn place(&self) -> (u32, usize) {
+    pub(super) fn place(&self) -> (u32, u32) {
         let (outer, inner) = self.inner.div_rem32(thread::block_idx());
-        if self.is_by_group { (outer * GROUP, inner as usize) } else { (inner * GROUP, outer as usize) }
+        if self.is_by_group { (outer * GROUP, inner) } else { (inner * GROUP, outer) }
     }
 }

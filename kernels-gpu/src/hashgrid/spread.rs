@@ -11,7 +11,7 @@ use crate::gpu::form::Form;
 use crate::gpu::thread;
 use crate::kernel::Kernel;
 use crate::math::resize;
-use crate::matrix::{Format, Matrix, Slot};
+use crate::matrix::{Access, Format, Matrix, Slot};
 
 /// Runs are as long as they can be while there are this many, which keeps a large card full.
 const ENOUGH_RUNS: usize = 1 << 15;
@@ -32,7 +32,7 @@ pub struct Spread {
 
 impl Spread {
     pub fn new(grid: Grid, cotangent: Matrix, d_table: Accumulator, clears: bool) -> Self {
-        let run = (grid.count / ENOUGH_RUNS).clamp(4, 32);
+        let run = (grid.count as usize / ENOUGH_RUNS).clamp(4, 32);
         let runs = (Self::THREADS / 2 / GROUP * grid.table.columns.min(4)) as usize;
         Self { grid, cotangent, d_table, clears, run: run as u32, sweep: Sweep::new(&grid, Format::F32, runs * run) }
     }
@@ -68,7 +68,7 @@ impl Spread {
             if self.clears {
                 d_table.slice(level.first_row as usize * F..grid.ends[number] as usize * F).fill(0.0);
             }
-            for tile in tiles(0..grid.count) {
+            for tile in tiles(0..grid.count as usize) {
                 corners.load(grid, tile.clone());
                 corners.locate(grid, &level);
                 for (lane, point) in (0..TILE).zip(tile) {
@@ -95,7 +95,7 @@ impl Spread {
 
 impl Kernel for Spread {
     fn form(&self) -> Form {
-        Form { paths: self.grid.paths() | self.cotangent.format.paths(Slot::Read), variant: 0 }
+        Form { paths: self.grid.paths() | self.cotangent.paths(Slot::Read), variant: 0 }
     }
 
     fn blocks(&self) -> usize {
@@ -110,17 +110,17 @@ impl Kernel for Spread {
         // Counted in columns, over all runs of the block.
         let place = thread::thread_idx() / 2 * Grid::chunk();
         let column = first_column + place % GROUP;
-        let run = piece * (Self::THREADS / 2 / GROUP * Grid::chunk()) as usize + (place / GROUP) as usize;
+        let run = piece * (Self::THREADS / 2 / GROUP * Grid::chunk()) + place / GROUP;
         let (level, feature) = grid.split(grid.deal_levels(), column);
-        let mut point = run * self.run as usize;
-        let end = (point + self.run as usize).min(grid.count);
+        let mut point = run * self.run;
+        let end = (point + self.run).min(grid.count);
 
         let (mut held, mut is_holding, mut sums) = ([0; 3], false, [[0.0; 4]; 4]);
         while (point < end) | is_holding {
             // SAFETY: reads are clamped, and the column starts a chunk.
             unsafe {
                 let row = [point.min(grid.count - 1)];
-                let [factors] = self.cotangent.read(Format::of(Slot::Read), row, [column, Grid::chunk()], 0.0);
+                let [factors] = self.cotangent.read(Access::of(Slot::Read), row, [column, Grid::chunk()], 0.0);
                 let (cell, is_valid) = Grid::locate(&level, &grid.probe(point));
                 let any = |any, feature: usize| any | (factors[feature] != 0.0) & ((feature as u32) < Grid::chunk());
                 let counts = (point < end) & is_valid & (0..4).fold(false, any);

@@ -5,11 +5,11 @@
 //! last matrix that is larger than the hidden ones is cut into panels of their size.
 
 use super::block::{self, BLOCK_WORDS, Block, Sums, ZEROS};
-use super::chain::{Chain, Hidden, Way, own_rows, read_input};
+use super::chain::{Chain, Hidden, Way, own_row, read_input};
 use super::network::Network;
 use super::seed::{inverse, seed_index};
 use crate::buffer::{Input, Output, Sink};
-use crate::gpu::form::{self, Form};
+use crate::gpu::form::{self, Form, has_path};
 use crate::gpu::shared::Shared;
 use crate::gpu::{thread, warp};
 use crate::kernel::Kernel;
@@ -20,6 +20,12 @@ use crate::matrix::{Matrix, Slot};
 const WARPS: usize = 4;
 /// Two f16 ones.
 const ONES: u32 = 0x3c00_3c00;
+
+const SUMS: u32 = 1 << 17;
+const SUMS_BIAS: u32 = 1 << 18;
+const REACHES_X: u32 = 1 << 19;
+/// The rows of `d_x` are no whole number of 16 bytes.
+const RAGGED: u32 = 1 << 20;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -48,7 +54,6 @@ impl Gradients {
         Chain::tiles(rows).div_ceil(Self::tiles_per_slab(network, rows))
     }
 
-    #[inline(always)]
     fn has_sums(&self) -> bool {
         self.d_weights.is_present() | self.d_bias.is_present()
     }
@@ -59,8 +64,8 @@ impl Gradients {
 #[derive(Clone, Copy)]
 pub struct Backward<const B: usize, const T: usize> {
     pass: Gradients,
-    tiles: usize,
-    tiles_per_slab: usize,
+    tiles: u32,
+    tiles_per_slab: u32,
     panels: u32,
     slabs: u32,
     inner: Divisor,
@@ -90,13 +95,13 @@ impl<const B: usize, const T: usize> Backward<B, T> {
     const SLOPES: Shared<u32> = Shared::at(Self::SHARED_BYTES / 2);
 
     pub fn new(pass: Gradients) -> Self {
-        let Chain { network, rows, .. } = pass.chain;
+        let (network, rows) = (pass.chain.network, pass.chain.rows as usize);
         let first = network.columns(0).div_ceil(network.width);
         let others = network.hidden_layers - 1 + network.rows(network.hidden_layers).div_ceil(network.width);
         let (panels, slabs) =
             (first + if pass.has_sums() { others } else { 0 }, Gradients::slabs(&network, rows) as u32);
         let inner = Divisor::new(if Self::IS_BY_SLAB { panels } else { slabs } as usize);
-        let (tiles, tiles_per_slab) = (Chain::tiles(rows), Gradients::tiles_per_slab(&network, rows));
+        let (tiles, tiles_per_slab) = (Chain::tiles(rows) as u32, Gradients::tiles_per_slab(&network, rows) as u32);
         Self { pass, tiles, tiles_per_slab, panels, slabs, inner }
     }
 
@@ -116,12 +121,12 @@ impl<const B: usize, const T: usize> Backward<B, T> {
     /// # Safety
     /// The whole warp must call it, for tiles that exist.
     #[inline(always)]
-    unsafe fn common_unit(&self, [first, end]: [usize; 2]) -> f32 {
+    unsafe fn common_unit(&self, [first, end]: [u32; 2]) -> f32 {
         let mut largest = f32::MIN_POSITIVE;
         for quad in 0..(end - first) / 8 {
             // SAFETY: eight tiles have four rows for each lane.
             let units: [f32; 4] =
-                unsafe { self.pass.units.read_wide(16 * first + 4 * (32 * quad + warp::lane_id() as usize)) };
+                unsafe { self.pass.units.read_wide((16 * first + 4 * (32 * quad + warp::lane_id())) as usize) };
             largest = largest.max(units[0].max(units[1])).max(units[2].max(units[3]));
         }
         for level in 0..5 {
@@ -147,7 +152,7 @@ impl<const B: usize, const T: usize> Backward<B, T> {
     /// # Safety
     /// The whole warp must call it, for tiles of its own, while no other warp reads.
     #[inline(always)]
-    unsafe fn share_values(&self, panel: &Panel, warp: u32, tile: usize) {
+    unsafe fn share_values(&self, panel: &Panel, warp: u32, tile: u32) {
         let Gradients { chain, x, .. } = &self.pass;
         // SAFETY: the caller's contract.
         unsafe {
@@ -176,13 +181,15 @@ impl<const B: usize, const T: usize> Backward<B, T> {
     /// # Safety
     /// As for [`Backward::share_values`].
     #[inline(always)]
-    unsafe fn share_slopes(&self, panel: &Panel, warp: u32, tile: usize, common: f32) {
-        let Gradients { chain, seeds, units, d_x, .. } = &self.pass;
+    unsafe fn share_slopes(&self, panel: &Panel, warp: u32, tile: u32, common: f32) {
+        let Gradients { chain, seeds, units, .. } = &self.pass;
         let network = &chain.network;
         // SAFETY: the caller's contract.
         unsafe {
-            let units: [[f32; 2]; T] = core::array::from_fn(|own| own_rows(tile + own).map(|row| units.read(row)));
-            let seed = |block| core::array::from_fn(|own| seeds.read_wide(seed_index(network, tile + own, block)));
+            let units: [[f32; 2]; T] =
+                core::array::from_fn(|own| [0, 1].map(|half| units.read(own_row(tile, 2 * own + half) as usize)));
+            let seed =
+                |block| core::array::from_fn(|own| seeds.read_wide(seed_index(network, tile + own as u32, block)));
             let share = |place, mut blocks: [Block; T]| {
                 for slot in 0..4 * T {
                     let factor = u32::from(half::to_f16(units[slot / 4][slot % 2] * inverse(common))) * 0x1_0001;
@@ -200,7 +207,7 @@ impl<const B: usize, const T: usize> Backward<B, T> {
             for place in 0..B {
                 share(place as u32, hidden[place]);
             }
-            if panel.layer == 0 && d_x.is_wanted() {
+            if panel.layer == 0 && has_path(REACHES_X) {
                 for place in 0..form::opaque(panel.columns) {
                     self.put_input_gradient(tile, panel.first_column + place, &hidden, &units);
                 }
@@ -211,22 +218,22 @@ impl<const B: usize, const T: usize> Backward<B, T> {
     /// # Safety
     /// The whole warp must call it, for a block of tiles that is its own.
     #[inline(always)]
-    unsafe fn put_input_gradient(&self, tile: usize, result: u32, hidden: &Hidden<B, T>, units: &[[f32; 2]; T]) {
+    unsafe fn put_input_gradient(&self, tile: u32, result: u32, hidden: &Hidden<B, T>, units: &[[f32; 2]; T]) {
         let Gradients { chain, d_x, .. } = &self.pass;
         let (inputs, column) = (chain.network.inputs as usize, (16 * result + block::own_column()) as usize);
         // SAFETY: the caller's contract, and padding is left out.
         unsafe {
-            let sums = chain.product(Way::Back, 0, hidden, result);
+            let sums = chain.product(Way::Back, 0, hidden, result, ZEROS);
             for slot in 0..2 * T {
-                let row = own_rows(tile + slot / 2)[slot % 2];
+                let row = own_row(form::opaque(tile), slot);
                 let values = sums[slot / 2][slot % 2].map(|sum| sum * units[slot / 2][slot % 2]);
                 if row >= chain.rows || column >= inputs {
-                } else if inputs.is_multiple_of(4) {
-                    d_x.put_wide(row * inputs + column, values);
+                } else if !has_path(RAGGED) {
+                    d_x.put_wide(row as usize * inputs + column, values);
                 } else {
                     for offset in 0..4 {
                         if column + offset < inputs {
-                            d_x.put(row * inputs + column + offset, [values[offset]]);
+                            d_x.put(row as usize * inputs + column + offset, [values[offset]]);
                         }
                     }
                 }
@@ -259,7 +266,7 @@ impl<const B: usize, const T: usize> Backward<B, T> {
                             *sums = block::multiply_add([a, c, b, d], values[across], *sums);
                         }
                     }
-                    if self.pass.d_bias.is_present() {
+                    if has_path(SUMS_BIAS) {
                         let selector = if block::own_row() == down as u32 { ONES } else { 0 };
                         totals.bias = block::multiply_add([a, c, b, d], [selector, selector, 0, 0], totals.bias);
                     }
@@ -291,7 +298,7 @@ impl<const B: usize, const T: usize> Backward<B, T> {
                 }
             }
             let holds_bias = warp % 2 == 0 && panel.first_column == 0 && warp::lane_id() % 4 == down as u32 / 2;
-            if d_bias.is_present() && holds_bias && place < panel.rows && is_used {
+            if has_path(SUMS_BIAS) && holds_bias && place < panel.rows && is_used {
                 // SAFETY: one lane of one warp of one panel holds each bias.
                 unsafe { d_bias.write(biases + row as usize, totals.bias[half][down % 2] * unit) }
             }
@@ -301,10 +308,20 @@ impl<const B: usize, const T: usize> Backward<B, T> {
 
 impl<const B: usize, const T: usize> Kernel for Backward<B, T> {
     const THREADS: u32 = WARPS as u32 * warp::SIZE;
+    const RESIDENT_BLOCKS: u32 = if B == 8 { 2 } else { 3 };
+    /// The outermost loop's counters: the alternative is a third fewer warps.
+    const SPILL_BYTES: u32 = 128;
     const SHARED_BYTES: u32 = 2 * (WARPS * T * B) as u32 * BLOCK_WORDS * 4;
 
     fn form(&self) -> Form {
-        Form { paths: self.pass.x.format.paths(Slot::Read), variant: 0 }
+        let Gradients { chain, x, d_x, d_bias, .. } = &self.pass;
+        let flags = [
+            (SUMS, self.pass.has_sums()),
+            (SUMS_BIAS, d_bias.is_present()),
+            (REACHES_X, d_x.is_wanted()),
+            (RAGGED, d_x.is_wanted() && !chain.network.inputs.is_multiple_of(4)),
+        ];
+        Form { paths: chain.paths() | x.paths(Slot::Read) | form::chosen(flags), variant: 0 }
     }
 
     fn blocks(&self) -> usize {
@@ -317,24 +334,24 @@ impl<const B: usize, const T: usize> Kernel for Backward<B, T> {
         let (slab, panel) = if Self::IS_BY_SLAB { (outer, self.panel(inner)) } else { (inner, self.panel(outer)) };
         // Through a shuffle, so that the assembler knows it to be the same in all lanes.
         let warp = warp::shuffle(thread::thread_idx() / warp::SIZE, 0);
-        let mut first = slab as usize * self.tiles_per_slab;
+        let mut first = slab * self.tiles_per_slab;
         let end = (first + self.tiles_per_slab).min(self.tiles);
         let mut totals = Totals { weights: [[ZEROS; 4]; 4], bias: ZEROS };
         // SAFETY: a slab is whole steps of all warps, and barriers part their writes from their reads.
         unsafe {
             let unit = self.common_unit([first, end]);
             while first < end {
-                let tile = first + warp as usize * T;
-                if self.pass.has_sums() {
+                let tile = first + warp * T as u32;
+                if has_path(SUMS) {
                     self.share_values(&panel, warp, tile);
                 }
                 self.share_slopes(&panel, warp, tile, unit);
-                if self.pass.has_sums() {
+                if has_path(SUMS) {
                     thread::sync_threads();
                     self.accumulate(&panel, warp, &mut totals);
                     thread::sync_threads();
                 }
-                first += WARPS * T;
+                first += (WARPS * T) as u32;
             }
             self.write(&panel, [slab, warp], &totals, unit);
         }

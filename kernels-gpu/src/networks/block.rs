@@ -33,8 +33,13 @@ pub fn true_column(index: u32, second: usize) -> u32 {
 }
 
 #[inline(always)]
+pub fn of_rows(upper: [u32; 2], lower: [u32; 2]) -> Block {
+    [upper[0], lower[0], upper[1], lower[1]]
+}
+
+#[inline(always)]
 fn pack_with([upper, lower]: Sums, pack: impl Fn(f32, f32) -> u32) -> Block {
-    [pack(upper[0], upper[1]), pack(lower[0], lower[1]), pack(upper[2], upper[3]), pack(lower[2], lower[3])]
+    of_rows([pack(upper[0], upper[1]), pack(upper[2], upper[3])], [pack(lower[0], lower[1]), pack(lower[2], lower[3])])
 }
 
 #[inline(always)]

@@ -4,10 +4,12 @@ use super::block::{self, BLOCK_WORDS, Block, Sums, ZEROS};
 use super::network::Network;
 use crate::buffer::{Input, Output};
 use crate::gpu::{form, warp};
-use crate::matrix::{Format, Matrix, Slot};
+use crate::matrix::{Access, Matrix, Slot};
 
 /// The rows of masks and seeds are padded to a multiple of this, which the rows of every thread block divide.
 pub const PADDED_ROWS: usize = 128;
+
+const BIASED: u32 = 1 << 16;
 
 /// One hidden layer's values, or their gradients.
 pub(super) type Hidden<const B: usize, const T: usize> = [[Block; T]; B];
@@ -16,7 +18,7 @@ pub(super) type Hidden<const B: usize, const T: usize> = [[Block; T]; B];
 #[derive(Clone, Copy)]
 pub struct Chain {
     pub network: Network,
-    pub rows: usize,
+    pub rows: u32,
     /// From [`Pack`](super::Pack).
     pub packed: Input<u32>,
     /// Optional.
@@ -32,6 +34,11 @@ pub(super) enum Way {
 }
 
 impl Chain {
+    /// The bits from 17 on are the kernel's own.
+    pub(super) fn paths(&self) -> u32 {
+        u32::from(self.bias.is_present()) * BIASED
+    }
+
     pub fn tiles(rows: usize) -> usize {
         rows.next_multiple_of(PADDED_ROWS) / 16
     }
@@ -41,8 +48,8 @@ impl Chain {
     }
 
     #[inline(always)]
-    fn mask_index<const B: usize>(&self, tile: usize, layer: u32, word: usize) -> usize {
-        let layers = tile * self.network.hidden_layers as usize + layer as usize;
+    fn mask_index<const B: usize>(&self, tile: u32, layer: u32, word: usize) -> usize {
+        let layers = (tile * self.network.hidden_layers + layer) as usize;
         (layers * B.div_ceil(4) + word) * warp::SIZE as usize + warp::lane_id() as usize
     }
 
@@ -54,22 +61,34 @@ impl Chain {
         form::opaque((skipped + self.network.start(layer)) / 2 + block * BLOCK_WORDS + 4 * warp::lane_id()) as usize
     }
 
-    /// What a block of a layer's results starts from.
+    /// What a block of a hidden layer's results starts from.
     ///
     /// # Safety
-    /// The layer must exist.
+    /// The layer and the block must exist.
     #[inline(always)]
-    unsafe fn offsets(&self, way: Way, layer: u32, result: u32) -> Sums {
-        if way == Way::Back || !self.bias.is_present() {
+    unsafe fn offsets(&self, way: Way, layer: u32, result: usize) -> Sums {
+        if way == Way::Back || !form::has_path(BIASED) {
             return ZEROS;
         }
-        let first = (layer * self.network.width + 16 * result + block::own_column()) as usize;
-        // SAFETY: the index is clamped, for outputs that are only padding.
-        let bias = |offset: usize| unsafe { self.bias.read((first + offset).min(self.network.biases() - 1)) };
+        let first = form::opaque(layer * self.network.width + block::own_column()) as usize;
+        // SAFETY: the caller's contract.
+        [unsafe { self.bias.read_wide(first + 16 * result) }; 2]
+    }
+
+    /// The same for the last layer, whose bias has no padding.
+    #[inline(always)]
+    pub(super) fn output_offsets(&self, result: u32) -> Sums {
+        if !form::has_path(BIASED) {
+            return ZEROS;
+        }
+        let first = self.network.hidden_layers * self.network.width + 16 * result + block::own_column();
+        // SAFETY: the index is clamped.
+        let bias =
+            |offset: u32| unsafe { self.bias.read((first + offset).min(self.network.biases() as u32 - 1) as usize) };
         [[bias(0), bias(1), bias(2), bias(3)]; 2]
     }
 
-    /// Block `result` of what a layer makes of hidden values.
+    /// `start` plus block `result` of what a layer makes of hidden values.
     ///
     /// # Safety
     /// The whole warp must call it, for a layer that has this block and reads hidden values when taken this way.
@@ -80,10 +99,11 @@ impl Chain {
         layer: u32,
         hidden: &Hidden<B, T>,
         result: u32,
+        start: Sums,
     ) -> [Sums; T] {
         // SAFETY: the caller's contract.
         unsafe {
-            let mut sums = [self.offsets(way, layer, result); T];
+            let mut sums = [start; T];
             let first = self.first_word(way, layer, result * B as u32);
             for term in 0..B {
                 let weights = self.packed.read_wide(first + term * BLOCK_WORDS as usize);
@@ -104,7 +124,7 @@ impl Chain {
     pub(super) unsafe fn run<const B: usize, const T: usize>(
         &self,
         way: Way,
-        first_tile: usize,
+        first_tile: u32,
         layers: u32,
         keeps: bool,
         source: impl Fn(u32) -> [Block; T],
@@ -120,22 +140,26 @@ impl Chain {
         // SAFETY: the caller's contract, and the blocks are those of each layer's matrix.
         unsafe {
             let bits = self.read_masks::<B, T>(way, first_tile, made(0));
-            let mut sums = [[ZEROS; T]; B];
-            for result in 0..B {
-                sums[result] = [self.offsets(way, outer, result as u32); T];
-            }
-            for term in 0..terms {
-                let blocks = source(term);
-                let first = self.first_word(way, outer, term * B as u32);
-                for result in 0..B {
-                    let weights = self.packed.read_wide(first + result * BLOCK_WORDS as usize);
-                    for tile in 0..T {
-                        sums[result][tile] = block::multiply_add(blocks[tile], weights, sums[result][tile]);
+            // A warp takes a lone tile for want of registers, and then makes its results in two halves too.
+            let part = if T == 1 { B / 2 } else { B };
+            for half in 0..B / part {
+                let mut sums = [[ZEROS; T]; B];
+                for result in 0..part {
+                    sums[result] = [self.offsets(way, outer, half * part + result); T];
+                }
+                for term in 0..terms.max(1) {
+                    let blocks = source(term);
+                    let first = self.first_word(way, outer, term * B as u32 + (half * part) as u32);
+                    for result in 0..part {
+                        let weights = self.packed.read_wide(first + result * BLOCK_WORDS as usize);
+                        for tile in 0..T {
+                            sums[result][tile] = block::multiply_add(blocks[tile], weights, sums[result][tile]);
+                        }
                     }
                 }
-            }
-            for result in 0..B {
-                hidden[result] = activate(way, sums[result], &bits, result);
+                for result in 0..part {
+                    hidden[half * part + result] = activate(way, sums[result], &bits, half * part + result);
+                }
             }
             let mut step = 0;
             loop {
@@ -150,7 +174,8 @@ impl Chain {
                 let layer = if way == Way::Forth { step } else { last - step };
                 let before = hidden;
                 for result in 0..B {
-                    hidden[result] = activate(way, self.product(way, layer, &before, result as u32), &bits, result);
+                    let sums = self.product(way, layer, &before, result as u32, self.offsets(way, layer, result));
+                    hidden[result] = activate(way, sums, &bits, result);
                 }
             }
         }
@@ -162,14 +187,15 @@ impl Chain {
     unsafe fn read_masks<const B: usize, const T: usize>(
         &self,
         way: Way,
-        first_tile: usize,
+        first_tile: u32,
         layer: u32,
     ) -> [[u32; 2]; T] {
         let mut bits = [[0; 2]; T];
         for tile in 0..T {
             for word in 0..if way == Way::Back { B.div_ceil(4) } else { 0 } {
                 // SAFETY: the caller's contract.
-                bits[tile][word] = unsafe { self.masks.read(self.mask_index::<B>(first_tile + tile, layer, word)) };
+                bits[tile][word] =
+                    unsafe { self.masks.read(self.mask_index::<B>(first_tile + tile as u32, layer, word)) };
             }
         }
         bits
@@ -178,7 +204,7 @@ impl Chain {
     /// # Safety
     /// As for [`Chain::run`].
     #[inline(always)]
-    unsafe fn write_masks<const B: usize, const T: usize>(&self, first_tile: usize, layer: u32, hidden: &Hidden<B, T>) {
+    unsafe fn write_masks<const B: usize, const T: usize>(&self, first_tile: u32, layer: u32, hidden: &Hidden<B, T>) {
         for tile in 0..T {
             let mut words = [0; 2];
             for result in 0..B {
@@ -186,7 +212,7 @@ impl Chain {
             }
             for word in 0..B.div_ceil(4) {
                 // SAFETY: the caller's contract.
-                unsafe { self.masks.write(self.mask_index::<B>(first_tile + tile, layer, word), words[word]) }
+                unsafe { self.masks.write(self.mask_index::<B>(first_tile + tile as u32, layer, word), words[word]) }
             }
         }
     }
@@ -204,11 +230,10 @@ fn activate<const T: usize>(way: Way, sums: [Sums; T], bits: &[[u32; 2]; T], res
     blocks
 }
 
-/// This lane's two rows of a tile.
+/// This lane's rows from a tile on: it has two slots in each.
 #[inline(always)]
-pub(super) fn own_rows(tile: usize) -> [usize; 2] {
-    let upper = 16 * tile + block::own_row() as usize;
-    [upper, upper + 8]
+pub(super) fn own_row(first_tile: u32, slot: usize) -> u32 {
+    16 * first_tile + block::own_row() + 8 * slot as u32
 }
 
 /// Block `term` of the input's tiles. Rows past the last repeat it.
@@ -216,9 +241,11 @@ pub(super) fn own_rows(tile: usize) -> [usize; 2] {
 /// # Safety
 /// `x` must have the chain's rows, at least one, and the launch's form name its format.
 #[inline(always)]
-pub(super) unsafe fn read_input<const T: usize>(chain: &Chain, x: &Matrix, first_tile: usize, term: u32) -> [Block; T] {
-    let row = |slot: usize| own_rows(first_tile + slot / 2 % T)[slot % 2].min(chain.rows - 1);
-    let (format, columns) = (Format::of(Slot::Read), [16 * term + block::own_column(), 4]);
+pub(super) unsafe fn read_input<const T: usize>(chain: &Chain, x: &Matrix, first_tile: u32, term: u32) -> [Block; T] {
+    // Opaque, or the addresses of all elements would wait in registers between calls.
+    let first_tile = form::opaque(first_tile);
+    let row = |slot: usize| own_row(first_tile, slot % (2 * T)).min(chain.rows - 1);
+    let (format, columns) = (Access::of(Slot::Read), [16 * term + block::own_column(), 4]);
     // SAFETY: the rows are clamped. They are read in one call, so that all loads are issued before the first is awaited.
     let values = unsafe { x.read(format, [row(0), row(1), row(2), row(3)], columns, chain.network.padding) };
     core::array::from_fn(|tile| block::rounded([values[2 * tile], values[2 * tile + 1]]))

@@ -1,16 +1,18 @@
 //! The GPU's forward pass, from rows in memory or straight from a hash grid.
 
 use super::block;
-use super::chain::{Chain, PADDED_ROWS, Way, own_rows, read_input};
+use super::chain::{Chain, PADDED_ROWS, Way, own_row, read_input};
 use crate::gpu::form::{self, Form, has_path};
 use crate::gpu::{thread, warp};
 use crate::hashgrid::Grid;
 use crate::kernel::Kernel;
-use crate::matrix::{Format, Matrix, Slot};
+use crate::math::half::pack_f16;
+use crate::matrix::{Access, Format, Matrix, Slot};
 
 /// Two tiles halve the loads of weights, which would otherwise take longer than the products.
 const TILES: usize = 2;
-const ENCODES: u32 = 1 << 16;
+const ENCODES: u32 = 1 << 17;
+const KEEPS: u32 = 1 << 18;
 /// The lane with the same columns of the neighbouring row.
 const ROW_PARTNER: u32 = 4;
 
@@ -20,7 +22,7 @@ pub struct Inference {
     pub chain: Chain,
     /// Optional: it gives the input, for as many points as there are rows.
     pub grid: Grid,
-    /// `[rows, inputs]`: the input. With a grid it is optional, of f16, and written.
+    /// `[rows, inputs]`: the input. With a grid it is of f16, and written if the masks are.
     pub x: Matrix,
     /// `[rows, outputs]`.
     pub y: Matrix,
@@ -33,25 +35,29 @@ pub struct Forward<const B: usize>(pub Inference);
 
 impl<const B: usize> Kernel for Forward<B> {
     const THREADS: u32 = (PADDED_ROWS / (16 * TILES)) as u32 * warp::SIZE;
+    const RESIDENT_BLOCKS: u32 = if B == 8 { 2 } else { 4 };
+    /// Only the forms with four features or more, or for old cards, spill.
+    const SPILL_BYTES: u32 = 64;
 
     fn form(&self) -> Form {
-        let Inference { grid, x, y, .. } = &self.0;
+        let Inference { chain, grid, x, y } = &self.0;
         let source = match grid.points.is_present() {
-            true => ENCODES | grid.paths() | grid.table.format.paths(Slot::Table),
-            false => x.format.paths(Slot::Read),
+            true => ENCODES | grid.paths() | grid.table.paths(Slot::Table),
+            false => x.paths(Slot::Read),
         };
-        Form { paths: source | y.format.paths(Slot::Written), variant: 0 }
+        let keeps = u32::from(chain.masks.is_present()) * KEEPS;
+        Form { paths: chain.paths() | keeps | source | y.paths(Slot::Written), variant: 0 }
     }
 
     fn blocks(&self) -> usize {
-        self.0.chain.rows.div_ceil(PADDED_ROWS)
+        (self.0.chain.rows as usize).div_ceil(PADDED_ROWS)
     }
 
     #[inline(always)]
     unsafe fn gpu(&self) {
         let Inference { chain, grid, x, y } = &self.0;
         let network = &chain.network;
-        let first_tile = thread::global_idx(Self::THREADS as usize) / warp::SIZE as usize * TILES;
+        let first_tile = thread::global_idx(Self::THREADS as usize) as u32 / warp::SIZE * TILES as u32;
         let levels = if has_path(ENCODES) { grid.deal_levels() } else { Default::default() };
         // SAFETY: whole warps stay together, the tiles are this warp's, and rows past the last are not written.
         unsafe {
@@ -59,31 +65,34 @@ impl<const B: usize> Kernel for Forward<B> {
                 Way::Forth,
                 first_tile,
                 network.hidden_layers,
-                chain.masks.is_present(),
+                has_path(KEEPS),
                 #[inline(always)]
                 |term| {
                     if !has_path(ENCODES) {
                         return read_input(chain, x, first_tile, term);
                     }
                     let column = 16 * term + block::own_column();
-                    let mut quads = [[0.0; 4]; 2 * TILES];
+                    let mut halves = [[0; 2]; 2 * TILES];
                     for slot in 0..form::opaque(2 * TILES as u32) {
-                        let row = own_rows(first_tile)[0] + 8 * slot as usize;
-                        quads = [quads[1], quads[2], quads[3], grid.encode_quad(levels, row, ROW_PARTNER, column)];
-                        if x.is_present() && row < chain.rows {
-                            x.write(Format::F16, row, column, quads[3]);
+                        let row = own_row(first_tile, slot as usize);
+                        let quad = grid.encode_quad(levels, row, ROW_PARTNER, column);
+                        halves =
+                            [halves[1], halves[2], halves[3], [pack_f16(quad[0], quad[1]), pack_f16(quad[2], quad[3])]];
+                        if has_path(KEEPS) && row < chain.rows {
+                            x.write(x.access(Format::F16), row, column, quad);
                         }
                     }
-                    [block::rounded([quads[0], quads[1]]), block::rounded([quads[2], quads[3]])]
+                    [block::of_rows(halves[0], halves[1]), block::of_rows(halves[2], halves[3])]
                 },
             );
             for result in 0..network.rows(network.hidden_layers) / 16 {
-                let mut sums = chain.product(Way::Forth, network.hidden_layers, &hidden, result);
+                let mut sums =
+                    chain.product(Way::Forth, network.hidden_layers, &hidden, result, chain.output_offsets(result));
                 network.activation.apply_all(sums.as_flattened_mut().as_flattened_mut());
                 for slot in 0..2 * TILES {
-                    let (row, values) = (own_rows(first_tile + slot / 2)[slot % 2], sums[slot / 2][slot % 2]);
+                    let (row, values) = (own_row(form::opaque(first_tile), slot), sums[slot / 2][slot % 2]);
                     if row < chain.rows {
-                        y.write(Format::of(Slot::Written), row, 16 * result + block::own_column(), values);
+                        y.write(Access::of(Slot::Written), row, 16 * result + block::own_column(), values);
                     }
                 }
             }

@@ -25,6 +25,10 @@ pub use network::{Activation, Network};
 pub use pack::Pack;
 pub use seed::Seed;
 
+// Their loops run once or twice. Unrolled, they would only cost registers, and time to compile.
+#[cfg(all(target_os = "cuda", ptx_family = "networks"))]
+core::arch::global_asm!(r#".pragma "nounroll";"#);
+
 entries!("networks":
     pack = Pack,
     seed = Seed,
