@@ -116,6 +116,18 @@ fn an_upstream_gradient_that_is_not_finite_shows() -> Result<()> {
 }
 
 #[test]
+fn a_row_that_is_not_finite_spoils_no_other() -> Result<()> {
+    let mut case = Case::whole(50, [8, 32, 2, 8])?;
+    let clean = case.run(&devices()[0])?;
+    (case.x[3], case.x[49 * 8]) = (f32::NAN, f32::INFINITY);
+    for device in devices() {
+        let got = case.run(device)?;
+        assert!((0..2).all(|part| got[part][8..49 * 8] == clean[part][8..49 * 8]), "on {device:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn points_at_and_past_the_rim_wrap_as_documented() -> Result<()> {
     // One dense level of 3 × 3 nodes in 16 rows, each of which holds its number.
     let layout = GridLayout::default().dimensions(2).features(1).levels(1).base_resolution(3);

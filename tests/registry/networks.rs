@@ -138,8 +138,16 @@ const fn rounding(operator: Operator) -> Operator {
         cpu_rel_l2: 1e-4,
         // A short step of a faint weight would move the output by less than it is rounded.
         steps: &[("weights", 4e-3), ("table", 4e-3)],
-        // A matrix product multiplies by the zeros of inactive units too.
-        spreads: &[("in.weights", ""), ("in.bias", ""), ("in.table", "din."), ("", "din.weights"), ("", "din.bias")],
+        // A matrix product multiplies by the zeros of inactive units too. That rows stay apart has a test of its own.
+        spreads: &[
+            ("in.x", ""),
+            ("in.table", "out.y"),
+            ("in.weights", ""),
+            ("in.bias", ""),
+            ("in.table", "din."),
+            ("", "din.weights"),
+            ("", "din.bias"),
+        ],
         ..operator
     }
 }

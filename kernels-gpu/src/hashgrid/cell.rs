@@ -32,7 +32,7 @@ impl Level {
     /// A division, which only points at the rim or outside need.
     #[inline(always)]
     pub fn wrapped(&self, row: u32) -> u32 {
-        row.checked_rem(self.rows).unwrap_or(0)
+        row % self.rows.max(1)
     }
 }
 
