@@ -5,6 +5,7 @@
 mod borrow;
 mod describe;
 mod files;
+mod initial;
 mod memory;
 mod pass;
 mod site;
@@ -17,6 +18,8 @@ mod _native {
     use crate::borrow::Plan;
     #[pymodule_export]
     use crate::files::{Frame, read_scene, read_splats};
+    #[pymodule_export]
+    use crate::initial::{initial_table, initial_weights};
     #[pymodule_export]
     use crate::pass::{Operator, operators};
 }

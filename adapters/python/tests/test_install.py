@@ -6,6 +6,7 @@ import sys
 PROGRAM = """
 import sys
 import nvdiffrast.torch as dr
+import tinycudann
 from diff_gaussian_rasterization import GaussianRasterizer
 from fused_ssim import fused_ssim
 from gsplat.rendering import rasterization
@@ -13,7 +14,7 @@ from render import renderutils as ru
 from simple_knn._C import distCUDA2
 import gradiance.compat._settings as settings
 
-for item in (dr.rasterize, GaussianRasterizer, fused_ssim, rasterization, ru.lambert, distCUDA2):
+for item in (dr.rasterize, tinycudann.Encoding, GaussianRasterizer, fused_ssim, rasterization, ru.lambert, distCUDA2):
     assert item.__module__.startswith("gradiance.compat."), item
 print(__name__, sys.argv[1:], settings.true_silhouettes)
 """

@@ -12,6 +12,7 @@ import torch
 from recorded import assert_matches
 from scenes import draw, quad, splats
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 import gradiance.torch as gt
 from gradiance.compat.gsplat import rasterization
@@ -109,7 +110,7 @@ def test_a_retained_graph_and_a_checkpoint_give_the_same_gradients(device):
     kept = loss(means)
     (first,) = torch.autograd.grad(kept, means, retain_graph=True)
     assert_matches("again", *torch.autograd.grad(kept, means), first, 1e-5)
-    checkpointed = torch.utils.checkpoint.checkpoint(loss, means, use_reentrant=False)
+    checkpointed = checkpoint(loss, means, use_reentrant=False)
     assert_matches("checkpointed", *torch.autograd.grad(checkpointed, means), first, 1e-5)
 
 

@@ -18,6 +18,7 @@ _REPLACED = {
     "nvdiffrast.torch",
     "simple_knn",
     "simple_knn._C",
+    "tinycudann",
 }
 
 

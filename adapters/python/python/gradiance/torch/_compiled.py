@@ -18,6 +18,9 @@ from ._schema import OPERATORS, Operator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Spelt out, since older versions of torch cannot infer it from these annotations.
+_CALL = "Tensor[] tensors, str text, SymInt[] integers, float[] reals"
+
 
 def outside_graph(function: Function) -> Function:
     """`torch.compiler.disable`, but for the seconds that importing the compiler would add to every program."""
@@ -62,7 +65,7 @@ def _results(call: Call, tensors: list[Tensor], *, only_shapes: bool) -> list[Te
     return [result for *_, result in outputs]
 
 
-@torch.library.custom_op("gradiance::forward", mutates_args=())
+@torch.library.custom_op("gradiance::forward", mutates_args=(), schema=f"({_CALL}) -> Tensor[]")
 def _forward(tensors: list[Tensor], text: str, integers: list[int], reals: list[float]) -> list[Tensor]:
     return _results(_call(text, integers, reals), tensors, only_shapes=False)
 
@@ -72,7 +75,11 @@ def _(tensors: list[Tensor], text: str, integers: list[int], reals: list[float])
     return _results(_call(text, integers, reals), tensors, only_shapes=True)
 
 
-@torch.library.custom_op("gradiance::backward", mutates_args=())
+@torch.library.custom_op(
+    "gradiance::backward",
+    mutates_args=(),
+    schema=f"({_CALL}, Tensor[] kept, Tensor[] upstream, int[] wanted) -> Tensor[]",
+)
 def _backward(
     tensors: list[Tensor],
     text: str,

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ._passes import Call, Output, device_of, is_tracked, needs_gradient, split
-from ._schema import Operator
+from ._schema import OPERATORS, Operator
 
 
 class _NoSecondDerivative(torch.autograd.Function):
@@ -22,6 +22,22 @@ class _NoSecondDerivative(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> NoReturn:
         raise NotImplementedError(f"{ctx.operator_name} has no second derivative")
+
+
+def _tracked(
+    call: Call, tensors: Sequence[Tensor], upstream: list[Tensor], wanted: list[int], gradients: list[Tensor]
+) -> list[Tensor]:
+    """The gradients as part of a new graph.
+
+    An operator named `NAME_gradient` gives that of the first input of `NAME`, with a backward pass of its own.
+    """
+    tracked = list(_NoSecondDerivative.apply(call.operator.name, gradients, *tensors, *upstream))
+    companion = OPERATORS.get(f"{call.operator.name}_gradient")
+    if companion is not None and wanted[0] == 0:
+        names = [parameter.name for parameter in call.operator.parameters]
+        given = dict(zip(names, call.values(tensors), strict=True), cotangent=upstream[0])
+        ((*_, tracked[0]),) = run(companion, [given.get(parameter.name) for parameter in companion.parameters])
+    return tracked
 
 
 class _Node:
@@ -76,8 +92,7 @@ class Operation(torch.autograd.Function):
         wanted = [number for number, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
         gradients = node.call.backward(tensors, saved, upstream, wanted)
         if torch.is_grad_enabled():
-            name = node.call.operator.name
-            gradients = _NoSecondDerivative.apply(name, gradients, *tensors, *(d for *_, d in upstream))
+            gradients = _tracked(node.call, tensors, [d for *_, d in upstream], wanted, gradients)
         for place, number in enumerate(wanted):
             answers[2 + number] = gradients[place]
         return tuple(answers)

@@ -50,8 +50,12 @@ def device_of(operator: Operator, values: Sequence[Any]) -> torch.device:
         if isinstance(value, (list, tuple)) and value and isinstance(value[0], Tensor):
             return value[0].device
     given = [values[slot] for slot in operator.device_slots]
-    # This fills in torch's default device, and the current card's number.
-    return torch.empty(0, device=given[0] if given else None).device
+    return resolved(given[0] if given else None)
+
+
+def resolved(device: torch.device | str | None) -> torch.device:
+    """With torch's default device, and the current card's number, filled in."""
+    return torch.empty(0, device=device).device
 
 
 def is_tracked(operator: Operator, values: Sequence[Any]) -> bool:

@@ -28,6 +28,8 @@ import torch
 from torch import Tensor
 
 from .._native import Plan as Plan
+from ._initial import initial_table as initial_table
+from ._initial import initial_weights as initial_weights
 
 def __getattr__(name: str) -> Callable[..., Any]: ...
 """

@@ -1,5 +1,5 @@
 """gsplat's `rasterization`."""
 
-from .rendering import rasterization
+from .rendering import rasterization, rasterization_2dgs
 
-__all__ = ["rasterization"]
+__all__ = ["rasterization", "rasterization_2dgs"]

@@ -1,11 +1,12 @@
 """gsplat's `rasterization`."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from ... import torch as ops
+from ...torch._compiled import outside_graph
 from .._options import choose, refuse
 from .._splats import is_visible, shade
 
@@ -34,6 +35,8 @@ def _abs_probe(means2d: Tensor, reported: Tensor, rows: tuple[Tensor, ...]) -> T
     return probe
 
 
+# Within a compiled graph, `meta["means2d"]` would retain no gradient.
+@outside_graph
 def rasterization(
     means: Tensor,
     quats: Tensor,
@@ -121,3 +124,8 @@ def rasterization(
     if depth == "expected":
         image = torch.cat([image[..., :-1], image[..., -1:] / alpha.clamp(min=1e-10)], -1)
     return image, alpha, meta
+
+
+def rasterization_2dgs(*_: object, **__: object) -> NoReturn:
+    """Programs import it beside `rasterization` even when they do not call it."""
+    raise NotImplementedError("gradiance lacks `rasterization_2dgs`")

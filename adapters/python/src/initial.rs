@@ -1,0 +1,36 @@
+//! The usual starting values of fields, whose sizes only the library knows.
+
+use gradiance::fields::{GridLayout, NetworkLayout};
+use gradiance::{Device, Tensor};
+use pyo3::prelude::*;
+
+use crate::site::Site;
+
+fn make<'py>(
+    device: &Bound<'py, PyAny>,
+    values: impl FnOnce(&Device) -> gradiance::Result<Tensor<f32>> + Send,
+) -> PyResult<Bound<'py, PyAny>> {
+    let site = Site::of(device, false)?;
+    let site = site.get();
+    site.memory.release(device.py(), site.run(device.py(), || values(&site.ours))?.into())
+}
+
+#[pyfunction]
+pub fn initial_table<'py>(
+    device: Bound<'py, PyAny>,
+    sizes: [usize; 5],
+    growth: f32,
+    seed: u64,
+) -> PyResult<Bound<'py, PyAny>> {
+    let [dimensions, features, levels, log2_table_size, base_resolution] = sizes;
+    let layout = GridLayout::default().dimensions(dimensions).features(features).levels(levels);
+    let layout = layout.log2_table_size(log2_table_size).base_resolution(base_resolution).growth(growth);
+    make(&device, |device| layout.initial_table(device, seed))
+}
+
+#[pyfunction]
+pub fn initial_weights<'py>(device: Bound<'py, PyAny>, sizes: [usize; 4], seed: u64) -> PyResult<Bound<'py, PyAny>> {
+    let [inputs, width, hidden_layers, outputs] = sizes;
+    let layout = NetworkLayout::default().inputs(inputs).width(width).hidden_layers(hidden_layers).outputs(outputs);
+    make(&device, |device| layout.initial_weights(device, seed))
+}
