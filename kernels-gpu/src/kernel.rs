@@ -103,6 +103,12 @@ pub fn task_range(task: usize, size: usize, total: usize) -> core::ops::Range<us
     task * size..(task * size + size).min(total)
 }
 
+/// Cuts `range` into pieces of `size`, and a rest.
+#[inline(always)]
+pub fn pieces(range: core::ops::Range<usize>, size: usize) -> impl Iterator<Item = core::ops::Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
 /// Where a kernel's compiled code is. Implemented by `entries!`.
 pub trait Entry: Kernel {
     /// The PTX file's stem.

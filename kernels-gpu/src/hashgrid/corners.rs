@@ -1,13 +1,15 @@
-//! The CPU's schedule: a tile of points is located on a level in loops that vectorise, and then looks up its rows.
+//! The CPU's schedule: a tile of points is located on a level in a loop that vectorises, and then looks up its rows.
 
 use core::ops::Range;
 
 use super::cell::{Axis, Cell, Level};
 use super::grid::Grid;
+use crate::gpu::memory::prefetch_on_cpu;
+use crate::kernel::vectorized;
 
 pub const TILE: usize = 64;
 
-type Lanes<T> = [T; TILE];
+pub type Lanes<T> = [T; TILE];
 
 /// Runs its expression with `F` as a constant.
 macro_rules! with_features {
@@ -26,14 +28,35 @@ macro_rules! with_features {
 }
 pub(super) use with_features;
 
+/// Runs `body` out of line, with the number of corners and whether there are directions as constants.
+#[inline(always)]
+fn specialized(grid: &Grid, body: impl FnOnce(usize, bool)) {
+    match (grid.dimensions, grid.directions.is_present()) {
+        (2, false) => vectorized(
+            #[inline(always)]
+            move || body(4, false),
+        ),
+        (2, true) => vectorized(
+            #[inline(always)]
+            move || body(4, true),
+        ),
+        (_, false) => vectorized(
+            #[inline(always)]
+            move || body(8, false),
+        ),
+        (_, true) => vectorized(
+            #[inline(always)]
+            move || body(8, true),
+        ),
+    }
+}
+
 /// The cells of a tile on one level.
 pub struct Corners {
     points: [Lanes<f32>; 3],
     headings: [Lanes<f32>; 3],
-    nodes: [Lanes<u32>; 3],
-    /// For each axis: the weight, its slope and its bend.
-    shares: [[Lanes<f32>; 3]; 3],
-    pub counts: Lanes<bool>,
+    /// 1 where the point is in range, else 0.
+    pub counts: Lanes<u32>,
     /// In the whole table.
     pub rows: [Lanes<u32>; 8],
     pub weights: [Lanes<f32>; 8],
@@ -42,14 +65,12 @@ pub struct Corners {
 impl Corners {
     #[inline(always)]
     pub fn new() -> Self {
-        let (zeros, rows) = ([[0.0; TILE]; 3], [[0; TILE]; 8]);
-        let (nodes, counts, weights) = ([[0; TILE]; 3], [false; TILE], [[0.0; TILE]; 8]);
-        Self { points: zeros, headings: zeros, nodes, shares: [zeros; 3], counts, rows, weights }
+        let zeros = [[0.0; TILE]; 3];
+        Self { points: zeros, headings: zeros, counts: [0; TILE], rows: [[0; TILE]; 8], weights: [[0.0; TILE]; 8] }
     }
 
     /// # Safety
     /// The points must exist, and be a tile at most.
-    #[inline(always)]
     pub unsafe fn load(&mut self, grid: &Grid, points: Range<usize>) {
         let dimensions = grid.dimensions as usize;
         for (source, target) in [(grid.points, &mut self.points), (grid.directions, &mut self.headings)] {
@@ -63,53 +84,90 @@ impl Corners {
     }
 
     #[inline(always)]
-    pub fn cell(&self, lane: usize, is_directed: bool) -> Cell {
-        let axis = |axis: usize| {
-            let [weight, slope, bend] = &self.shares[axis];
-            let (node, heading) = (self.nodes[axis][lane], self.headings[axis][lane]);
-            Axis { node, weight: weight[lane], slope: slope[lane], bend: bend[lane], heading }
-        };
-        Cell { axes: [axis(0), axis(1), axis(2)], is_directed }
+    fn cell(&self, (scale, is_smooth): (f32, bool), lane: usize, corners: usize, is_directed: bool) -> (Cell, bool) {
+        let axis = |axis: usize| Axis::locate(scale, is_smooth, self.points[axis][lane], self.headings[axis][lane]);
+        let ((x, has_x), (y, has_y)) = (axis(0), axis(1));
+        let (z, has_z) = if corners == 8 { axis(2) } else { (Axis::default(), true) };
+        (Cell { axes: [x, y, z], is_directed }, has_x & has_y & has_z)
     }
 
     /// Fills `counts`, `rows` and `weights`.
-    #[inline(always)]
-    pub fn locate(&mut self, grid: &Grid, level: &Level) {
-        self.counts = [true; TILE];
-        for axis in 0..(grid.dimensions as usize).min(3) {
-            for lane in 0..TILE {
-                let (found, is_valid) = Axis::locate(level.scale, grid.is_smooth, self.points[axis][lane], 0.0);
-                self.nodes[axis][lane] = found.node;
-                let [weight, slope, bend] = &mut self.shares[axis];
-                (weight[lane], slope[lane], bend[lane]) = (found.weight, found.slope, found.bend);
-                self.counts[lane] &= is_valid;
-            }
-        }
-        for corner in 0..(1usize << grid.dimensions).min(8) {
-            let mut highest = 0;
-            for lane in 0..TILE {
-                let row = level.row(self.cell(lane, false).nodes(), corner as u32);
-                highest = row.max(highest);
-                self.rows[corner][lane] = row.wrapping_add(level.first_row);
-            }
-            if highest >= level.rows {
-                for row in &mut self.rows[corner] {
-                    *row = level.wrapped(row.wrapping_sub(level.first_row)) + level.first_row;
+    pub fn locate(&mut self, grid: &Grid, level: Level) {
+        let lattice = (level.scale, grid.is_smooth);
+        specialized(
+            grid,
+            #[inline(always)]
+            move |corners, is_directed| {
+                let mut nodes = [[0; TILE]; 3];
+                for lane in 0..TILE {
+                    let (cell, counts) = self.cell(lattice, lane, corners, is_directed);
+                    self.counts[lane] = counts.into();
+                    [nodes[0][lane], nodes[1][lane], nodes[2][lane]] = cell.nodes();
+                    for corner in 0..corners {
+                        self.weights[corner][lane] = cell.weight(corner as u32);
+                    }
                 }
-            }
-            if grid.directions.is_present() {
-                self.weigh(corner, true);
-            } else {
-                self.weigh(corner, false);
+                let mut highest = 0;
+                for corner in 0..corners {
+                    for lane in 0..TILE {
+                        let row = level.row([nodes[0][lane], nodes[1][lane], nodes[2][lane]], corner as u32);
+                        highest = row.max(highest);
+                        self.rows[corner][lane] = row.wrapping_add(level.first_row);
+                    }
+                }
+                if highest >= level.rows {
+                    self.wrap(level, corners);
+                }
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn wrap(&mut self, level: Level, corners: usize) {
+        for row in self.rows[..corners].as_flattened_mut() {
+            if row.wrapping_sub(level.first_row) >= level.rows {
+                *row = level.wrapped(row.wrapping_sub(level.first_row)) + level.first_row;
             }
         }
     }
 
+    /// Asks for all rows at once, which keeps more loads under way than the sums that follow would.
     #[inline(always)]
-    fn weigh(&mut self, corner: usize, is_directed: bool) {
-        for lane in 0..TILE {
-            self.weights[corner][lane] = self.cell(lane, is_directed).weight(corner as u32);
+    pub fn prefetch<const F: usize>(&self, grid: &Grid, table: *const f32) {
+        // The other face mostly shares these lines.
+        for rows in self.rows.iter().take(1 << grid.dimensions).step_by(2) {
+            for &row in rows {
+                prefetch_on_cpu(table.wrapping_add(row as usize * F).cast());
+            }
         }
+    }
+
+    /// Adds each corner's factor times the gradient of its weight.
+    pub fn add_gradients(&self, grid: &Grid, level: Level, factors: &[Lanes<f32>; 8], sums: &mut [Lanes<f32>; 3]) {
+        let lattice = (level.scale, grid.is_smooth);
+        specialized(
+            grid,
+            #[inline(always)]
+            move |corners, is_directed| {
+                let mut totals = *sums;
+                for lane in 0..TILE {
+                    let (cell, counts) = self.cell(lattice, lane, corners, is_directed);
+                    let mut change = [0.0; 3];
+                    for corner in 0..corners {
+                        let (slopes, factor) = (cell.weight_gradient(corner as u32), factors[corner][lane]);
+                        change = [
+                            change[0] + slopes[0] * factor,
+                            change[1] + slopes[1] * factor,
+                            change[2] + slopes[2] * factor,
+                        ];
+                    }
+                    for axis in 0..3 {
+                        totals[axis][lane] += if counts { change[axis] } else { 0.0 };
+                    }
+                }
+                *sums = totals;
+            },
+        );
     }
 }
 
@@ -124,10 +182,4 @@ pub fn each_corner(grid: &Grid, mut visit: impl FnMut(usize)) {
             visit(corner);
         }
     }
-}
-
-/// Cuts a task's points into tiles.
-#[inline(always)]
-pub fn tiles(points: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    points.clone().step_by(TILE).map(move |start| start..points.end.min(start + TILE))
 }

@@ -2,12 +2,12 @@
 
 use core::ops::Range;
 
-use super::corners::{Corners, TILE, each_corner, tiles, with_features};
+use super::corners::{Corners, TILE, each_corner, with_features};
 use super::grid::{Grid, join_faces};
 use crate::buffer::Sink;
 use crate::gpu::form::Form;
 use crate::gpu::{thread, warp};
-use crate::kernel::{Kernel, task_range};
+use crate::kernel::{Kernel, pieces, task_range};
 use crate::matrix::{Access, Matrix, Slot};
 
 const POINTS_PER_TASK: usize = 256;
@@ -34,7 +34,8 @@ impl Differentiate {
         unsafe {
             corners.load(grid, tile.clone());
             for level in 0..grid.levels as usize {
-                corners.locate(grid, &grid.level(level));
+                corners.locate(grid, grid.level(level));
+                corners.prefetch::<F>(grid, table.address(0, 0));
                 for (lane, point) in (0..TILE).zip(tile.clone()) {
                     let factors = cotangent.read_wide::<F>(point * columns + level * F);
                     each_corner(
@@ -46,14 +47,7 @@ impl Differentiate {
                         },
                     );
                 }
-                for (corner, products) in products.iter().enumerate().take(1 << grid.dimensions) {
-                    for lane in 0..TILE {
-                        let slopes = corners.cell(lane, grid.directions.is_present()).weight_gradient(corner as u32);
-                        for axis in 0..3 {
-                            sums[axis][lane] += if corners.counts[lane] { slopes[axis] * products[lane] } else { 0.0 };
-                        }
-                    }
-                }
+                corners.add_gradients(grid, grid.level(level), &products, &mut sums);
             }
             for (lane, point) in tile.enumerate() {
                 for axis in 0..grid.dimensions as usize {
@@ -130,7 +124,7 @@ impl Kernel for Differentiate {
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
         let mut corners = Corners::new();
-        for tile in tiles(task_range(task, POINTS_PER_TASK, self.grid.count as usize)) {
+        for tile in pieces(task_range(task, POINTS_PER_TASK, self.grid.count as usize), TILE) {
             // SAFETY: the points are this task's.
             unsafe { with_features!(self.grid, self.differentiate::<F>(&mut corners, tile)) }
         }

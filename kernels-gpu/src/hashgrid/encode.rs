@@ -2,15 +2,16 @@
 
 use core::ops::Range;
 
-use super::corners::{Corners, TILE, each_corner, tiles, with_features};
+use super::corners::{Corners, TILE, each_corner, with_features};
 use super::grid::{GROUP, Grid, Sweep};
 use crate::gpu::form::Form;
 use crate::gpu::thread;
-use crate::kernel::{Kernel, task_range};
+use crate::kernel::{Kernel, pieces, task_range};
 use crate::math::float;
 use crate::matrix::{Access, Matrix, Slot};
 
-const POINTS_PER_TASK: usize = 1024;
+/// Tasks come level by level, so that few of the table's rows are in use at a time.
+const POINTS_PER_TASK: usize = 4096;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -28,25 +29,27 @@ impl Encode {
         Self { grid, y, adds, sweep: Sweep::new(&grid, grid.table.format, Self::THREADS as usize) }
     }
 
-    fn pieces(&self) -> usize {
+    fn tasks_per_level(&self) -> usize {
         (self.grid.count as usize).div_ceil(POINTS_PER_TASK)
     }
 
     /// # Safety
-    /// These columns of these points must be the task's.
+    /// This level's columns of these points must be the task's.
     #[inline(always)]
-    unsafe fn encode<const F: usize>(&self, group: usize, points: Range<usize>) {
+    unsafe fn encode<const F: usize>(&self, level: usize, points: Range<usize>) {
         let grid = &self.grid;
         let (table, y, columns) = (grid.table.floats(), self.y.floats(), grid.columns() as usize);
         let mut corners = Corners::new();
-        for tile in tiles(points) {
+        for tile in pieces(points, TILE) {
             // SAFETY: the caller's contract, and the rows are within the table.
             unsafe {
                 corners.load(grid, tile.clone());
-                for level in task_range(group, GROUP as usize / F, grid.levels as usize) {
-                    corners.locate(grid, &grid.level(level));
-                    for (lane, point) in (0..TILE).zip(tile.clone()) {
-                        let mut sums = [0.0; F];
+                corners.locate(grid, grid.level(level));
+                corners.prefetch::<F>(grid, table.address(0, 0));
+                for (lane, point) in (0..TILE).zip(tile) {
+                    let index = point * columns + level * F;
+                    let mut sums = if self.adds { y.read_wide::<F>(index) } else { [0.0; F] };
+                    if corners.counts[lane] != 0 {
                         each_corner(
                             grid,
                             #[inline(always)]
@@ -58,13 +61,8 @@ impl Encode {
                                 }
                             },
                         );
-                        let index = point * columns + level * F;
-                        let mut values = if self.adds { y.read_wide::<F>(index) } else { [0.0; F] };
-                        for feature in (0..F).filter(|_| corners.counts[lane]) {
-                            values[feature] += sums[feature];
-                        }
-                        y.write_wide(index, values);
                     }
+                    y.write_wide(index, sums);
                 }
             }
         }
@@ -104,13 +102,13 @@ impl Kernel for Encode {
     }
 
     fn tasks(&self) -> usize {
-        self.grid.columns().div_ceil(GROUP) as usize * self.pieces()
+        self.grid.levels as usize * self.tasks_per_level()
     }
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        let points = task_range(task % self.pieces(), POINTS_PER_TASK, self.grid.count as usize);
-        // SAFETY: each group of columns of each piece has one task.
-        unsafe { with_features!(self.grid, self.encode::<F>(task / self.pieces(), points)) }
+        let points = task_range(task % self.tasks_per_level(), POINTS_PER_TASK, self.grid.count as usize);
+        // SAFETY: each level of each piece has one task.
+        unsafe { with_features!(self.grid, self.encode::<F>(task / self.tasks_per_level(), points)) }
     }
 }

@@ -4,12 +4,12 @@
 //! along a ray share their coarse cells. A CPU task takes a whole level, and so needs no atomics.
 
 use super::cell::Level;
-use super::corners::{Corners, TILE, each_corner, tiles, with_features};
+use super::corners::{Corners, TILE, each_corner, with_features};
 use super::grid::{Face, GROUP, Grid, Sweep};
 use crate::accumulator::Accumulator;
 use crate::gpu::form::Form;
 use crate::gpu::thread;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, pieces};
 use crate::math::resize;
 use crate::matrix::{Access, Format, Matrix, Slot};
 
@@ -68,12 +68,13 @@ impl Spread {
             if self.clears {
                 d_table.slice(level.first_row as usize * F..grid.ends[number] as usize * F).fill(0.0);
             }
-            for tile in tiles(0..grid.count as usize) {
+            for tile in pieces(0..grid.count as usize, TILE) {
                 corners.load(grid, tile.clone());
-                corners.locate(grid, &level);
+                corners.locate(grid, level);
+                corners.prefetch::<F>(grid, d_table.address(0, 0));
                 for (lane, point) in (0..TILE).zip(tile) {
                     let factors = self.cotangent.floats().read_wide::<F>(point * columns + number * F);
-                    if corners.counts[lane] && factors != [0.0; F] {
+                    if corners.counts[lane] != 0 && factors != [0.0; F] {
                         each_corner(
                             grid,
                             #[inline(always)]

@@ -7,7 +7,7 @@ use std::{vec, vec::Vec};
 use super::network::Network;
 use super::product::{Left, ROWS, multiply_add};
 use crate::buffer::{Input, Output, Sink};
-use crate::kernel::{CpuKernel, task_range};
+use crate::kernel::{CpuKernel, pieces, task_range};
 use crate::math::float;
 
 const TILE: usize = 32;
@@ -104,10 +104,6 @@ impl CpuNetwork {
     }
 }
 
-fn tiles(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    rows.clone().step_by(TILE).map(move |start| start..rows.end.min(start + TILE))
-}
-
 #[derive(Clone, Copy)]
 pub struct CpuForward {
     pub pass: CpuNetwork,
@@ -125,7 +121,7 @@ impl CpuKernel for CpuForward {
         let network = &self.pass.network;
         let (last, outputs) = (network.hidden_layers, network.outputs as usize);
         let mut buffers = self.pass.buffers();
-        for tile in tiles(task_range(task, ROWS_PER_TASK, self.pass.rows)) {
+        for tile in pieces(task_range(task, ROWS_PER_TASK, self.pass.rows), TILE) {
             // SAFETY: the rows are this task's.
             let y = unsafe {
                 self.pass.evaluate(tile.clone(), &mut buffers);
@@ -205,7 +201,7 @@ impl CpuKernel for CpuBackward {
         unsafe {
             let mut d_weights = own_sums(self.d_weights, slab, network.weights());
             let mut d_bias = own_sums(self.d_bias, slab, network.biases());
-            for tile in tiles(task_range(slab, Self::rows_per_slab(self.pass.rows), self.pass.rows)) {
+            for tile in pieces(task_range(slab, Self::rows_per_slab(self.pass.rows), self.pass.rows), TILE) {
                 self.pass.evaluate(tile.clone(), &mut values);
                 self.seed(tile.clone(), &values[last + 1], &mut slopes[last + 1]);
                 for layer in (0..=last as u32).rev() {
