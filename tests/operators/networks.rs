@@ -59,7 +59,8 @@ fn whole_numbers_are_exact_at_every_width_and_depth() -> Result<()> {
         [20, 128, 3, 5],
         [128, 128, 1, 128],
     ];
-    for (shape, rows) in shapes.into_iter().zip([1500, 33, 129, 300, 17, 70, 40]) {
+    // The first has rows enough for a thread block to take several steps.
+    for (shape, rows) in shapes.into_iter().zip([12_000, 33, 129, 300, 17, 70, 40]) {
         let case = Case::whole(rows, shape)?;
         let want = case.run(&devices()[0])?;
         assert!(want.iter().all(|values| values.iter().any(|&value| value != 0.0)), "{shape:?} is trivial");
