@@ -117,6 +117,16 @@ fn an_upstream_gradient_that_is_not_finite_shows() -> Result<()> {
 }
 
 #[test]
+fn a_weight_that_is_nan_shows() -> Result<()> {
+    let mut case = Case::whole(50, [8, 32, 2, 4])?;
+    case.weights[5] = f32::NAN;
+    for device in devices() {
+        assert!(case.run(device)?[0].iter().all(|y| y.is_nan()), "on {device:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_row_that_is_not_finite_spoils_no_other() -> Result<()> {
     let mut case = Case::whole(50, [8, 32, 2, 8])?;
     let clean = case.run(&devices()[0])?;

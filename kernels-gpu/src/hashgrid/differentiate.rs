@@ -108,10 +108,11 @@ impl Kernel for Differentiate {
                 }
                 column += Grid::chunk();
             }
+            // All exchanges come before the branch, or the compiler may copy one into both of its arms.
+            let totals = [join_faces(sums[0], side, 1), join_faces(sums[1], side, 1), join_faces(sums[2], side, 1)];
             for axis in 0..3 {
-                let total = join_faces(sums[axis], side, 1);
                 if axis < Grid::gpu_dimensions() && own < grid.count {
-                    self.gradient.put(own as usize * Grid::gpu_dimensions() + axis, [total]);
+                    self.gradient.put(own as usize * Grid::gpu_dimensions() + axis, [totals[axis]]);
                 }
             }
         }

@@ -57,13 +57,15 @@ pub fn from_f16(word: u32) -> f32 {
 /// The greatest f16.
 pub const MAX_F16: f32 = 65_504.0;
 
-/// Two f16 in a word, `low` first, each held to the finite range. Before sm_90 a NaN becomes a number too.
+/// Two f16 in a word, `low` first, each held to the finite range. NaN stays NaN: before sm_90, where `min` and `max`
+/// would drop it, a product with 0 brings it back, and makes one of an infinity too.
 #[inline(always)]
 pub fn pack_f16(low: f32, high: f32) -> u32 {
     per_target!(
         ptx: ptx_value!(
             "/*sm_90: cvt.rn.satfinite.f16x2.f32 {0}, {2}, {1}; //*/ {{.reg .f32 a,b; .reg .b16 l,h; \
              max.f32 a,{1},-65504.; max.f32 b,{2},-65504.; min.f32 a,a,65504.; min.f32 b,b,65504.; \
+             fma.rn.f32 a,{1},0.,a; fma.rn.f32 b,{2},0.,b; \
              cvt.rn.f16.f32 l,a; cvt.rn.f16.f32 h,b; mov.b32 {0},{{l,h}};}}",
             reg32, low, high
         ),
@@ -81,6 +83,7 @@ pub fn pack_positive_f16(low: f32, high: f32) -> u32 {
         ptx: ptx_value!(
             "/*sm_90: cvt.rn.relu.satfinite.f16x2.f32 {0}, {2}, {1}; //*/ {{.reg .f32 a,b; .reg .b16 l,h; \
              max.f32 a,{1},0.; max.f32 b,{2},0.; min.f32 a,a,65504.; min.f32 b,b,65504.; \
+             fma.rn.f32 a,{1},0.,a; fma.rn.f32 b,{2},0.,b; \
              cvt.rn.f16.f32 l,a; cvt.rn.f16.f32 h,b; mov.b32 {0},{{l,h}};}}",
             reg32, low, high
         ),
