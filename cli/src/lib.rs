@@ -1,6 +1,7 @@
 //! The trainers behind the `gradiance` command.
 //!
-//! [`fit`] holds what every trainer shares, and [`splat`] the one for Gaussian splats. Neither prints.
+//! [`fit`] holds what every trainer shares, [`splat`] the one for Gaussian splats, and [`field`] the one for radiance
+//! fields. None of them prints.
 //!
 //! # Examples
 //! ```
@@ -20,5 +21,6 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+pub mod field;
 pub mod fit;
 pub mod splat;

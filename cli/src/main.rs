@@ -12,15 +12,18 @@ use clap::Parser;
 enum Command {
     /// Trains Gaussian splats on posed photographs.
     Splat(commands::splat::Args),
-    /// Draws splats: an orbit as an animation, or a scene's cameras as pictures.
+    /// Trains a radiance field on posed photographs, and exports a coloured mesh.
+    Field(commands::field::Args),
+    /// Draws splats or a field: an orbit as an animation, or a scene's cameras as pictures.
     Render(commands::render::Args),
-    /// Says what a scene, mesh, PLY file or picture holds, and what would be skipped.
+    /// Says what a scene, mesh, field, PLY file or picture holds, and what would be skipped.
     Inspect(commands::inspect::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Splat(args) => commands::splat::run(args),
+        Command::Field(args) => commands::field::run(args),
         Command::Render(args) => commands::render::run(args).map(|()| ExitCode::SUCCESS),
         Command::Inspect(args) => commands::inspect::run(args).map(|()| ExitCode::SUCCESS),
     };

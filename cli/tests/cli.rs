@@ -1,5 +1,7 @@
 //! The command and the trainer, on the CPU and on tiny scenes.
 
+mod field;
+
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use gradiance::Device;
+use gradiance_cli::field::RadianceField;
 use gradiance_cli::fit::{HOLD_OUT, frames_by_name};
 use gradiance_io::{Distortion, Mesh, Photograph, Picture, PointCloud, Scene, Splats};
 use rayon::prelude::*;
@@ -12,7 +14,7 @@ use super::common::{ending, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A scene's folder or JSON file, an OBJ or PLY file, or a picture.
+    /// A scene's folder or JSON file, an OBJ or PLY file, a field's safetensors file, or a picture.
     path: PathBuf,
 }
 
@@ -20,6 +22,7 @@ pub fn run(Args { path }: Args) -> Result<()> {
     match ending(&path).filter(|_| path.is_file()).as_deref() {
         None | Some("json" | "bin" | "txt") => scene(&path)?,
         Some("obj") => mesh(&path)?,
+        Some("safetensors") => field(&path)?,
         Some("ply") if Splats::are_in(&path)? => {
             let splats = Splats::open(&path)?;
             warn(&splats.warnings);
@@ -35,6 +38,15 @@ pub fn run(Args { path }: Args) -> Result<()> {
             println!("kind: picture\nwidth: {}\nheight: {}", picture.width, picture.height);
         }
     }
+    Ok(())
+}
+
+fn field(path: &Path) -> Result<()> {
+    let field = RadianceField::open(path, &Device::cpu())?;
+    let (centre, distance) = field.viewpoint();
+    let [occupied, cells] = field.cells()?;
+    println!("kind: field\nparameters: {}\ncells: {cells}\noccupied_cells: {occupied}", field.parameters());
+    println!("centre: {} {} {}\ndistance: {distance}", centre.x, centre.y, centre.z);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod common;
 mod curve;
+pub mod field;
 pub mod inspect;
 pub mod render;
 mod results;

@@ -9,12 +9,13 @@ use clap::ValueEnum;
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::glam::Quat;
 use gradiance::{Tensor, Vec3};
+use gradiance_cli::field::RadianceField;
 use gradiance_cli::fit::{frames_by_name, rigid_view_matrix};
 use gradiance_cli::splat::Painter;
 use gradiance_io::{Picture, Scene, Splats, write_atomically};
 use rayon::prelude::*;
 
-use super::common::{DeviceArgs, picture_name, progress_bar, up_to, warn};
+use super::common::{DeviceArgs, ending, picture_name, progress_bar, up_to, warn};
 
 const ORBIT_SIZE: usize = 480;
 /// In radians.
@@ -38,7 +39,7 @@ enum Axis {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Splats from this or another trainer.
+    /// A PLY file of splats from this or another trainer, or the safetensors file of a field or its checkpoint.
     model: PathBuf,
     /// Draws each camera of this scene as a picture, in place of the orbit.
     #[arg(long, conflicts_with_all = ["frames", "up"])]
@@ -186,6 +187,17 @@ fn splats(args: &Args) -> Result<()> {
     shots.take(|camera, background| Ok(painter.draw(rigid_view_matrix(camera), camera.pinhole(), background)?))
 }
 
+fn field(args: &Args) -> Result<()> {
+    let field = RadianceField::open(&args.model, &args.device.open()?)?;
+    let (centre, distance) = field.viewpoint();
+    // Only from where it was seen is a field with a background clear.
+    Shots::plan(args, centre, distance * (FIELD_OF_VIEW / 2.0).sin())?
+        .take(|camera, background| field.render(camera, background))
+}
+
 pub fn run(args: Args) -> Result<()> {
-    splats(&args)
+    match ending(&args.model).as_deref() {
+        Some("safetensors") => field(&args),
+        _ => splats(&args),
+    }
 }

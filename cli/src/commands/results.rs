@@ -90,7 +90,7 @@ impl Finished {
         let svg = plot(&curve, T::PARTS)?;
         write_atomically(&folder.join(CURVE), |file| file.write_all(svg.as_bytes()))?;
         write_atomically(&folder.join(REPORT), |file| writeln!(file, "{report:#}"))?;
-        // It was only for finishing, and is three times the model's size.
+        // It was only for finishing, and is about three times the model's size.
         _ = fs::remove_file(folder.join(CHECKPOINT));
 
         println!("{}: {}", T::PARTS, trainer.size());

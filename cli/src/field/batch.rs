@@ -1,0 +1,71 @@
+//! Random pixels of the photographs, as rays.
+
+use fastrand::Rng;
+use gradiance::camera::Pinhole;
+use gradiance::{Device, Result, Tensor, Vec2, Vec3};
+use gradiance_io::Photograph;
+use rayon::prelude::*;
+
+use super::design::Design;
+use super::trace::Rays;
+
+/// Rays that one thread draws, from a generator of their own.
+const PIECE: usize = 1024;
+
+struct Pixel {
+    origin: Vec3,
+    direction: Vec3,
+    jitter: f32,
+    background: Vec3,
+    target: Vec3,
+}
+
+/// `None` if it is masked.
+fn draw_pixel(views: &[Photograph], design: &Design, rng: &mut Rng) -> Option<Pixel> {
+    let view = &views[rng.usize(..views.len())];
+    let Pinhole { width, height, .. } = view.camera.pinhole();
+    let column = rng.usize(..width);
+    let row = rng.usize(..height);
+    // In front of changing backgrounds, a haze can pass neither for empty space nor for a surface.
+    let background = Vec3::new(rng.f32(), rng.f32(), rng.f32());
+    view.mask.as_ref().is_none_or(|mask| mask[row * width + column] != 0).then(|| Pixel {
+        origin: design.place(view.camera.position()),
+        direction: view.camera.direction(Vec2::new(column as f32, row as f32) + 0.5).normalize(),
+        jitter: rng.f32(),
+        background,
+        target: view.pixel_over(background, column, row),
+    })
+}
+
+/// Each tensor has an element for each ray.
+pub struct Batch {
+    origins: Tensor<Vec3>,
+    directions: Tensor<Vec3>,
+    jitter: Tensor<f32>,
+    pub backgrounds: Tensor<Vec3>,
+    /// What each should show in front of its background.
+    pub targets: Tensor<Vec3>,
+}
+
+impl Batch {
+    /// Draws `count` pixels, and drops those that are masked.
+    pub fn draw(device: &Device, views: &[Photograph], design: &Design, count: usize, mut rng: Rng) -> Result<Self> {
+        let pieces: Vec<_> = (0..count).step_by(PIECE).map(|first| (rng.fork(), PIECE.min(count - first))).collect();
+        let draw = |(mut rng, len)| Vec::from_iter((0..len).filter_map(|_| draw_pixel(views, design, &mut rng)));
+        let pieces: Vec<Vec<Pixel>> = pieces.into_par_iter().map(draw).collect();
+        let pixels = || pieces.iter().flatten();
+        let shape = [pixels().count()];
+        let upload = |part: fn(&Pixel) -> Vec3| device.upload(&Vec::from_iter(pixels().map(part)), shape);
+        Ok(Self {
+            origins: upload(|pixel| pixel.origin)?,
+            directions: upload(|pixel| pixel.direction)?,
+            jitter: device.upload(&Vec::from_iter(pixels().map(|pixel| pixel.jitter)), shape)?,
+            backgrounds: upload(|pixel| pixel.background)?,
+            targets: upload(|pixel| pixel.target)?,
+        })
+    }
+
+    pub fn rays(&self) -> Rays<'_> {
+        Rays { origins: self.origins.view(), directions: self.directions.view(), jitter: Some(self.jitter.view()) }
+    }
+}
