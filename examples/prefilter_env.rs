@@ -10,9 +10,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use common::environment::{Cube, tone_mapped};
+use common::tone_mapped;
 use gradiance::cubemap::{PrefilterChain, PrefilterChainInputs, PrefilterPlan, TexelArea};
-use gradiance_io::Picture;
+use gradiance_io::{Cube, Picture};
 
 const PANEL_HEIGHT: usize = 256;
 const PANELS_ACROSS: usize = 2;

@@ -1,8 +1,6 @@
-//! What the examples share: arguments, progress, errors and environment maps.
+//! What the examples share: arguments, progress, errors and tone mapping.
 
 #![allow(dead_code, reason = "each example uses its own part")]
-
-pub mod environment;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use gradiance::Device;
+use gradiance::{Device, Vec3};
+use gradiance_io::srgb_from_linear;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -59,6 +58,11 @@ pub fn report(result: Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {}", format!("{error:#}").lines().collect::<Vec<_>>().join(" "));
     ExitCode::FAILURE
+}
+
+/// Radiance as an sRGB colour, with Reinhard's curve.
+pub fn tone_mapped(radiance: Vec3) -> Vec3 {
+    srgb_from_linear(radiance / (1.0 + radiance))
 }
 
 pub fn warn(warnings: &[gradiance_io::Warning]) {

@@ -60,6 +60,8 @@ pub fn save(model: &Model, frame: Frame, folder: &Path) -> Result<()> {
         uv_triangles: &model.sphere.uv_indices,
         albedo: &Picture::of(&model.albedo)?,
         roughness: model.roughness.item()?,
+        finish: None,
+        normal_map: None,
     };
     Ok(mesh.save(folder)?)
 }

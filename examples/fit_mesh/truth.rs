@@ -6,9 +6,9 @@ use gradiance::mesh::weld;
 use gradiance::sampling::Texture;
 use gradiance::shading::PrepareShadingNormal;
 use gradiance::{Vec3, Vec4};
+use gradiance_io::Cube;
 
 use crate::cameras::Shots;
-use crate::common::environment::Cube;
 use crate::mesh::Mesh;
 use crate::render::{Light, Studio, Surface, Visibility};
 use crate::subject::Subject;

@@ -1,4 +1,4 @@
-//! The sRGB curve.
+//! The sRGB curve, and normals as colours.
 
 use gradiance::Vec3;
 
@@ -12,4 +12,9 @@ pub fn srgb_from_linear(color: Vec3) -> Vec3 {
 /// Decodes to linear light.
 pub fn linear_from_srgb(color: Vec3) -> Vec3 {
     color.map(|x| if x > 0.040_45 { ((x + 0.055) / 1.055).powf(2.4) } else { x / 12.92 })
+}
+
+/// A normal as the colour that stands for it in a file.
+pub(crate) fn encode_normal(normal: Vec3) -> Vec3 {
+    0.5 + 0.5 * normal.normalize_or(Vec3::Z)
 }

@@ -3,8 +3,9 @@
 //! | Type | Files |
 //! |---|---|
 //! | [`Scene`], [`Photograph`] | Posed photographs: COLMAP's models and `transforms*.json` |
-//! | [`Picture`] | Pictures and panoramas: PNG, JPEG, EXR, HDR, TGA, BMP, TIFF and WebP |
+//! | [`Picture`], [`Cube`] | Pictures and panoramas: PNG, JPEG, EXR, HDR, TGA, BMP, TIFF and WebP |
 //! | [`Mesh`], [`TexturedMesh`] | Wavefront OBJ, with its materials |
+//! | [`Asset`] | Binary glTF |
 //! | [`PointCloud`], [`Splats`], [`ColoredMesh`] | PLY |
 //!
 //! What cannot be used is an [`Error`] that names the file, the place in it and the cause. What is skipped or ignored
@@ -20,7 +21,9 @@
 //! # Ok::<(), gradiance_io::Error>(())
 //! ```
 
+mod asset;
 mod color;
+mod cube;
 mod decode;
 mod error;
 mod files;
@@ -32,7 +35,9 @@ mod points;
 mod scene;
 mod splats;
 
+pub use asset::{Asset, PbrMaterial};
 pub use color::{linear_from_srgb, srgb_from_linear};
+pub use cube::Cube;
 pub use error::{Error, Result, Warning};
 pub use files::write_atomically;
 pub use mesh::{ColoredMesh, Material, Mesh, Part, TexturedMesh};

@@ -91,7 +91,7 @@ impl Picture {
         Self { pixels: self.pixels.iter().copied().map(change).collect(), ..*self }
     }
 
-    fn to_image(&self) -> Rgb32FImage {
+    pub(crate) fn to_image(&self) -> Rgb32FImage {
         Rgb32FImage::from_fn(self.width as u32, self.height as u32, |x, y| {
             self.pixels[y as usize * self.width + x as usize].to_array().into()
         })

@@ -53,7 +53,7 @@ impl ColoredMesh<'_> {
     }
 }
 
-pub(super) fn check_indices(triangles: &[Triangle], vertices: usize) -> Parsed<()> {
+pub(crate) fn check_indices(triangles: &[Triangle], vertices: usize) -> Parsed<()> {
     match triangles.iter().flat_map(|triangle| triangle.0).find(|&index| index as usize >= vertices) {
         Some(index) => Err(format!("a triangle has the index {index}, and there are {vertices} vertices").into()),
         None => Ok(()),

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use gradiance::{Triangle, Vec2, Vec3};
 
-use crate::color::srgb_from_linear;
+use crate::color::{encode_normal, srgb_from_linear};
 use crate::error::Result;
 use crate::files::write_atomically;
 use crate::picture::Picture;
 
-/// A smooth, non-metallic mesh with one texture, to be written.
+/// A smooth mesh with one material, to be written.
 #[derive(Clone, Copy, Debug)]
 pub struct TexturedMesh<'a> {
     /// The vertices.
@@ -26,10 +26,16 @@ pub struct TexturedMesh<'a> {
     pub albedo: &'a Picture,
     /// From 0 to 1.
     pub roughness: f32,
+    /// As in [`PbrMaterial`](crate::PbrMaterial). It stands in for `roughness`, where a program knows such maps.
+    /// Without it the mesh is no metal.
+    pub finish: Option<&'a Picture>,
+    /// As in [`PbrMaterial`](crate::PbrMaterial).
+    pub normal_map: Option<&'a Picture>,
 }
 
 impl TexturedMesh<'_> {
-    /// Writes `mesh.obj`, `mesh.mtl` and `albedo.png` into a folder.
+    /// Writes `mesh.obj`, `mesh.mtl` and `albedo.png` into a folder; with a finish `roughness.png` and
+    /// `metalness.png`, and with a normal map `normal.png`.
     ///
     /// # Errors
     /// If a file cannot be written.
@@ -54,13 +60,20 @@ impl TexturedMesh<'_> {
             Ok(())
         })?;
 
+        let mut maps = vec![("map_Kd", "albedo.png", self.albedo.map(srgb_from_linear))];
+        if let Some(finish) = self.finish {
+            maps.push(("map_Pr", "roughness.png", finish.map(|finish| Vec3::splat(finish.y))));
+            maps.push(("map_Pm", "metalness.png", finish.map(|finish| Vec3::splat(finish.z))));
+        }
+        maps.extend(self.normal_map.map(|normals| ("norm", "normal.png", normals.map(encode_normal))));
         let roughness = self.roughness;
         // For viewers that know only Phong's exponent: the one whose lobe is as wide.
         let exponent = (2.0 / roughness.powi(4) - 2.0).min(1000.0);
         write_atomically(&folder.join("mesh.mtl"), |mtl| {
             writeln!(mtl, "newmtl fitted\nKd 1 1 1\nKs 0.04 0.04 0.04\nNs {exponent:.1}\nPr {roughness:.3}\nPm 0")?;
-            writeln!(mtl, "illum 2\nmap_Kd albedo.png")
+            writeln!(mtl, "illum 2")?;
+            maps.iter().try_for_each(|(key, file, _)| writeln!(mtl, "{key} {file}"))
         })?;
-        self.albedo.map(srgb_from_linear).save(&folder.join("albedo.png"))
+        maps.iter().try_for_each(|(_, file, picture)| picture.save(&folder.join(file)))
     }
 }

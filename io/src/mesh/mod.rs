@@ -8,6 +8,7 @@ mod polygon;
 mod tidy;
 
 pub use colored::ColoredMesh;
+pub(crate) use colored::check_indices;
 pub use export::TexturedMesh;
 pub use mtl::Material;
 pub use obj::{Mesh, Part};

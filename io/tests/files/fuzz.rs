@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use fastrand::Rng;
-use gradiance_io::{Mesh, Photograph, PointCloud, Result, Scene, Splats};
+use gradiance_io::{Asset, Mesh, Photograph, PointCloud, Result, Scene, Splats};
 
 use crate::support::*;
-use crate::{colmap, ply, transforms};
+use crate::{assets, colmap, ply, transforms};
 
 const ROUNDS: usize = 300;
 const WORDS: [&str; 14] = [
@@ -121,4 +121,11 @@ fn obj_and_mtl_files() {
     for name in ["m_opt_s.mtl", "m_opt_s.obj", "vcalpha.obj", "vn_ind.obj"] {
         fuzz(&folder, name, check);
     }
+}
+
+#[test]
+fn gltf_files() {
+    let folder = Folder::new();
+    assets::square(0.0).save(&folder.path("a.glb")).unwrap();
+    fuzz(&folder, "a.glb", |path| Asset::open(path)?.save(&folder.path("copy.glb")));
 }

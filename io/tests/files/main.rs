@@ -1,5 +1,6 @@
 //! Files as other programs write them, and as they go wrong.
 
+mod assets;
 mod colmap;
 mod fuzz;
 mod meshes;

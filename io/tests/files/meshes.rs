@@ -138,6 +138,8 @@ fn a_saved_mesh_reads_back() -> Result<()> {
         uv_triangles: &[Triangle([2, 0, 1])],
         albedo: &Picture::from_fn(2, 2, |_, _| Vec3::X),
         roughness: 0.5,
+        finish: Some(&Picture::from_fn(1, 1, |_, _| Vec3::new(0.0, 0.2, 1.0))),
+        normal_map: None,
     };
     saved.save(folder.root())?;
     let mesh = Mesh::open(&folder.path("mesh.obj"))?;
@@ -145,6 +147,11 @@ fn a_saved_mesh_reads_back() -> Result<()> {
     assert_eq!(mesh.uvs, [uvs[2], uvs[0], uvs[1]]);
     assert_eq!(mesh.normals, Some(vec![Vec3::Z; 3]));
     assert_eq!(mesh.materials[0].texture, Some(folder.path("albedo.png")));
+    assert_eq!(
+        Picture::open(&folder.path("roughness.png"))?.pixels[0].map(|value| (255.0 * value).round()),
+        Vec3::splat(51.0)
+    );
+    assert!(std::fs::read_to_string(folder.path("mesh.mtl"))?.contains("map_Pm metalness.png"));
     Ok(())
 }
 

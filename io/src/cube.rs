@@ -1,14 +1,11 @@
-//! Environment maps on the host, as latitude-longitude pictures and as cube maps.
-//!
-//! `+y` is up. The top row of a latitude-longitude picture looks up, its centre along `−z`, and `+x` is to the right
-//! of that.
+//! Environment maps on the host, between latitude-longitude pictures and cube maps.
 
 use std::f32::consts::{PI, TAU};
 
-use anyhow::{Result, ensure};
-use gradiance::{Device, Tensor, Vec2, Vec3, View};
-use gradiance_io::{Picture, srgb_from_linear};
+use gradiance::{Device, Result, Tensor, Vec2, Vec3, View};
 use rayon::prelude::*;
+
+use crate::picture::Picture;
 
 /// Each face's column, row and outward axes, as `gradiance::cubemap` defines them.
 const FACES: [[Vec3; 3]; 6] = [
@@ -19,11 +16,6 @@ const FACES: [[Vec3; 3]; 6] = [
     [Vec3::X, Vec3::NEG_Y, Vec3::Z],
     [Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z],
 ];
-
-/// Radiance as an sRGB colour, with Reinhard's curve.
-pub fn tone_mapped(radiance: Vec3) -> Vec3 {
-    srgb_from_linear(radiance / (1.0 + radiance))
-}
 
 /// Interpolates between the four pixels around `point`. Pixel `(0, 0)` has its centre at `(0.5, 0.5)`.
 fn bilinear(point: Vec2, pixel: impl Fn(Vec2) -> Vec3) -> Vec3 {
@@ -43,8 +35,14 @@ fn sample_lat_long(picture: &Picture, direction: Vec3) -> Vec3 {
 }
 
 /// A cube map `[6, size, size]` on the host.
+///
+/// `+y` is up. The top row of a latitude-longitude picture looks up, its centre along `−z`, and `+x` is to the right
+/// of that.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Cube {
+    /// The side of a face: at least 1.
     pub size: usize,
+    /// Face after face, and row after row.
     pub texels: Vec<Vec3>,
 }
 
@@ -69,14 +67,15 @@ impl Cube {
         Self::from_fn(size, samples, |direction| sample_lat_long(picture, direction))
     }
 
+    /// Downloads `[6, size, size]`.
     pub fn download(view: View<'_, Vec3>) -> Result<Self> {
-        let shape = view.shape();
-        ensure!(matches!(shape[..], [6, size, width] if size == width && size > 0), "{shape:?} is not a cube map");
-        Ok(Self { size: shape[1], texels: view.to_vec()? })
+        let size = view.shape().last().map_or(1, |&size| size.max(1));
+        Ok(Self { size, texels: view.broadcast([6, size, size])?.to_vec()? })
     }
 
+    /// As `[6, size, size]`.
     pub fn upload(&self, device: &Device) -> Result<Tensor<Vec3>> {
-        Ok(device.upload(&self.texels, [6, self.size, self.size])?)
+        device.upload(&self.texels, [6, self.size, self.size])
     }
 
     /// The face that a direction points at, and where on it, in texels.
