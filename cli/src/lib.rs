@@ -1,7 +1,7 @@
 //! The trainers behind the `gradiance` command.
 //!
-//! [`fit`] holds what every trainer shares, [`splat`] the one for Gaussian splats, and [`field`] the one for radiance
-//! fields. None of them prints.
+//! [`fit`] holds what every trainer shares, [`splat`] the one for Gaussian splats, [`field`] the one for radiance fields,
+//! and [`mesh`] the one for meshes. None of them prints.
 //!
 //! # Examples
 //! ```
@@ -23,4 +23,5 @@
 
 pub mod field;
 pub mod fit;
+pub mod mesh;
 pub mod splat;

@@ -14,7 +14,9 @@ enum Command {
     Splat(commands::splat::Args),
     /// Trains a radiance field on posed photographs, and exports a coloured mesh.
     Field(commands::field::Args),
-    /// Draws splats or a field: an orbit as an animation, or a scene's cameras as pictures.
+    /// Recovers a mesh, its materials and its light from posed pictures with masks, as a glTF file.
+    Mesh(commands::mesh::Args),
+    /// Draws splats, a field or a mesh: an orbit as an animation, or a scene's cameras as pictures.
     Render(commands::render::Args),
     /// Says what a scene, mesh, field, PLY file or picture holds, and what would be skipped.
     Inspect(commands::inspect::Args),
@@ -24,6 +26,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Splat(args) => commands::splat::run(args),
         Command::Field(args) => commands::field::run(args),
+        Command::Mesh(args) => commands::mesh::run(args),
         Command::Render(args) => commands::render::run(args).map(|()| ExitCode::SUCCESS),
         Command::Inspect(args) => commands::inspect::run(args).map(|()| ExitCode::SUCCESS),
     };

@@ -1,6 +1,7 @@
 //! The command and the trainer, on the CPU and on tiny scenes.
 
 mod field;
+mod mesh;
 
 use std::ops::ControlFlow;
 use std::path::Path;

@@ -4,6 +4,7 @@ mod common;
 mod curve;
 pub mod field;
 pub mod inspect;
+pub mod mesh;
 pub mod render;
 mod results;
 mod session;

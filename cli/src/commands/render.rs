@@ -16,6 +16,7 @@ use gradiance_io::{Picture, Scene, Splats, write_atomically};
 use rayon::prelude::*;
 
 use super::common::{DeviceArgs, ending, picture_name, progress_bar, up_to, warn};
+use super::mesh::open_painter;
 
 const ORBIT_SIZE: usize = 480;
 /// In radians.
@@ -39,7 +40,7 @@ enum Axis {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PLY file of splats from this or another trainer, or the safetensors file of a field or its checkpoint.
+    /// A PLY file of splats from any trainer, the safetensors file of a field or its checkpoint, or a .glb file.
     model: PathBuf,
     /// Draws each camera of this scene as a picture, in place of the orbit.
     #[arg(long, conflicts_with_all = ["frames", "up"])]
@@ -52,9 +53,12 @@ pub struct Args {
     /// The frames of the orbit.
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = up_to(3600))]
     frames: usize,
-    /// The axis that points up in the orbit.
-    #[arg(long, default_value = "-y", allow_hyphen_values = true)]
-    up: Axis,
+    /// The axis that points up in the orbit [default: -y, or y for a .glb file].
+    #[arg(long, allow_hyphen_values = true)]
+    up: Option<Axis>,
+    /// The light on a .glb file, as a latitude-longitude picture with +y up [default: a built-in sky].
+    #[arg(long, value_name = "FILE")]
+    env: Option<PathBuf>,
     /// Draws in front of white, and not black.
     #[arg(long)]
     white: bool,
@@ -83,8 +87,13 @@ fn bulk(splats: &Splats) -> Option<(Vec3, f32)> {
     Some((centre, rank(reaches.collect(), 0.8)?))
 }
 
+fn is_asset(args: &Args) -> bool {
+    ending(&args.model).as_deref() == Some("glb")
+}
+
 fn orbit(args: &Args, centre: Vec3, radius: f32) -> gradiance::Result<Vec<Camera>> {
-    let up = [Vec3::X, Vec3::Y, Vec3::Z, Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z][args.up as usize];
+    let up = args.up.unwrap_or(if is_asset(args) { Axis::Y } else { Axis::NegativeY });
+    let up = [Vec3::X, Vec3::Y, Vec3::Z, Vec3::NEG_X, Vec3::NEG_Y, Vec3::NEG_Z][up as usize];
     let size = args.size.unwrap_or(ORBIT_SIZE);
     let pinhole = Pinhole::from_fov_y(size, (size * 3).div_ceil(4), FIELD_OF_VIEW);
     let first =
@@ -195,7 +204,17 @@ fn field(args: &Args) -> Result<()> {
         .take(|camera, background| field.render(camera, background))
 }
 
+fn asset(args: &Args) -> Result<()> {
+    let painter = open_painter(&args.model, args.env.as_deref(), &args.device)?;
+    let (centre, radius) = painter.ball();
+    Shots::plan(args, centre, radius)?.take(|camera, background| painter.draw_over(camera, background))
+}
+
 pub fn run(args: Args) -> Result<()> {
+    if is_asset(&args) {
+        return asset(&args);
+    }
+    ensure!(args.env.is_none(), "--env lights only a .glb file, and {} is not one", args.model.display());
     match ending(&args.model).as_deref() {
         Some("safetensors") => field(&args),
         _ => splats(&args),

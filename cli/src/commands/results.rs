@@ -82,11 +82,13 @@ impl Finished {
         }
 
         let [train_psnr, psnr, ssim] = [train_psnrs, psnrs, ssims].map(|values| mean(&values));
-        let report = json!({
+        let mut report = json!({
             "settings": settings, "device": device, T::PARTS: trainer.size(),
             "train_psnr": train_psnr, "psnr": psnr, "ssim": ssim, "seconds": seconds,
             "reserved_bytes": reserved_bytes, "held_out": views, "curve": curve,
         });
+        let scores = trainer.scores()?;
+        scores.iter().for_each(|&(name, score)| report[name] = score.into());
         let svg = plot(&curve, T::PARTS)?;
         write_atomically(&folder.join(CURVE), |file| file.write_all(svg.as_bytes()))?;
         write_atomically(&folder.join(REPORT), |file| writeln!(file, "{report:#}"))?;
@@ -95,7 +97,9 @@ impl Finished {
 
         println!("{}: {}", T::PARTS, trainer.size());
         println!("model: {}", folder.join(T::FILE).display());
-        println!("train_psnr: {train_psnr:.2}\npsnr: {psnr:.2}\nssim: {ssim:.4}\nseconds: {seconds:.2}");
+        println!("train_psnr: {train_psnr:.2}\npsnr: {psnr:.2}\nssim: {ssim:.4}");
+        scores.iter().for_each(|(name, score)| println!("{name}: {}", (1e4 * score).round() / 1e4));
+        println!("seconds: {seconds:.2}");
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A training command from its flags to its last lines, whatever it trains.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -25,12 +25,12 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Args)]
 pub struct SessionArgs {
     /// A COLMAP capture, or a folder with a transforms.json [default: a small built-in scene].
-    scene: Option<PathBuf>,
+    pub scene: Option<PathBuf>,
     #[command(flatten)]
     device: DeviceArgs,
     /// Scales the pictures so that their longest side has this many pixels.
     #[arg(long, value_name = "N", value_parser = up_to(16_384))]
-    size: Option<usize>,
+    pub size: Option<usize>,
     /// Training steps, which all schedules follow.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=100_000_000))]
     steps: Option<u64>,
@@ -45,7 +45,7 @@ pub struct SessionArgs {
     deterministic: bool,
     /// Trains on every picture. The scores are then of pictures that it has seen.
     #[arg(long)]
-    train_all: bool,
+    pub train_all: bool,
     /// The time between checkpoints. Ctrl-C also writes one.
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     checkpoint_every: u64,
@@ -76,6 +76,16 @@ impl DefaultSteps {
     }
 }
 
+/// And prints its warnings.
+pub fn open_scene(path: &Path) -> Result<Scene> {
+    let scene = Scene::open(path)?;
+    warn(&scene.warnings);
+    if !scene.test_frames.is_empty() {
+        eprintln!("warning: {}: ignored its {} test frames", path.display(), scene.test_frames.len());
+    }
+    Ok(scene)
+}
+
 /// A run whose photographs are loaded.
 pub struct Session {
     pub device: Device,
@@ -89,6 +99,18 @@ pub struct Session {
 impl Session {
     /// For a trainer of the type `T`.
     pub fn open<T: Trainer>(args: SessionArgs, defaults: DefaultSteps) -> Result<Self> {
+        Self::open_with::<T>(args, defaults, |args, _| match &args.scene {
+            Some(path) => Capture::load(&open_scene(path)?, args.size, args.train_all),
+            None => Capture::built_in(args.size.unwrap_or(BUILT_IN_SIZE), args.train_all),
+        })
+    }
+
+    /// The same, for a command that has its own way to `load` the photographs.
+    pub fn open_with<T: Trainer>(
+        args: SessionArgs,
+        defaults: DefaultSteps,
+        load: impl FnOnce(&SessionArgs, &Device) -> Result<Capture>,
+    ) -> Result<Self> {
         let resumed = args.resume.then(|| Checkpoint::open(&args.out.join(CHECKPOINT))).transpose();
         let resumed = resumed.context("there is no run to resume")?;
         if !args.resume && !args.overwrite {
@@ -96,17 +118,7 @@ impl Session {
         }
         let device = args.device.open()?;
         device.set_deterministic(args.deterministic);
-        let capture = match &args.scene {
-            Some(path) => {
-                let scene = Scene::open(path)?;
-                warn(&scene.warnings);
-                if !scene.test_frames.is_empty() {
-                    eprintln!("warning: {}: ignored its {} test frames", path.display(), scene.test_frames.len());
-                }
-                Capture::load(&scene, args.size, args.train_all)?
-            }
-            None => Capture::built_in(args.size.unwrap_or(BUILT_IN_SIZE), args.train_all)?,
-        };
+        let capture = load(&args, &device)?;
         let judged = if args.train_all { "of them to judge by" } else { "held out" };
         println!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len());
         std::fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;

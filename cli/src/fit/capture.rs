@@ -47,6 +47,11 @@ impl Capture {
         Ok(Self::split(built_in::photographs(size)?, PointCloud::default(), train_on_all))
     }
 
+    /// From photographs in the order that [`HOLD_OUT`] counts them, without sparse points.
+    pub fn of_photographs(photographs: Vec<Photograph>, train_on_all: bool) -> Self {
+        Self::split(photographs, PointCloud::default(), train_on_all)
+    }
+
     fn split(mut training: Vec<Photograph>, points: PointCloud, train_on_all: bool) -> Self {
         let held_out = training.iter().step_by(HOLD_OUT).cloned().collect();
         let mut numbers = 0..;

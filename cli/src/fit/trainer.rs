@@ -36,6 +36,10 @@ pub trait Trainer {
     fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>>;
     /// Writes the model, in the scene's own coordinates.
     fn save(&self, path: &Path) -> Result<()>;
+    /// Figures of its own, for the report and the last lines.
+    fn scores(&self) -> Result<Vec<(&'static str, f64)>> {
+        Ok(Vec::new())
+    }
     /// All that changes while it trains.
     fn checkpoint(&self) -> Result<Checkpoint>;
     /// Goes on from the checkpoint of a trainer that was made with the same arguments.
