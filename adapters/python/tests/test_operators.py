@@ -28,6 +28,12 @@ def test_every_operator_has_a_documented_function():
     assert inspect.signature(gt.pbr_bsdf).parameters["roughness_floor"].default == 0.08
 
 
+def test_the_manuals_fit_converges():
+    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text(encoding="utf-8")
+    (fit,) = [block for block in manual.split("```") if block.startswith("python") and "assert" in block]
+    exec(fit.removeprefix("python"), {})
+
+
 def test_no_stub_is_stale():
     """An operator that has none yet is covered by the stubs' `__getattr__`."""
     text = Path(gt.__file__).with_suffix(".pyi").read_text(encoding="utf-8")
