@@ -65,5 +65,7 @@ pub fn run(Args { session, env, options }: Args) -> Result<ExitCode> {
         subject.photograph(device, &light(env.as_deref())?, args.train_all)
     })?;
     let trainer = MeshTrainer::new(&session.device, &session.capture, options, session.steps, session.seed)?;
-    session.run(trainer.with_truth(truth.as_ref()), &options)
+    let mut settings = serde_json::to_value(options)?;
+    settings["env"] = env.map(|path| path.display().to_string()).into();
+    session.run(trainer.with_truth(truth.as_ref()), &settings)
 }
