@@ -27,7 +27,7 @@ fn draw_pixel(views: &[Photograph], design: &Design, rng: &mut Rng) -> Option<Pi
     let column = rng.usize(..width);
     let row = rng.usize(..height);
     // In front of changing backgrounds, a haze can pass neither for empty space nor for a surface.
-    let background = Vec3::new(rng.f32(), rng.f32(), rng.f32());
+    let background = design.backdrop.unwrap_or_else(|| [rng.f32(), rng.f32(), rng.f32()]).into();
     view.mask.as_ref().is_none_or(|mask| mask[row * width + column] != 0).then(|| Pixel {
         origin: design.place(view.camera.position()),
         direction: view.camera.direction(Vec2::new(column as f32, row as f32) + 0.5).normalize(),

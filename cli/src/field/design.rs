@@ -4,6 +4,7 @@ use gradiance::Vec3;
 use gradiance::camera::Pinhole;
 use serde::{Deserialize, Serialize};
 
+use super::backdrop::backdrop;
 use crate::fit::{Capture, Placement};
 
 /// The least and the greatest radius that the cameras' field of view gives the subject, over its depth.
@@ -42,6 +43,8 @@ pub struct Design {
     pub radius: f32,
     /// From a usual camera to the subject.
     pub depth: f32,
+    /// The colour behind everything, whatever background is asked for.
+    pub backdrop: Option<[f32; 3]>,
     pub stride: Stride,
     /// The occupancy grids, and the cells along a side of each.
     pub scales: usize,
@@ -91,6 +94,7 @@ impl Design {
             centre: centre.into(),
             radius,
             depth,
+            backdrop: backdrop(views).map(Vec3::into),
             // Steps first double at 1.4 times the depth, behind most of the subject.
             stride: Stride { spacing: 0.7 * depth / per_doubling, growth: 1.0 / per_doubling },
             scales: (reach.log2().ceil() as usize).min(MAX_SCALES - 1) + 1,

@@ -18,6 +18,8 @@ const DEGREE: usize = 4;
 const COLOR_LAYERS: usize = 2;
 /// The optical depth from a camera to the subject, before training.
 const FIRST_HAZE: f32 = 0.1;
+/// The same in front of a plain backdrop. A haze that showed would take its colour, so firmly that the subject gets none.
+const FIRST_HAZE_ON_BACKDROP: f32 = 0.001;
 /// The density is `softplus(raw + bias)` times this many over the shortest step. That is an exponential up to where a step
 /// is nearly opaque, and then goes on in a line, so it cannot overflow.
 const DENSITY_SCALE: f32 = 4.0;
@@ -78,7 +80,8 @@ impl Network {
     }
 
     fn bias(&self) -> f32 {
-        (FIRST_HAZE / self.design.depth / self.scale()).ln()
+        let haze = if self.design.backdrop.is_some() { FIRST_HAZE_ON_BACKDROP } else { FIRST_HAZE };
+        (haze / self.design.depth / self.scale()).ln()
     }
 
     /// The first so many of the features, as `[M, outputs]`.

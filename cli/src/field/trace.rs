@@ -174,7 +174,7 @@ impl Tracer<'_> {
     /// What a camera in the scene's own coordinates sees, as `[1, height, width]`.
     pub fn picture(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>> {
         let Pinhole { width, height, .. } = camera.pinhole();
-        let background = Var::from(self.device().full(background, [1])?);
+        let background = Var::from(self.device().full(self.design.backdrop.map_or(background, Vec3::from), [1])?);
         let mut picture = self.device().zeros([width * height])?;
         self.for_each_run(camera, |run, rays, samples| {
             let (colors, _) = self.shade(rays, &samples, background.clone())?;

@@ -28,14 +28,14 @@ fn psnr(trainer: &FieldTrainer<'_>, photograph: &Photograph) -> Result<f64> {
 }
 
 #[test]
-fn a_scene_with_a_background_is_trained_judged_and_drawn() -> Result<()> {
+fn a_scene_with_a_plain_backdrop_is_trained_judged_and_drawn() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     write_scene(&folder.join("scene"))?;
     let untrained = succeeds(folder, "field scene --device cpu --size 12 --steps 0 --out out");
     let output =
         succeeds(folder, "field scene --device cpu --size 12 --steps 200 --samples 2048 --out out --overwrite");
-    assert!(figure(&output, "train_psnr") > figure(&untrained, "train_psnr") + 4.0, "{untrained}{output}");
+    assert!(figure(&output, "psnr") > figure(&untrained, "psnr") + 4.0, "{untrained}{output}");
 
     // The file, through the scene's own cameras, shows what the trainer saw.
     succeeds(folder, "render out/field.safetensors --scene scene --size 12 --device cpu --out out");
