@@ -1,6 +1,8 @@
 //! The command and the trainer, on the CPU and on tiny scenes.
 
 mod field;
+#[cfg(any(feature = "emulator", feature = "gpu-tests"))]
+mod gpu;
 mod mesh;
 
 use std::ops::ControlFlow;

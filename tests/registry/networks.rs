@@ -58,6 +58,8 @@ fn network(random: &mut Gen, problem: Problem, inputs: usize) -> (Problem, Netwo
         .width(if is_small { 16 } else { random.pick(&[16, 32, 64]) })
         .hidden_layers(random.rng.usize(1..=2))
         .outputs(random.rng.usize(2..=if is_small { 4 } else { 20 }));
+    // A lone output is often mere cancellation, except with the sweep's positive weights.
+    let layout = layout.outputs(random.unless_sweeping(layout.outputs, layout.outputs - 1));
     let weights = layout.initial_weights(&Device::cpu(), random.rng.u64(..)).unwrap().to_vec().unwrap();
     let weights = Array::from_fn(&[weights.len()], |at| random.unless_sweeping(weights[at], weights[at].abs() / 4.0));
     let problem = problem

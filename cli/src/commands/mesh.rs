@@ -9,6 +9,7 @@ use gradiance_cli::mesh::{AssetPainter, MeshOptions, MeshTrainer, Subject, open_
 use gradiance_io::{Asset, Cube};
 
 use super::common::{DeviceArgs, ending, warn};
+use super::results::check_spared;
 use super::session::{DefaultSteps, Session, SessionArgs, open_scene};
 
 const STEPS: DefaultSteps = DefaultSteps { gpu: 3000, cpu: 1000, built_in: 1000 };
@@ -43,6 +44,7 @@ pub fn open_painter(path: &Path, env: Option<&Path>, device: &DeviceArgs) -> Res
 }
 
 pub fn run(Args { session, env, options }: Args) -> Result<ExitCode> {
+    check_spared::<MeshTrainer>(&session.out, env.as_deref())?;
     let mut truth = None;
     let session = Session::open_with::<MeshTrainer>(session, STEPS, |args, device| {
         let usual = if device.is_gpu() { GPU_SIZE } else { CPU_SIZE };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use gradiance_cli::fit::{Capture, HOLD_OUT, Sample, Trainer, judge};
 use gradiance_io::{Picture, write_atomically};
 use serde_json::{Value, json};
@@ -16,10 +16,21 @@ const REPORT: &str = "report.json";
 const CURVE: &str = "curve.svg";
 const HELD_OUT: &str = "held_out";
 
+fn written<T: Trainer>() -> impl Iterator<Item = &'static str> {
+    [CHECKPOINT, T::FILE, REPORT, CURVE, HELD_OUT].into_iter().chain(T::EXTRA_FILES.iter().copied())
+}
+
+/// Refuses a run that would write over one of its own inputs.
+pub fn check_spared<T: Trainer>(folder: &Path, input: Option<&Path>) -> Result<()> {
+    let Some((input, Ok(place))) = input.map(|input| (input, input.canonicalize())) else { return Ok(()) };
+    let is_written = written::<T>().any(|file| folder.join(file).canonicalize().is_ok_and(|file| file == place));
+    ensure!(!is_written, "the results would replace the input {}: give another --out", input.display());
+    Ok(())
+}
+
 /// Refuses a folder that holds anything that a run writes.
 pub fn check_unused<T: Trainer>(folder: &Path) -> Result<()> {
-    let mut files = [CHECKPOINT, T::FILE, REPORT, CURVE, HELD_OUT].into_iter().chain(T::EXTRA_FILES.iter().copied());
-    if let Some(file) = files.find(|file| folder.join(file).exists()) {
+    if let Some(file) = written::<T>().find(|file| folder.join(file).exists()) {
         let resume = if file == CHECKPOINT { "--resume to go on with it, " } else { "" };
         bail!(
             "{} is from an earlier run: give {resume}--overwrite to replace it, or another --out",

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::common::{DeviceArgs, progress_bar, up_to, warn};
-use super::results::{CHECKPOINT, Finished, check_unused};
+use super::results::{CHECKPOINT, Finished, check_spared, check_unused};
 
 const BUILT_IN_SIZE: usize = 160;
 /// What a shell reports for a program that Ctrl-C ended.
@@ -36,7 +36,7 @@ pub struct SessionArgs {
     steps: Option<u64>,
     /// The folder for the results.
     #[arg(long, value_name = "DIR", default_value = "gradiance-out")]
-    out: PathBuf,
+    pub out: PathBuf,
     /// Seeds every random choice.
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -111,6 +111,7 @@ impl Session {
         defaults: DefaultSteps,
         load: impl FnOnce(&SessionArgs, &Device) -> Result<Capture>,
     ) -> Result<Self> {
+        check_spared::<T>(&args.out, args.scene.as_deref())?;
         let resumed = args.resume.then(|| Checkpoint::open(&args.out.join(CHECKPOINT))).transpose();
         let resumed = resumed.context("there is no run to resume")?;
         if !args.resume && !args.overwrite {

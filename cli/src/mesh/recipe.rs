@@ -7,6 +7,8 @@ use serde::Serialize;
 
 /// The weight of the light's distance from grey.
 const NEUTRAL_LIGHT: f32 = 0.002;
+/// Four samples to a pixel take four times the memory, which a larger subject would run out of halfway through.
+const MAX_SUPERSAMPLED_SPAN: usize = 640;
 
 /// The choices of a [`MeshTrainer`](super::MeshTrainer). Start from the default, and set what differs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args, Serialize)]
@@ -21,7 +23,7 @@ pub struct MeshOptions {
     /// The views in one step [default: 8, or 4 on a CPU].
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
     pub batch: Option<usize>,
-    /// The samples along each side of a pixel while the asset is refined [default: 2, or 1 on a CPU].
+    /// The samples along each side of a pixel while the asset is refined [default: 2, or 1 on a CPU or past 640 pixels].
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4))]
     pub samples: Option<usize>,
 }
@@ -43,7 +45,7 @@ impl Recipe {
             seed,
             cells: options.grid.unwrap_or((2 * span / 7).clamp(16, 128)),
             texture: options.texture.unwrap_or((2 * span).next_power_of_two().clamp(64, 2048)),
-            samples: options.samples.unwrap_or(if is_gpu { 2 } else { 1 }),
+            samples: options.samples.unwrap_or(if is_gpu && span <= MAX_SUPERSAMPLED_SPAN { 2 } else { 1 }),
         }
     }
 

@@ -119,7 +119,7 @@ impl Refinement {
         let normals = self.geometry.smooth_normals()?;
         let mut regularisers = LaplacianLoss::of(&normals, &self.adjacency).loss(SMOOTH_NORMALS)?
             + Loss::of(&self.maps[2], &self.flat).penalty(Penalty::L2).loss(FLAT_NORMAL_MAP)?;
-        for (map, weight) in self.maps.iter().zip([SMOOTH_MAPS[0], SMOOTH_MAPS[1], SMOOTH_MAPS[2]]) {
+        for (map, weight) in self.maps.iter().zip(SMOOTH_MAPS) {
             regularisers = regularisers + roughness(map, self.atlas.size, weight)?;
         }
 

@@ -6,11 +6,15 @@ use gradiance::Vec2;
 use gradiance::camera::Pinhole;
 use gradiance_io::Photograph;
 
-/// How much of a pixel the subject covers, from its alpha or else its mask. Beside an alpha, a mask hides pixels.
+/// How much of a pixel the subject covers, from its alpha or else its mask. Beside an alpha, a mask hides pixels, but not
+/// empty ones: background removers write the same outline to both.
 pub fn coverage(photograph: &Photograph, pixel: usize) -> Option<f32> {
-    let mask = photograph.mask.as_ref().map(|mask| mask[pixel]);
-    let alpha = photograph.alpha.as_ref().map_or(mask, |alpha| (mask != Some(0)).then_some(alpha[pixel]));
-    alpha.map(|alpha| f32::from(alpha) / 255.0)
+    let at = |plane: &Option<Vec<u8>>| plane.as_ref().map(|plane| plane[pixel]);
+    let share = match at(&photograph.alpha) {
+        Some(alpha) => (alpha == 0 || at(&photograph.mask) != Some(0)).then_some(alpha),
+        None => at(&photograph.soft_mask).or(at(&photograph.mask)),
+    };
+    share.map(|share| f32::from(share) / 255.0)
 }
 
 /// The first and the last column and row that the subject covers, if it covers any.

@@ -46,6 +46,8 @@ fn an_obj_becomes_an_asset_with_its_hole_in_its_own_coordinates() -> Result<()> 
     assert!(figure(&output, "iou") > 0.9 && figure(&output, "chamfer") < 0.02, "{output}");
     assert!(figure(&output, "psnr") > 18.0 && figure(&output, "relit_psnr") > 18.0, "{output}");
     fails(folder, run, "--overwrite");
+    fails(folder, "mesh mesh.obj --out . --overwrite", "replace the input");
+    fails(folder, "mesh ring.obj --env light.hdr --out . --overwrite", "replace the input");
 
     let asset = Asset::open(&folder.join("mesh.glb"))?;
     let obj = Mesh::open(&folder.join("mesh.obj"))?;
@@ -89,6 +91,32 @@ fn a_scene_needs_masks_and_trains_with_them() -> Result<()> {
     std::fs::write(folder.join("transforms.json"), json!({ "camera_angle_x": 0.6, "frames": frames }).to_string())?;
     let output = succeeds(folder, "mesh . --device cpu --steps 2");
     assert!(figure(&output, "iou") > 0.75 && !output.contains("chamfer"), "{output}");
+
+    // Scaling the masks down must not shrink the subject.
+    succeeds(folder, "mesh . --device cpu --steps 2 --size 20 --out small");
+    let volume = |path: &str| Asset::open(&folder.join(path).join("mesh.glb")).map(|asset| volume(&asset));
+    let ratio = volume("small")? / volume("gradiance-out")?;
+    assert!((0.75..1.25).contains(&ratio), "{ratio}");
+    Ok(())
+}
+
+fn volume(asset: &Asset) -> f32 {
+    let corner = |vertex: i32| Vec3::from(asset.positions[vertex as usize].map(|coordinate| coordinate as f32));
+    asset.triangles.iter().map(|triangle| triangle.0.map(corner)).map(|[a, b, c]| a.dot(b.cross(c)) / 6.0).sum()
+}
+
+#[test]
+fn a_mask_that_repeats_the_alpha_leaves_the_hull_as_it_is() -> Result<()> {
+    let mut capture = teapot(24)?;
+    let start = |capture: &Capture| -> Result<f32> {
+        Ok(volume(&MeshTrainer::new(&Device::cpu(), capture, MeshOptions::default(), 0, 0)?.asset()?))
+    };
+    let plain = start(&capture)?;
+    for view in &mut capture.training {
+        view.mask =
+            view.alpha.as_ref().map(|alpha| alpha.iter().map(|&alpha| if alpha > 0 { 255 } else { 0 }).collect());
+    }
+    assert!((start(&capture)? / plain - 1.0).abs() < 1e-3);
     Ok(())
 }
 

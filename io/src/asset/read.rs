@@ -17,6 +17,8 @@ use crate::error::{Locate, Parsed, Result, Warning, ensure};
 
 /// Of vertices, and of triangles. A small file can ask for many more, by showing one mesh again and again.
 const MAX_COUNT: usize = 1 << 26;
+/// Of all materials together, each of which has its own copy of a shared picture: 6 GiB as floats.
+const MAX_TEXELS: usize = 1 << 29;
 
 /// An asset while it is read.
 struct Reader<'a> {
@@ -195,6 +197,12 @@ impl Reader<'_> {
         read.finish = read.finish.map(times(Vec3::new(0.0, pbr.roughness_factor.0, pbr.metallic_factor.0)));
         self.materials.insert(key, self.asset.materials.len());
         self.asset.materials.push(read);
+        let maps = self.asset.materials.iter().flat_map(|read| [&read.base_color, &read.finish, &read.normal_map]);
+        if maps.map(|map| map.pixels.len()).sum::<usize>() > MAX_TEXELS {
+            return Err(
+                format!("its materials have more than {MAX_TEXELS} texels in all: scale its textures down").into()
+            );
+        }
         Ok(self.asset.materials.len() - 1)
     }
 }

@@ -27,6 +27,8 @@ pub struct Photograph {
     pub alpha: Option<Vec<u8>>,
     /// 255 where a pixel should be used and 0 where it should not, if the frame has a mask.
     pub mask: Option<Vec<u8>>,
+    /// How much of each pixel that mask leaves, for a mask that outlines the subject. `mask` is 0 unless it leaves all.
+    pub soft_mask: Option<Vec<u8>>,
 }
 
 impl Photograph {
@@ -41,7 +43,7 @@ impl Photograph {
         let colors = pixels.iter().map(|&[red, green, blue, _]| [red, green, blue]).collect();
         let alpha = pixels.iter().map(|pixel| pixel[3]);
         let alpha = alpha.clone().any(|alpha| alpha < u8::MAX).then(|| alpha.collect());
-        Self { name, camera, colors, alpha, mask: None }
+        Self { name, camera, colors, alpha, mask: None, soft_mask: None }
     }
 
     /// Decodes a frame, removes its distortion, and scales it if asked so that the longer side is `size`.
@@ -69,7 +71,7 @@ impl Photograph {
             Self::from_rgba(name, camera, image.as_chunks().0)
         } else {
             let colors = resampled(image.into_rgb8(), frame, target).as_chunks().0.to_vec();
-            Self { name, camera, colors, alpha: None, mask: None }
+            Self { name, camera, colors, alpha: None, mask: None, soft_mask: None }
         };
         if let Some(path) = &frame.mask {
             let mut mask = decode(path)?.into_luma_alpha8();
@@ -78,7 +80,9 @@ impl Photograph {
             mask.pixels_mut().for_each(|pixel| pixel[0] = if pixel[0] > half && pixel[1] > 127 { u8::MAX } else { 0 });
             // A pixel that mixes in any of what is masked is masked too.
             let keep = |value: u8| if value == u8::MAX { value } else { 0 };
-            photograph.mask = Some(resampled(mask, frame, target).pixels().map(|pixel| keep(pixel[0])).collect());
+            let soft: Vec<_> = resampled(mask, frame, target).pixels().map(|pixel| pixel[0]).collect();
+            photograph.mask = Some(soft.iter().copied().map(keep).collect());
+            photograph.soft_mask = Some(soft);
         }
         Ok(photograph)
     }

@@ -98,7 +98,7 @@ impl Kernel for Differentiate {
                     let mut change = [0.0; 3];
                     for corner in 0..4 {
                         if Grid::has_corner(corner) {
-                            let slopes = cell.weight_gradient(side | 2 * corner as u32);
+                            let slopes = cell.weight_gradient(side | (2 * corner as u32));
                             change = core::array::from_fn(|axis| change[axis] + slopes[axis] * products[point][corner]);
                         }
                     }

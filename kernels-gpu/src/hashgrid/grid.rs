@@ -180,7 +180,7 @@ impl Grid {
         let (mut rows, mut highest) = ([[0; 4]; N], 0);
         for slot in 0..4 * N {
             if Self::has_corner(slot % 4) {
-                rows[slot / 4][slot % 4] = level.row(nodes[slot / 4], side | 2 * (slot as u32 % 4));
+                rows[slot / 4][slot % 4] = level.row(nodes[slot / 4], side | (2 * (slot as u32 % 4)));
                 highest = rows[slot / 4][slot % 4].max(highest);
             }
         }
@@ -244,7 +244,7 @@ impl Grid {
                         let (cell, counts, values) = &faces[point];
                         for corner in 0..4 {
                             if Self::has_corner(corner) {
-                                sums[point] += cell.weight(side | 2 * corner as u32) * values[corner][feature];
+                                sums[point] += cell.weight(side | (2 * corner as u32)) * values[corner][feature];
                             }
                         }
                         sums[point] = if *counts { sums[point] } else { 0.0 };

@@ -134,7 +134,7 @@ impl Kernel for Spread {
                 if counts {
                     (held, is_holding) = (nodes, true);
                     for slot in 0..16 {
-                        sums[slot / 4][slot % 4] += cell.weight(side | 2 * (slot as u32 / 4)) * factors[slot % 4];
+                        sums[slot / 4][slot % 4] += cell.weight(side | (2 * (slot as u32 / 4))) * factors[slot % 4];
                     }
                 }
             }
