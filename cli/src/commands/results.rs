@@ -67,9 +67,10 @@ fn remove_old_pictures(folder: &Path) {
 
 impl Finished {
     /// Writes the model, judges it, and prints the last lines.
-    pub fn publish<T: Trainer>(self, trainer: &T, capture: &Capture) -> Result<()> {
+    pub fn publish<T: Trainer>(self, trainer: &mut T, capture: &Capture) -> Result<()> {
         let Self { folder, settings, device, curve, seconds, reserved_bytes } = self;
         trainer.save(&folder.join(T::FILE))?;
+        trainer.take_warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         remove_old_pictures(&folder);
         fs::create_dir_all(folder.join(HELD_OUT)).with_context(|| format!("cannot write in {}", folder.display()))?;
 

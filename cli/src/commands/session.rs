@@ -205,7 +205,7 @@ impl Session {
         let device = self.device.name().into();
         let reserved_bytes = self.device.reserved_bytes()?;
         Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds(), reserved_bytes }
-            .publish(&trainer, &self.capture)?;
+            .publish(&mut trainer, &self.capture)?;
         Ok(ExitCode::SUCCESS)
     }
 }

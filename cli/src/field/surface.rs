@@ -133,13 +133,14 @@ impl Lattice<'_> {
     }
 }
 
-/// Writes it as PLY, in the scene's own coordinates.
-pub fn save_surface(tracer: Tracer<'_>, views: &[Photograph], path: &Path) -> Result<()> {
+/// Writes it as PLY, in the scene's own coordinates, and gives the number of triangles.
+pub fn save_surface(tracer: Tracer<'_>, views: &[Photograph], path: &Path) -> Result<usize> {
     let side = tracer.design.side * 3 / 2;
     let views = views.iter().step_by(views.len().div_ceil(MAX_VIEWS));
     let images = views.map(|view| RangeImage::new(tracer, view, side)).collect::<Result<_>>()?;
     let lattice = Lattice { design: tracer.design, side, images };
     let (positions, triangles) = lattice.surface()?;
     let colors: Vec<Vec3> = positions.par_iter().map(|&position| lattice.color(position)).collect();
-    Ok(ColoredMesh { positions: &positions, colors: &colors, triangles: &triangles }.save(path)?)
+    ColoredMesh { positions: &positions, colors: &colors, triangles: &triangles }.save(path)?;
+    Ok(triangles.len())
 }

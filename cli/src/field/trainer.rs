@@ -1,5 +1,6 @@
 //! The state of a run, and its step.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -38,6 +39,7 @@ pub struct FieldTrainer<'a> {
     grid: OccupancyGrid,
     /// Those that the next step draws.
     rays: usize,
+    has_saved_empty_mesh: Cell<bool>,
 }
 
 fn optimiser(recipe: &Recipe, network: &Network) -> gradiance::Result<Adam> {
@@ -68,6 +70,7 @@ impl<'a> FieldTrainer<'a> {
             network,
             grid: OccupancyGrid::new(device, design.scales, design.side, is_seen)?,
             rays: MIN_RAYS.max(recipe.samples / FIRST_SAMPLES_PER_RAY),
+            has_saved_empty_mesh: Cell::new(false),
         })
     }
 
@@ -127,7 +130,8 @@ impl Trainer for FieldTrainer<'_> {
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        Vec::new()
+        let warning = || format!("{MESH_FILE} is empty: the field has no surface yet where the cameras look");
+        self.has_saved_empty_mesh.take().then(warning).into_iter().collect()
     }
 
     fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>> {
@@ -142,7 +146,9 @@ impl Trainer for FieldTrainer<'_> {
 
     fn save(&self, path: &Path) -> Result<()> {
         checkpoint_of(self.tracer())?.save(path)?;
-        save_surface(self.tracer(), &self.capture.training, &path.with_file_name(MESH_FILE))
+        let triangles = save_surface(self.tracer(), &self.capture.training, &path.with_file_name(MESH_FILE))?;
+        self.has_saved_empty_mesh.set(triangles == 0);
+        Ok(())
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {

@@ -28,6 +28,15 @@ fn psnr(trainer: &FieldTrainer<'_>, photograph: &Photograph) -> Result<f64> {
 }
 
 #[test]
+fn an_empty_mesh_is_reported() -> Result<()> {
+    let (scratch, capture) = (tempfile::tempdir()?, Capture::built_in(8, false)?);
+    let mut untrained = trainer(&Device::cpu(), &capture, 0)?;
+    untrained.save(&scratch.path().join(FieldTrainer::FILE))?;
+    assert!(untrained.take_warnings().concat().contains("mesh.ply is empty"));
+    Ok(())
+}
+
+#[test]
 fn a_scene_with_a_plain_backdrop_is_trained_judged_and_drawn() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
