@@ -51,7 +51,7 @@ impl Case {
 #[test]
 fn whole_numbers_are_exact_at_every_width_and_depth() -> Result<()> {
     let shapes = [
-        [1, 16, 1, 1],
+        [3, 16, 1, 2],
         [128, 16, 8, 128],
         [37, 32, 3, 50],
         [32, 64, 2, 16],
