@@ -43,7 +43,7 @@ impl Steps {
         mul_rounded(self.spacing * power_of_two(doublings), mul_add(-doublings as f32, self.per_doubling, steps))
     }
 
-    /// The inverse of [`Steps::distance`].
+    /// The inverse of `Steps::distance`.
     #[inline(always)]
     #[expect(clippy::manual_clamp, reason = "`clamp` can panic")]
     pub fn count(&self, distance: f32) -> f32 {
