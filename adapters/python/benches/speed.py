@@ -10,6 +10,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -173,16 +174,44 @@ def compare(device: torch.device, name: str, workload: Workload, peer: tuple[flo
         print(line, flush=True)
 
 
+class Product(torch.autograd.Function):
+    """The least that any operation written outside torch costs under autograd."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
+        ctx.save_for_backward(x, y)
+        return x * y
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        return upstream * ctx.saved_tensors[1], None
+
+
+def host_us(device: torch.device, work: Callable[[], object]) -> float:
+    """The best of many short bursts, which leaves out other programs' time, and never fills the card's queue."""
+    return min(loop_us(device, work, 100) for _ in range(15))
+
+
 def small_calls(device: torch.device) -> None:
-    x, y, tracked = torch.rand(3, 64, 3, device=device).unbind()
-    tracked = tracked.clone().requires_grad_()
-    calls = {
-        "torch.mul": lambda: x * y,
-        "lambert": lambda: gt.lambert(x, y),
-        "lambert, recorded by autograd": lambda: gt.lambert(tracked, y),
+    x, y = torch.rand(2, 64, 3, device=device).unbind()
+    tracked = x.clone().requires_grad_()
+
+    def row(function: Callable[[Tensor, Tensor], Tensor]) -> str:
+        upstream = function(x, y)
+        passes = {
+            "alone": lambda: function(x, y),
+            "recorded by autograd": lambda: function(tracked, y),
+            "in both passes": lambda: torch.autograd.grad(function(tracked, y), tracked, upstream),
+        }
+        return ", ".join(f"{host_us(device, work):5.1f} µs {label}" for label, work in passes.items())
+
+    functions: dict[str, Callable[..., Tensor]] = {
+        "torch.mul": torch.mul,
+        "the same in an autograd.Function": Product.apply,
+        "lambert": gt.lambert,
     }
-    for name, work in calls.items():
-        print(f"{name}: {statistics.median(loop_us(device, work, 200) for _ in range(11)):.1f} µs a call", flush=True)
+    for name, function in functions.items():
+        print(f"{name:32} {row(function)}", flush=True)
 
 
 def memory(device: torch.device, steps: int) -> None:

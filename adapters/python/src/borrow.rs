@@ -77,6 +77,20 @@ fn sizes(tuple: Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
     tuple.cast::<PyTuple>()?.iter_borrowed().map(|size| size.extract()).collect()
 }
 
+/// A range or an expanded tensor can claim more items than memory holds, and reserving room for them would abort.
+fn sequence<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>) -> PyResult<Vec<T>> {
+    const MAX_ITEMS: usize = 1 << 16;
+    match object.len()? {
+        ..=MAX_ITEMS => object.extract(),
+        count => Err(PyValueError::new_err(format!("it has {count} items, expected at most {MAX_ITEMS}"))),
+    }
+}
+
+/// torch may leave the sign of a view, such as a conjugate's imaginary part, to whoever reads it.
+fn is_negated(tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
+    tensor.call_method0(intern!(tensor.py(), "is_neg"))?.is_truthy()
+}
+
 fn mismatch(object: &Bound<'_, PyAny>, expected: &str) -> PyErr {
     PyTypeError::new_err(format!("it is of {}, expected {expected}", object.get_type()))
 }
@@ -98,7 +112,7 @@ impl<'a, 'py> Borrower<'a, 'py> {
 
     fn layout(&self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<Layout> {
         let py = tensor.py();
-        if !self.site.torch.is_tensor(tensor)? {
+        if !self.site.torch.is_tensor(tensor) {
             return Err(mismatch(tensor, "a tensor"));
         }
         self.site.holds(tensor)?;
@@ -109,12 +123,15 @@ impl<'a, 'py> Borrower<'a, 'py> {
         Ok(Layout { start, shape, strides, scalars })
     }
 
-    /// Only a tensor whose vectors or matrices are scattered in memory is copied.
+    /// Only a tensor whose vectors or matrices are scattered in memory, or whose sign is pending, is copied.
     pub fn view(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyView<'a>> {
         let mut tensor = tensor.clone();
         let mut layout = self.layout(&tensor, element)?;
-        if !layout.is_adjacent(element.axes.len()) {
-            tensor = tensor.call_method0("detach")?.call_method0("contiguous")?;
+        if !layout.is_adjacent(element.axes.len()) || is_negated(&tensor)? {
+            let py = tensor.py();
+            for method in [intern!(py, "detach"), intern!(py, "contiguous"), intern!(py, "resolve_neg")] {
+                tensor = tensor.call_method0(method)?;
+            }
             layout = self.layout(&tensor, element)?;
         }
         self.held.push((tensor, layout.bytes()));
@@ -130,6 +147,9 @@ impl<'a, 'py> Borrower<'a, 'py> {
     /// Call it once all that is only read has been viewed.
     pub fn view_mut(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyViewMut<'a>> {
         let layout = self.layout(tensor, element)?;
+        if is_negated(tensor)? {
+            return Err(PyValueError::new_err("it is written to, so it must not be a negated view"));
+        }
         let bytes = layout.bytes();
         let overlaps = |(_, other): &(_, Range<usize>)| other.start < bytes.end && bytes.start < other.end;
         if !layout.is_distinct() || self.site.has_memory() && self.held.iter().any(overlaps) {
@@ -160,8 +180,8 @@ impl<'a, 'py> Borrower<'a, 'py> {
                 object.extract::<i64>().map(i128::from).or_else(|_| object.extract::<u64>().map(i128::from))?,
             ),
             Kind::Number => Value::Number(object.extract()?),
-            Kind::Sizes(_) => Value::Sizes(object.extract()?),
-            Kind::Numbers(_) => Value::Numbers(object.extract()?),
+            Kind::Sizes(_) => Value::Sizes(sequence(object)?),
+            Kind::Numbers(_) => Value::Numbers(sequence(object)?),
             Kind::Choice(_) => Value::Choice(object.extract::<String>()?.into()),
             Kind::Device => Value::Device(&self.site.ours),
             other => return Err(PyTypeError::new_err(format!("it is a {other:?}, which Python cannot give"))),

@@ -10,7 +10,7 @@ fn make<'py>(
     device: &Bound<'py, PyAny>,
     values: impl FnOnce(&Device) -> gradiance::Result<Tensor<f32>> + Send,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let site = Site::of(device, false)?;
+    let site = Site::named(device)?;
     let site = site.get();
     site.memory.release(device.py(), site.run(device.py(), || values(&site.ours))?.into())
 }

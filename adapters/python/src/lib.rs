@@ -7,6 +7,8 @@ mod describe;
 mod files;
 mod initial;
 mod memory;
+mod node;
+mod operator;
 mod pass;
 mod site;
 mod threads;
@@ -21,5 +23,7 @@ mod _native {
     #[pymodule_export]
     use crate::initial::{initial_table, initial_weights};
     #[pymodule_export]
-    use crate::pass::{Operator, operators};
+    use crate::node::Node;
+    #[pymodule_export]
+    use crate::operator::{Operator, operators};
 }

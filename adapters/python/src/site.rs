@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict};
 
 use crate::memory::{META, Memory, REFUSAL};
 use crate::threads;
@@ -42,6 +42,13 @@ impl Site {
             }
         };
         Ok(site.cast_into()?)
+    }
+
+    /// That of anything that torch takes for a device. `None` is its default one, and a bare `"cuda"` the current card.
+    pub fn named<'py>(name: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Self>> {
+        let py = name.py();
+        let probe = Torch::get(py)?.empty.bind(py).call((0,), Some(&[("device", name)].into_py_dict(py)?))?;
+        Self::of(&probe.getattr(intern!(py, "device"))?, false)
     }
 
     fn open(device: &Bound<'_, PyAny>, kind: &str) -> PyResult<Self> {

@@ -5,7 +5,7 @@ use gradiance::operator::ScalarType;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyType;
+use pyo3::types::{PyList, PyTuple, PyType};
 
 /// `bool` is only read: a result that is a mask gets the first name for its scalars.
 const DTYPES: [(ScalarType, &str); 6] = [
@@ -18,9 +18,10 @@ const DTYPES: [(ScalarType, &str); 6] = [
 ];
 
 pub struct Torch {
-    pub tensor: Py<PyAny>,
+    tensor: Py<PyType>,
     pub empty: Py<PyAny>,
     pub is_deterministic: Py<PyAny>,
+    pub is_grad_enabled: Py<PyAny>,
     out_of_memory: Py<PyType>,
     pub dtypes: Vec<(ScalarType, Py<PyAny>)>,
 }
@@ -32,17 +33,29 @@ impl Torch {
             let module = py.import("torch")?;
             let item = |name: &str| module.getattr(name).map(Bound::unbind);
             Ok(Self {
-                tensor: item("Tensor")?,
+                tensor: module.getattr("Tensor")?.cast_into::<PyType>()?.unbind(),
                 empty: item("empty")?,
                 is_deterministic: item("are_deterministic_algorithms_enabled")?,
+                is_grad_enabled: item("is_grad_enabled")?,
                 out_of_memory: module.getattr("cuda")?.getattr("OutOfMemoryError")?.cast_into::<PyType>()?.unbind(),
                 dtypes: DTYPES.iter().map(|&(scalars, name)| Ok((scalars, item(name)?))).collect::<PyResult<_>>()?,
             })
         })
     }
 
-    pub fn is_tensor(&self, object: &Bound<'_, PyAny>) -> PyResult<bool> {
-        object.is_instance(self.tensor.bind(object.py()))
+    pub fn is_tensor(&self, object: &Bound<'_, PyAny>) -> bool {
+        // SAFETY: both are live objects, the second a type, and the thread is attached. `isinstance` would also ask
+        // torch's metaclass about everything that is no tensor, which is slow.
+        unsafe { pyo3::ffi::PyObject_TypeCheck(object.as_ptr(), self.tensor.as_ptr().cast()) != 0 }
+    }
+
+    /// The items of a list or a tuple that holds only tensors.
+    pub fn listed_tensors<'py>(&self, object: &Bound<'py, PyAny>) -> Option<Vec<Bound<'py, PyAny>>> {
+        let items: Vec<_> = match object.cast::<PyList>() {
+            Ok(list) => list.iter().collect(),
+            Err(_) => object.cast::<PyTuple>().ok()?.iter().collect(),
+        };
+        items.iter().all(|item| self.is_tensor(item)).then_some(items)
     }
 
     /// What `dtype` is in memory, if it can stand for `wanted`.

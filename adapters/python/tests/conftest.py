@@ -6,6 +6,11 @@ def pytest_addoption(parser):
     parser.addoption("--cuda", action="store_true", help="also run on the GPU, and fail without one")
 
 
+def pytest_configure(config):
+    if config.getoption("cuda") and not torch.cuda.is_available():
+        raise pytest.UsageError(f"--cuda needs a GPU, and torch {torch.__version__} finds none")
+
+
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         devices = ["cpu", "cuda"] if metafunc.config.getoption("cuda") else ["cpu"]

@@ -13,10 +13,12 @@ import torch
 from torch import Tensor
 
 from .._native import Plan
-from ._passes import Call, Output, is_tracked, split
+from ._eager import needs_gradient
 from ._schema import OPERATORS, Operator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A tensor's slot, and its place in the list there if it is in one.
+Place = tuple[int, int | None]
 
 # Spelt out, since older versions of torch cannot infer it from these annotations.
 _CALL = "Tensor[] tensors, str text, SymInt[] integers, float[] reals"
@@ -55,24 +57,27 @@ def _decode(option: Any, integers: Iterator[int], reals: Iterator[float]) -> Any
 _parse = lru_cache(maxsize=None)(ast.literal_eval)
 
 
-def _call(text: str, integers: Sequence[int], reals: Sequence[float]) -> Call:
+def _call(
+    tensors: Sequence[Tensor], text: str, integers: Sequence[int], reals: Sequence[float]
+) -> tuple[Operator, list[Place], list[Any]]:
+    """The operator, the places of the tensors, and a value for each slot."""
     name, places, options = _parse(text)
-    return Call(OPERATORS[name], _decode(options, iter(integers), iter(reals)), places)
-
-
-def _results(call: Call, tensors: list[Tensor], *, only_shapes: bool) -> list[Tensor]:
-    outputs = call.operator.native.forward(tensors[0].device, call.values(tensors), False, only_shapes)
-    return [result for *_, result in outputs]
+    values = _decode(options, iter(integers), iter(reals))
+    for (slot, index), tensor in zip(places, tensors, strict=True):
+        values[slot] = tensor if index is None else [*values[slot], tensor]
+    return OPERATORS[name], places, values
 
 
 @torch.library.custom_op("gradiance::forward", mutates_args=(), schema=f"({_CALL}) -> Tensor[]")
 def _forward(tensors: list[Tensor], text: str, integers: list[int], reals: list[float]) -> list[Tensor]:
-    return _results(_call(text, integers, reals), tensors, only_shapes=False)
+    operator, _, values = _call(tensors, text, integers, reals)
+    return operator.native.forward(values, only_shapes=False)
 
 
 @_forward.register_fake
 def _(tensors: list[Tensor], text: str, integers: list[int], reals: list[float]) -> list[Tensor]:
-    return _results(_call(text, integers, reals), tensors, only_shapes=True)
+    operator, _, values = _call(tensors, text, integers, reals)
+    return operator.native.forward(values, only_shapes=True)
 
 
 @torch.library.custom_op(
@@ -89,11 +94,13 @@ def _backward(
     upstream: list[Tensor],
     wanted: list[int],
 ) -> list[Tensor]:
-    call = _call(text, integers, reals)
-    names = [output.name for output in call.operator.outputs]
-    slots = [call.operator.saved_slots[name] for name in names if name in call.operator.saved_slots]
-    named = zip((name for name in names if name in call.operator.upstream), upstream, strict=True)
-    return call.backward(tensors, zip(slots, kept, strict=True), [(name, 0, d) for name, d in named], wanted)
+    operator, places, values = _call(tensors, text, integers, reals)
+    names = [output.name for output in operator.outputs]
+    for name, result in zip([name for name in names if name in operator.saved_slots], kept, strict=True):
+        values[operator.saved_slots[name]] = result
+    named = list(zip([name for name in names if name in operator.upstream], upstream, strict=True))
+    inputs = [(operator.parameters[slot].name, index or 0) for slot, index in (places[number] for number in wanted)]
+    return operator.native.backward(values, named, inputs)
 
 
 @_backward.register_fake
@@ -131,14 +138,35 @@ def _differentiate(ctx: Any, d_results: list[Tensor]) -> tuple[Any, ...]:
 _forward.register_autograd(_differentiate, setup_context=_keep)
 
 
-def run(operator: Operator, values: Sequence[Any]) -> list[Output]:
-    call, tensors = split(operator, values)
-    if not is_tracked(operator, values):
+def _split(operator: Operator, values: Sequence[Any]) -> tuple[list[Any], list[Place], list[Tensor]]:
+    """Whatever is no tensor stays among the options, for the native module to take or refuse."""
+    options = list(values)
+    places: list[Place] = []
+    tensors = []
+    for slot in operator.tensor_slots:
+        value = values[slot]
+        if isinstance(value, Tensor):
+            options[slot] = None
+            places.append((slot, None))
+            tensors.append(value)
+        elif isinstance(value, (list, tuple)) and all(isinstance(item, Tensor) for item in value):
+            options[slot] = ()
+            places.extend([(slot, index) for index in range(len(value))])
+            tensors.extend(value)
+    return options, places, tensors
+
+
+def run(operator: Operator, values: Sequence[Any]) -> list[Tensor]:
+    options, places, tensors = _split(operator, values)
+    if operator.upstream and torch.is_grad_enabled():
+        for field, value in zip(operator.parameters, values, strict=True):
+            if not field.is_differentiable and needs_gradient(value):
+                raise RuntimeError(f"{operator.name}: `{field.name}` gets no gradient, so detach it")
+    else:
         tensors = [tensor.detach() for tensor in tensors]
     integers: list[int] = []
     reals: list[float] = []
-    places = "".join([f"({slot},{index})," for slot, index in call.places])
-    text = f"'{call.operator.name}',[{places}],{_encode(call.options, integers, reals)}"
-    results = _forward(tensors, text, integers, reals)
-    named = zip(call.operator.outputs, results, strict=True)
-    return [(field.name, 0, result if field.is_differentiable else result.detach()) for field, result in named]
+    listed = "".join([f"({slot},{index})," for slot, index in places])
+    text = f"'{operator.name}',[{listed}],{_encode(options, integers, reals)}"
+    named = zip(operator.outputs, _forward(tensors, text, integers, reals), strict=True)
+    return [result if field.is_differentiable else result.detach() for field, result in named]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ._passes import Call, Output, device_of, is_tracked, needs_gradient, split
+from .._native import Node
 from ._schema import OPERATORS, Operator
 
 
@@ -25,94 +25,71 @@ class _NoSecondDerivative(torch.autograd.Function):
 
 
 def _tracked(
-    call: Call, tensors: Sequence[Tensor], upstream: list[Tensor], wanted: list[int], gradients: list[Tensor]
-) -> list[Tensor]:
+    node: Node, tensors: Sequence[Tensor], upstream: list[Tensor], gradients: list[Tensor | None]
+) -> list[Tensor | None]:
     """The gradients as part of a new graph.
 
     An operator named `NAME_gradient` gives that of the first input of `NAME`, with a backward pass of its own.
     """
-    tracked = list(_NoSecondDerivative.apply(call.operator.name, gradients, *tensors, *upstream))
-    companion = OPERATORS.get(f"{call.operator.name}_gradient")
-    if companion is not None and wanted[0] == 0:
-        names = [parameter.name for parameter in call.operator.parameters]
-        given = dict(zip(names, call.values(tensors), strict=True), cotangent=upstream[0])
-        ((*_, tracked[0]),) = run(companion, [given.get(parameter.name) for parameter in companion.parameters])
+    found = [gradient for gradient in gradients if gradient is not None]
+    tied = iter(_NoSecondDerivative.apply(node.name, found, *tensors, *upstream))
+    tracked = [None if gradient is None else next(tied) for gradient in gradients]
+    companion = OPERATORS.get(f"{node.name}_gradient")
+    if companion is not None and tracked[0] is not None:
+        names = [parameter.name for parameter in OPERATORS[node.name].parameters]
+        given = dict(zip(names, node.values(tensors), strict=True), cotangent=upstream[0])
+        (tracked[0],) = run(companion, [given.get(parameter.name) for parameter in companion.parameters])
     return tracked
-
-
-class _Node:
-    """What the backward pass needs, but for the tensors, which autograd keeps."""
-
-    __slots__ = ("call", "kept_slots", "outputs", "states")
-
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.outputs: list[tuple[str, int]] = []
-        self.kept_slots: list[int] = []
-        self.states: list[tuple[int, Any]] = []
 
 
 class Operation(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, node: _Node, values: Sequence[Any], *tensors: Tensor) -> tuple[Tensor, ...]:
-        operator = node.call.operator
-        results = []
-        fixed = []
-        for name, index, result in operator.native.forward(tensors[0].device, values, True, False):
-            if not isinstance(result, Tensor):
-                node.states.append((operator.saved_slots[name], result))
-                continue
-            node.outputs.append((name, index))
-            results.append(result)
-            if name in operator.saved_slots:
-                node.kept_slots.append(operator.saved_slots[name])
-                tensors += (result,)
-            if name not in operator.upstream:
-                fixed.append(result)
+    def forward(ctx: Any, node: Node, *tensors: Tensor) -> tuple[Tensor, ...]:
+        results, kept, fixed = node.forward(tensors)
         ctx.node = node
-        ctx.save_for_backward(*tensors)
+        ctx.save_for_backward(*tensors, *kept)
         if len(results) > 1:
             ctx.mark_non_differentiable(*fixed)
             ctx.set_materialize_grads(False)
-        return tuple(results)
+        return results
 
     @staticmethod
     def backward(ctx: Any, *d_results: Tensor | None) -> tuple[Tensor | None, ...]:
-        node: _Node = ctx.node
-        count = len(node.call.places)
-        upstream = [(*node.outputs[number], d) for number, d in enumerate(d_results) if d is not None]
-        answers: list[Tensor | None] = [None] * (2 + count)
-        if not upstream:
-            return tuple(answers)
         stored = ctx.saved_tensors
-        tensors = stored[:count]
-        # The node outlives this pass, and the state can be large. Another pass would work it out again.
-        saved, node.states = node.states, []
-        saved += [(slot, stored[number]) for number, slot in enumerate(node.kept_slots, count)]
-        wanted = [number for number, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
-        gradients = node.call.backward(tensors, saved, upstream, wanted)
-        if torch.is_grad_enabled():
-            gradients = _tracked(node.call, tensors, [d for *_, d in upstream], wanted, gradients)
-        for place, number in enumerate(wanted):
-            answers[2 + number] = gradients[place]
-        return tuple(answers)
+        gradients = ctx.node.backward(stored, d_results, ctx.needs_input_grad[1:])
+        if torch.is_grad_enabled() and (upstream := [d for d in d_results if d is not None]):
+            gradients = _tracked(ctx.node, stored[: len(gradients)], upstream, gradients)
+        return None, *gradients
 
 
-def run(operator: Operator, values: Sequence[Any]) -> list[Output]:
+# `Operation.apply` is this and a layer for `torch.func`, which takes a fifth of a small call's time.
+_apply = super(torch.autograd.Function, Operation).apply
+
+
+def run(operator: Operator, values: Sequence[Any]) -> Sequence[Any]:
+    """An item for each output of the schema."""
     # Forward-mode tangents would be dropped in silence, where a custom function refuses them.
-    if not (is_tracked(operator, values) or forward_ad._current_level >= 0 and operator.upstream):
-        return operator.native.forward(device_of(operator, values), values, False, False)
-    call, tensors = split(operator, values)
-    node = _Node(call)
-    results = Operation.apply(node, values, *tensors)
-    return [(name, index, results[number]) for number, (name, index) in enumerate(node.outputs)]
+    recorded = operator.native.record(values, forward_ad._current_level >= 0)
+    if recorded is None:
+        return operator.native.forward(values, False)
+    if torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(f"{operator.name} does not work under the transforms of torch.func")
+    node, tensors = recorded
+    results: tuple[Tensor, ...] = _apply(node, *tensors)
+    return results if operator.gives_tensors else node.grouped(results)
+
+
+def needs_gradient(value: object) -> bool:
+    if isinstance(value, Tensor):
+        return value.requires_grad
+    return isinstance(value, (list, tuple)) and any(needs_gradient(item) for item in value)
 
 
 def update(operator: Operator, values: Sequence[Any], targets: Sequence[Tensor]) -> None:
     """Runs an operator that works in place."""
     if torch.is_grad_enabled() and needs_gradient((*values, *targets)):
         raise RuntimeError(f"{operator.name} works in place and has no gradient: call it under torch.no_grad()")
-    operator.native.apply(device_of(operator, values), values, targets)
+    operator.native.apply(values, targets)
     for target in targets:
         if not target.is_inference():
             torch.autograd.graph.increment_version(target)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from . import _compiled, _eager, _source
-from ._passes import Output
 from ._schema import Operator
 
 _run_outside_graph = _compiled.outside_graph(_eager.run)
@@ -23,35 +22,27 @@ def _by_columns(operator: Operator, values: Sequence[Any]) -> list[Any]:
     return values
 
 
-def _gathered(operator: Operator, outputs: list[Output]) -> list[Any]:
-    """An item for each output of the schema."""
-    results = []
-    for field in operator.outputs:
-        items = [item for name, _, item in outputs if name == field.name]
-        if len(field.axes) == 2:
-            items = [item.mT.contiguous() for item in items]
-        results.append(items if field.kind == "Tensors" else items[0])
-    return results
+def _by_rows(operator: Operator, results: Sequence[Any]) -> list[Any]:
+    named = zip(operator.outputs, results, strict=True)
+    return [result.mT.contiguous() if len(field.axes) == 2 else result for field, result in named]
 
 
 def compute(operator: Operator, values: Sequence[Any]) -> Any:
     if operator.matrix_slots:
         values = _by_columns(operator, values)
-    if not torch.compiler.is_compiling():
-        outputs = _eager.run(operator, values)
+    if not is_compiling():
+        results = _eager.run(operator, values)
     elif _compiled.can_trace(operator, values):
-        outputs = _compiled.run(operator, values)
+        results = _compiled.run(operator, values)
     else:
-        outputs = _run_outside_graph(operator, values)
-    if operator.gives_tensors and not operator.gives_matrices:
-        results = [item for _, _, item in outputs]
-    else:
-        results = _gathered(operator, outputs)
+        results = _run_outside_graph(operator, values)
+    if operator.gives_matrices:
+        results = _by_rows(operator, results)
     return results[0] if operator.result_type is None else operator.result_type(*results)
 
 
 def update(operator: Operator, values: Sequence[Any], targets: Sequence[Tensor]) -> None:
-    run = _update_outside_graph if torch.compiler.is_compiling() else _eager.update
+    run = _update_outside_graph if is_compiling() else _eager.update
     run(operator, values, targets)
 
 

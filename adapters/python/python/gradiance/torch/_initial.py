@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from ._passes import resolved
 
 
 def initial_table(
@@ -20,7 +19,7 @@ def initial_table(
 ) -> Tensor:
     """The `[E, F]` table of a `hash_grid` or a `field` with these options, uniform in ±0.0001."""
     sizes = dimensions, features, levels, log2_table_size, base_resolution
-    return _native.initial_table(resolved(device), sizes, growth, seed)
+    return _native.initial_table(device, sizes, growth, seed)
 
 
 def initial_weights(
@@ -33,4 +32,4 @@ def initial_weights(
     device: torch.device | str | None = None,
 ) -> Tensor:
     """The flat weights of an `mlp` or a `field` with these options: each matrix `[p, q]` uniform in ±√(6 / (p + q))."""
-    return _native.initial_weights(resolved(device), (inputs, width, hidden_layers, outputs), seed)
+    return _native.initial_weights(device, (inputs, width, hidden_layers, outputs), seed)

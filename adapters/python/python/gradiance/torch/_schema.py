@@ -44,10 +44,6 @@ class Operator:
 
         slots = list(enumerate(self.parameters))
         self.tensor_slots = tuple(slot for slot, field in slots if field.dtype)
-        self.differentiable_slots = tuple(slot for slot, field in slots if field.is_differentiable)
-        self.fixed_slots = tuple(
-            slot for slot, field in slots if field.dtype == "float32" and not field.is_differentiable
-        )
         self.matrix_slots = tuple(slot for slot, field in slots if len(field.axes) == 2)
         self.device_slots = tuple(slot for slot, field in slots if field.kind == "Device")
         self.saved_slots = {field.name.removeprefix(SAVED): slot for slot, field in slots if field.role == "Saved"}

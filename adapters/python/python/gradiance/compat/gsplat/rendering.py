@@ -10,6 +10,8 @@ from ...torch._compiled import outside_graph
 from .._options import choose, refuse
 from .._splats import is_visible, shade
 
+__all__ = ["rasterization", "rasterization_2dgs"]
+
 _MODELS: dict[str, Any] = {"pinhole": "pinhole", "ortho": "orthographic", "fisheye": "fisheye"}
 # Whether there are colours, and which depth follows them.
 _RENDER_MODES = {
