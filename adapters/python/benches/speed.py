@@ -149,6 +149,11 @@ def loop_us(device: torch.device, work: Callable[[], object], runs: int) -> floa
     return (time.perf_counter() - start) / runs * 1e6
 
 
+def steady_us(device: torch.device, work: Callable[[], object], runs: int) -> float:
+    """The best of several loops, which leaves out warming up and other programs' time."""
+    return min(loop_us(device, work, runs) for _ in range(5))
+
+
 def device_us(work: Callable[[], object]) -> float:
     times = []
     for _ in range(RUNS):
@@ -165,10 +170,13 @@ def device_us(work: Callable[[], object]) -> float:
 def compare(device: torch.device, name: str, workload: Workload, peer: tuple[float, float]) -> None:
     forward, inputs, upstream = workload
     passes = {"fwd": torch.no_grad()(forward), "fwd+bwd": lambda: torch.autograd.grad(forward(), inputs, upstream)}
+    runs = 20 if device.type == "cuda" else 1
     for (label, work), peer_us in zip(passes.items(), peer, strict=True):
-        loop_us(device, work, 2)
-        line = f"{name:14} {label:8} {loop_us(device, work, 5):8.0f} µs in a loop"
+        line = f"{name:14} {label:8} {steady_us(device, work, runs):8.0f} µs in a loop"
         if device.type == "cuda":
+            # autograd otherwise hands each backward pass to a thread of its own.
+            with torch.autograd.set_multithreading_enabled(False):
+                line += f" {steady_us(device, work, runs):8.0f} µs on one thread"
             ours = device_us(work)
             line += f" {ours:8.0f} µs on the card {peer_us:8.0f} µs for the peer {peer_us / ours:6.2f}×"
         print(line, flush=True)
@@ -187,11 +195,6 @@ class Product(torch.autograd.Function):
         return upstream * ctx.saved_tensors[1], None
 
 
-def host_us(device: torch.device, work: Callable[[], object]) -> float:
-    """The best of many short bursts, which leaves out other programs' time, and never fills the card's queue."""
-    return min(loop_us(device, work, 100) for _ in range(15))
-
-
 def small_calls(device: torch.device) -> None:
     x, y = torch.rand(2, 64, 3, device=device).unbind()
     tracked = x.clone().requires_grad_()
@@ -203,7 +206,7 @@ def small_calls(device: torch.device) -> None:
             "recorded by autograd": lambda: function(tracked, y),
             "in both passes": lambda: torch.autograd.grad(function(tracked, y), tracked, upstream),
         }
-        return ", ".join(f"{host_us(device, work):5.1f} µs {label}" for label, work in passes.items())
+        return ", ".join(f"{steady_us(device, work, 200):5.1f} µs {label}" for label, work in passes.items())
 
     functions: dict[str, Callable[..., Tensor]] = {
         "torch.mul": torch.mul,

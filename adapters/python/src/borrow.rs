@@ -24,6 +24,11 @@ impl Plan {
     fn __repr__(&self) -> String {
         format!("<Plan from {}>", self.builder)
     }
+
+    /// A plan never changes, so copies of a module can share it.
+    fn __deepcopy__<'py>(plan: Bound<'py, Self>, _memo: &Bound<'py, PyAny>) -> Bound<'py, Self> {
+        plan
+    }
 }
 
 /// Where a tensor's scalars lie.
@@ -74,15 +79,23 @@ fn is_list(object: &Bound<'_, PyAny>) -> bool {
 }
 
 fn sizes(tuple: Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
-    tuple.cast::<PyTuple>()?.iter_borrowed().map(|size| size.extract()).collect()
+    let tuple = tuple.cast::<PyTuple>()?;
+    let mut sizes = Vec::with_capacity(tuple.len());
+    for size in tuple.iter_borrowed() {
+        sizes.push(size.extract()?);
+    }
+    Ok(sizes)
 }
 
-/// A range or an expanded tensor can claim more items than memory holds, and reserving room for them would abort.
-fn sequence<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>) -> PyResult<Vec<T>> {
+fn sequence<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>, expected: Option<usize>) -> PyResult<Vec<T>> {
+    // A range can claim more items than memory holds, and reserving room for them would abort.
     const MAX_ITEMS: usize = 1 << 16;
-    match object.len()? {
-        ..=MAX_ITEMS => object.extract(),
-        count => Err(PyValueError::new_err(format!("it has {count} items, expected at most {MAX_ITEMS}"))),
+    let count = object.len()?;
+    let refuse = |expected| Err(PyValueError::new_err(format!("it has {count} items, expected {expected}")));
+    match expected {
+        Some(expected) if count != expected => refuse(expected.to_string()),
+        None if count > MAX_ITEMS => refuse(format!("at most {MAX_ITEMS}")),
+        _ => object.extract(),
     }
 }
 
@@ -180,8 +193,8 @@ impl<'a, 'py> Borrower<'a, 'py> {
                 object.extract::<i64>().map(i128::from).or_else(|_| object.extract::<u64>().map(i128::from))?,
             ),
             Kind::Number => Value::Number(object.extract()?),
-            Kind::Sizes(_) => Value::Sizes(sequence(object)?),
-            Kind::Numbers(_) => Value::Numbers(sequence(object)?),
+            Kind::Sizes(count) => Value::Sizes(sequence(object, count)?),
+            Kind::Numbers(count) => Value::Numbers(sequence(object, Some(count))?),
             Kind::Choice(_) => Value::Choice(object.extract::<String>()?.into()),
             Kind::Device => Value::Device(&self.site.ours),
             other => return Err(PyTypeError::new_err(format!("it is a {other:?}, which Python cannot give"))),

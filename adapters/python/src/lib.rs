@@ -26,4 +26,7 @@ mod _native {
     use crate::node::Node;
     #[pymodule_export]
     use crate::operator::{Operator, operators};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -1,6 +1,6 @@
 //! A call that autograd follows.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use gradiance::operator::{Operator, Place, Role, Schema};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -33,20 +33,25 @@ pub struct Node {
     states: Mutex<Vec<(usize, Py<PyAny>)>>,
 }
 
+fn needs_gradient(torch: &Torch, value: &Object<'_>) -> PyResult<bool> {
+    let is_set = |tensor: &Object<'_>| tensor.getattr(intern!(tensor.py(), "requires_grad"))?.is_truthy();
+    if torch.is_tensor(value) {
+        return is_set(value);
+    }
+    torch.listed_tensors(value).iter().flatten().try_fold(false, |any, tensor| Ok(any || is_set(tensor)?))
+}
+
 impl Node {
     /// Whether a tensor needs a gradient. It refuses one whose gradient the operator lacks.
-    pub fn is_needed(py: Python<'_>, schema: &Schema, values: &[Object<'_>]) -> PyResult<bool> {
+    pub fn is_needed(schema: &Schema, values: &Bound<'_, PyTuple>) -> PyResult<bool> {
+        let py = values.py();
         let torch = Torch::get(py)?;
         if !torch.is_grad_enabled.bind(py).call0()?.is_truthy()? {
             return Ok(false);
         }
         let mut is_needed = false;
-        for (parameter, value) in schema.parameters().zip(values).filter(|(_, value)| !value.is_none()) {
-            let listed = torch.listed_tensors(value).unwrap_or_default();
-            for tensor in torch.is_tensor(value).then_some(value).into_iter().chain(&listed) {
-                if !tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
-                    continue;
-                }
+        for (parameter, value) in schema.parameters().zip(values.iter_borrowed()) {
+            if needs_gradient(torch, &value)? {
                 if !schema.grads.contains(&parameter.name) {
                     let message = format!("{}: `{}` gets no gradient, so detach it", schema.name, parameter.name);
                     return Err(PyRuntimeError::new_err(message));
@@ -59,10 +64,11 @@ impl Node {
 
     /// Takes the tensors out of a call's values.
     pub fn split<'py>(
-        py: Python<'py>,
         operator: &'static Operator,
-        values: Vec<Object<'py>>,
-    ) -> PyResult<(Self, Vec<Object<'py>>)> {
+        values: &Bound<'py, PyTuple>,
+    ) -> PyResult<(Self, Bound<'py, PyTuple>)> {
+        let py = values.py();
+        let values: Vec<_> = values.iter().collect();
         let site = site_of(py, &operator.schema, &values, false)?;
         let torch = site.get().torch;
         let mut tensors = Vec::with_capacity(values.len());
@@ -80,7 +86,8 @@ impl Node {
             }
         });
         let slots = slots.collect();
-        Ok((Self { operator, site: site.unbind(), slots, results: OnceLock::new(), states: Mutex::default() }, tensors))
+        let node = Self { operator, site: site.unbind(), slots, results: OnceLock::new(), states: Mutex::default() };
+        Ok((node, PyTuple::new(py, tensors)?))
     }
 
     /// What each of the tensors is.
@@ -99,6 +106,10 @@ impl Node {
         self.results.get().into_iter().flatten().copied()
     }
 
+    fn states(&self) -> MutexGuard<'_, Vec<(usize, Py<PyAny>)>> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The slot through which the backward pass takes this result of the forward one.
     fn saved_slot(&self, result: Place) -> Option<usize> {
         let mut parameters = self.operator.schema.parameters();
@@ -111,12 +122,15 @@ impl Node {
         py: Python<'py>,
         tensors: &mut impl Iterator<Item = Object<'py>>,
     ) -> PyResult<Vec<Object<'py>>> {
-        let values = self.slots.iter().map(|slot| match slot {
-            Slot::Tensor => tensors.next().ok_or_else(|| PyValueError::new_err("a tensor is missing")),
-            Slot::Tensors(count) => Ok(PyTuple::new(py, tensors.take(*count).collect::<Vec<_>>())?.into_any()),
-            Slot::Other(value) => Ok(value.bind(py).clone()),
-        });
-        values.collect()
+        let mut values = Vec::with_capacity(self.slots.len());
+        for slot in &self.slots {
+            values.push(match slot {
+                Slot::Tensor => tensors.next().ok_or_else(|| PyValueError::new_err("a tensor is missing"))?,
+                Slot::Tensors(count) => PyTuple::new(py, tensors.take(*count).collect::<Vec<_>>())?.into_any(),
+                Slot::Other(value) => value.bind(py).clone(),
+            });
+        }
+        Ok(values)
     }
 }
 
@@ -131,27 +145,27 @@ impl Node {
         self.join(py, &mut tensors.into_iter())
     }
 
-    /// The results, with those of a list one after another; those that the backward pass wants back; and those that
-    /// take no gradient.
-    fn forward<'py>(
-        &self,
-        tensors: &Bound<'py, PyTuple>,
-    ) -> PyResult<(Bound<'py, PyTuple>, Vec<Object<'py>>, Vec<Object<'py>>)> {
+    /// The results, with those of a list one after another; and what to store for the backward pass.
+    fn forward<'py>(&self, tensors: &Bound<'py, PyTuple>) -> PyResult<(Bound<'py, PyTuple>, Bound<'py, PyTuple>)> {
         let py = tensors.py();
         let site = self.site.get();
         let values = self.join(py, &mut tensors.iter())?;
-        let outputs = Pass::new(py, self.operator, site, &values)?.forward(true)?;
-        let (results, states): (Vec<_>, Vec<_>) = outputs.into_iter().partition(|(_, item)| site.torch.is_tensor(item));
-        let states = states.into_iter().filter_map(|(place, state)| Some((self.saved_slot(place)?, state.unbind())));
-        *self.states.lock().unwrap_or_else(PoisonError::into_inner) = states.collect();
+        let mut results = Pass::new(py, self.operator, site, &values)?.forward(true)?;
+        while let Some((place, state)) = results.pop_if(|(_, item)| !site.torch.is_tensor(item)) {
+            self.states().extend(self.saved_slot(place).map(|slot| (slot, state.unbind())));
+        }
         self.results.get_or_init(|| results.iter().map(|(place, _)| *place).collect());
+        let mut stored = tensors.clone();
+        for (_, kept) in results.iter().filter(|(place, _)| self.saved_slot(*place).is_some()) {
+            stored = PyTuple::new(py, stored.iter().chain([kept.clone()]).collect::<Vec<_>>())?;
+        }
+        Ok((PyTuple::new(py, results.into_iter().map(|(_, result)| result))?, stored))
+    }
 
-        let those = |is_chosen: &dyn Fn(Place) -> bool| {
-            results.iter().filter(|(place, _)| is_chosen(*place)).map(|(_, result)| result.clone()).collect()
-        };
-        let kept = those(&|place| self.saved_slot(place).is_some());
-        let fixed = those(&|place| !self.operator.schema.upstream.contains(&place.name));
-        Ok((PyTuple::new(py, results.iter().map(|(_, result)| result))?, kept, fixed))
+    /// Those of the results that take no gradient.
+    fn fixed<'py>(&self, results: &Bound<'py, PyTuple>) -> Vec<Object<'py>> {
+        let is_fixed = |place: Place| !self.operator.schema.upstream.contains(&place.name);
+        self.results().zip(results).filter_map(|(place, result)| is_fixed(place).then_some(result)).collect()
     }
 
     /// An item for each output of the schema.
@@ -159,14 +173,15 @@ impl Node {
         grouped(py, &self.operator.schema, &self.results().zip(results).collect::<Vec<_>>())
     }
 
-    /// A gradient or `None` for each tensor. `stored` has the tensors, and then the results that were wanted back.
+    /// A gradient or `None` for each tensor. `stored` has the tensors, and then the results that the pass can use.
     fn backward<'py>(
         &self,
         stored: &Bound<'py, PyTuple>,
         d_results: &Bound<'py, PyTuple>,
-        needed: Vec<bool>,
+        needed: &Bound<'py, PyTuple>,
     ) -> PyResult<Vec<Option<Object<'py>>>> {
         let py = stored.py();
+        let needed = needed.iter_borrowed().map(|item| item.is_truthy()).collect::<PyResult<Vec<_>>>()?;
         let upstream: Vec<_> = self.results().zip(d_results).filter(|(_, gradient)| !gradient.is_none()).collect();
         if upstream.is_empty() {
             return Ok(vec![None; needed.len()]);
@@ -177,7 +192,7 @@ impl Node {
             values[slot] = result;
         }
         // The node outlives this pass, and the state can be large. Another pass would work it out again.
-        let states = std::mem::take(&mut *self.states.lock().unwrap_or_else(PoisonError::into_inner));
+        let states = std::mem::take(&mut *self.states());
         for (slot, state) in states {
             values[slot] = state.into_bound(py);
         }

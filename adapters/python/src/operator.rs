@@ -2,7 +2,7 @@
 
 use gradiance::operator::{self, Place};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::describe::describe;
 use crate::node::Node;
@@ -25,7 +25,9 @@ impl Operator {
     }
 
     /// An item for each output. With `only_shapes` they are left unwritten.
-    fn forward<'py>(&self, py: Python<'py>, values: Vec<Object<'py>>, only_shapes: bool) -> PyResult<Vec<Object<'py>>> {
+    fn forward<'py>(&self, values: &Bound<'py, PyTuple>, only_shapes: bool) -> PyResult<Vec<Object<'py>>> {
+        let py = values.py();
+        let values: Vec<_> = values.iter().collect();
         let site = site_of(py, &self.0.schema, &values, only_shapes)?;
         grouped(py, &self.0.schema, &Pass::new(py, self.0, site.get(), &values)?.forward(false)?)
     }
@@ -58,14 +60,9 @@ impl Operator {
     }
 
     /// The call as a node and its tensors, if it has a backward pass and autograd follows it, or else `always`.
-    fn record<'py>(
-        &self,
-        py: Python<'py>,
-        values: Vec<Object<'py>>,
-        always: bool,
-    ) -> PyResult<Option<(Node, Vec<Object<'py>>)>> {
-        let is_recorded =
-            !self.0.schema.upstream.is_empty() && (Node::is_needed(py, &self.0.schema, &values)? || always);
-        is_recorded.then(|| Node::split(py, self.0, values)).transpose()
+    fn record<'py>(&self, values: &Bound<'py, PyTuple>, always: bool) -> PyResult<Option<(Node, Bound<'py, PyTuple>)>> {
+        let schema = &self.0.schema;
+        let is_recorded = !schema.upstream.is_empty() && (Node::is_needed(schema, values)? || always);
+        is_recorded.then(|| Node::split(self.0, values)).transpose()
     }
 }

@@ -1,8 +1,10 @@
 """What holds for all of `gradiance.torch`, shown on a few operators."""
 
+import copy
 import gc
 import inspect
 import multiprocessing
+import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +14,7 @@ import torch
 from recorded import assert_matches
 from scenes import draw, quad, splats
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import gradiance.torch as gt
@@ -23,7 +26,7 @@ def test_every_operator_has_a_documented_function():
     for name, operator in _schema.OPERATORS.items():
         function = getattr(gt, name)
         assert all(f"{parameter} (" in function.__doc__ for parameter in inspect.signature(function).parameters)
-        assert len(function.__doc__) > 80 and "crate::" not in function.__doc__, operator.name
+        assert len(function.__doc__) > 80 and not re.search("crate::|Error::", function.__doc__), operator.name
     assert str(inspect.signature(gt.lerp)) == "(from_, to, weight)"
     assert inspect.signature(gt.pbr_bsdf).parameters["roughness_floor"].default == 0.08
 
@@ -31,7 +34,8 @@ def test_every_operator_has_a_documented_function():
 def test_the_manuals_fit_converges():
     manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text(encoding="utf-8")
     (fit,) = [block for block in manual.split("```") if block.startswith("python") and "assert" in block]
-    exec(fit.removeprefix("python"), {})
+    (field,) = [block for block in manual.split("```") if block.startswith("python") and "gt.field" in block]
+    exec(fit.removeprefix("python") + field.removeprefix("python"), {})
 
 
 def test_no_stub_is_stale():
@@ -74,11 +78,36 @@ def test_results_are_ordinary_tensors(device):
     assert gt.random((2, 5), 1, device=device.type).device == device
 
 
+def test_results_of_one_size_each_get_their_own_shape(device):
+    for shape in [(12,), (3, 4), (3, 4), (4, 3), (12,), (1,), (1, 1), (1,)]:
+        x = torch.rand(shape, device=device)
+        square = gt.multiply(x, x)
+        assert torch.equal(square, x * x) and square.stride() == x.stride()
+
+
+def test_a_negated_view_is_read_with_its_sign(device):
+    negated = torch.rand(5, dtype=torch.cfloat, device=device).conj().imag
+    assert negated.is_neg() and torch.equal(gt.unary(negated), -negated)
+    with pytest.raises(ValueError, match="negated view"):
+        gt.adam_step(negated, *torch.zeros(3, 5, device=device), 0.1, 1)
+
+
 def test_matrices_are_listed_by_rows(device):
     translation = torch.tensor([[1.0, 2, 3]], device=device, requires_grad=True)
     matrix = gt.pose_matrix(torch.zeros(1, 3, device=device), translation)
     assert matrix[0, :, 3].tolist() == [1, 2, 3, 1]
     assert torch.autograd.grad(matrix[0, 1, 3], translation)[0].tolist() == [[0, 1, 0]]
+
+
+def test_starting_values_suit_a_field_at_its_defaults():
+    table, weights = gt.initial_table(2, 1), gt.initial_weights(16)
+    assert gt.field(torch.rand(4, 2), table, weights).shape == (4, 1)
+
+
+def test_a_copy_of_a_module_shares_its_plans():
+    module = torch.nn.Module()
+    module.plan = gt.diffuse_plan(2, "exact")
+    assert copy.deepcopy(module).plan is module.plan
 
 
 def test_lists_of_outputs(device):
@@ -104,6 +133,10 @@ def test_no_gradient_is_dropped_in_silence():
         gt.project_gaussians(scene["means"], scene["quats"], scene["scales"], scene["viewmats"], intrinsics, 8, 8)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
         gt.length(forward_ad.make_dual(torch.ones(1, 3), torch.ones(1, 3)))
+    with pytest.raises(RuntimeError, match="`high` gets no gradient"):
+        gt.clamp(torch.ones(1), high=torch.tensor(0.5, requires_grad=True))
+    with pytest.raises(NotImplementedError, match="torch.func"):
+        torch.func.grad(lambda x: gt.length(x).sum())(torch.ones(1, 3))
 
 
 def test_a_retained_graph_and_a_checkpoint_give_the_same_gradients(device):
@@ -147,6 +180,8 @@ def test_writing_in_place_is_checked(device):
         (lambda x: gt.gather(x, x[0].long()), TypeError, "torch.int64, expected int32"),
         (lambda x: gt.unary(x, function="erf"), ValueError, "unary: `function`.*softplus"),
         (lambda x: gt.positional_encoding(x, -1), ValueError, "`frequencies`"),
+        (lambda x: gt.grid_sample(x[None, None], x, (0, 1)), ValueError, "`bounds`: it has 2 items, expected 6"),
+        (lambda x: gt.sum(x, axes=range(2**40)), ValueError, "`axes`.*expected at most"),
         (lambda x: gt.diffuse_cubemap(x, x), TypeError, "what `diffuse_plan` returns"),
         (lambda x: gt.length(x[:1].expand(2**44, 3)), RuntimeError, "allocate"),
     ],
@@ -184,6 +219,7 @@ def test_compiled_whole_graphs_match_eager_ones(device):
             assert_matches("gradient", got, want, 1e-5)
 
 
+@pytest.mark.filterwarnings("error:Dynamo does not know")
 def test_what_no_graph_can_hold_runs_between_graphs(device):
     def step(origins, directions):
         plan = gt.diffuse_plan(2, "exact", device=origins.device)
@@ -193,6 +229,13 @@ def test_what_no_graph_can_hold_runs_between_graphs(device):
     rays = torch.rand(2, 5, 3, device=device, requires_grad=True)
     values = [function(*rays) for function in (torch.compile(step, backend="aot_eager"), step)]
     assert_matches("gradient", *(torch.autograd.grad(value, rays)[0] for value in values), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_other_tracers_are_refused():
+    for trace in (torch.jit.trace, lambda function, x: make_fx(function)(x)):
+        with pytest.raises(NotImplementedError, match="sigmoid can be traced only by"):
+            trace(lambda x: gt.sigmoid(x), torch.ones(3))
 
 
 def test_a_step_leaves_nothing_for_the_garbage_collector(device):

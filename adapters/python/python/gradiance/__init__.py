@@ -2,3 +2,7 @@
 
 `gradiance.torch` has the operators, `gradiance.compat` those of other plug-ins, and `gradiance.io` reads files.
 """
+
+from . import _native
+
+__version__ = _native.VERSION

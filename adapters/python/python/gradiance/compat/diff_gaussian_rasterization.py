@@ -104,12 +104,12 @@ class GaussianRasterizer(torch.nn.Module):
             antialias=bool(settings.antialiasing),
         )
         radii, means2d, depths, conics, compensations = projected
-        opacities = opacities * compensations if settings.antialiasing else opacities[None]
+        opacities = opacities[None] * compensations if settings.antialiasing else opacities[None]
         if means2D is not None and means2D.requires_grad:
             means2d = _Probe.apply(means2d, means2D, width, height)
 
         if shs is not None and colors_precomp is None:
-            features = shade(shs, settings.sh_degree, means3D, settings.campos.reshape(1, 3), projected)
+            features = shade(shs, settings.sh_degree, (means3D - settings.campos.reshape(3))[None], projected)
         elif shs is None and colors_precomp is not None:
             features = colors_precomp[None]
         else:

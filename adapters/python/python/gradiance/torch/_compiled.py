@@ -71,13 +71,13 @@ def _call(
 @torch.library.custom_op("gradiance::forward", mutates_args=(), schema=f"({_CALL}) -> Tensor[]")
 def _forward(tensors: list[Tensor], text: str, integers: list[int], reals: list[float]) -> list[Tensor]:
     operator, _, values = _call(tensors, text, integers, reals)
-    return operator.native.forward(values, only_shapes=False)
+    return operator.native.forward(tuple(values), only_shapes=False)
 
 
 @_forward.register_fake
 def _(tensors: list[Tensor], text: str, integers: list[int], reals: list[float]) -> list[Tensor]:
     operator, _, values = _call(tensors, text, integers, reals)
-    return operator.native.forward(values, only_shapes=True)
+    return operator.native.forward(tuple(values), only_shapes=True)
 
 
 @torch.library.custom_op(

@@ -1,6 +1,6 @@
 """Running a call at once, under autograd if it needs a gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -38,18 +38,18 @@ def _tracked(
     if companion is not None and tracked[0] is not None:
         names = [parameter.name for parameter in OPERATORS[node.name].parameters]
         given = dict(zip(names, node.values(tensors), strict=True), cotangent=upstream[0])
-        (tracked[0],) = run(companion, [given.get(parameter.name) for parameter in companion.parameters])
+        (tracked[0],) = run(companion, tuple(given.get(parameter.name) for parameter in companion.parameters))
     return tracked
 
 
 class Operation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, node: Node, *tensors: Tensor) -> tuple[Tensor, ...]:
-        results, kept, fixed = node.forward(tensors)
+        results, stored = node.forward(tensors)
         ctx.node = node
-        ctx.save_for_backward(*tensors, *kept)
+        ctx.save_for_backward(*stored)
         if len(results) > 1:
-            ctx.mark_non_differentiable(*fixed)
+            ctx.mark_non_differentiable(*node.fixed(results))
             ctx.set_materialize_grads(False)
         return results
 
@@ -62,20 +62,30 @@ class Operation(torch.autograd.Function):
         return None, *gradients
 
 
-# `Operation.apply` is this and a layer for `torch.func`, which takes a fifth of a small call's time.
-_apply = super(torch.autograd.Function, Operation).apply
+def lean_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its layer for `torch.func`, which is a tenth of a small call's time."""
+    base: Any = super(torch.autograd.Function, function)
+    apply: Callable[..., Any] = base.apply
+    return apply
 
 
-def run(operator: Operator, values: Sequence[Any]) -> Sequence[Any]:
+_apply = lean_apply(Operation)
+
+
+def run(operator: Operator, values: tuple[Any, ...]) -> Sequence[Any]:
     """An item for each output of the schema."""
     # Forward-mode tangents would be dropped in silence, where a custom function refuses them.
     recorded = operator.native.record(values, forward_ad._current_level >= 0)
     if recorded is None:
         return operator.native.forward(values, False)
-    if torch._C._are_functorch_transforms_active():
-        raise NotImplementedError(f"{operator.name} does not work under the transforms of torch.func")
     node, tensors = recorded
-    results: tuple[Tensor, ...] = _apply(node, *tensors)
+    try:
+        results: tuple[Tensor, ...] = _apply(node, *tensors)
+    except RuntimeError:
+        # torch refuses them too, but as a failed assertion of its own.
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError(f"{operator.name} does not work under the transforms of torch.func") from None
+        raise
     return results if operator.gives_tensors else node.grouped(results)
 
 

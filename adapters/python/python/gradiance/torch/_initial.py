@@ -1,19 +1,24 @@
 """The usual starting values of fields."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .. import _native
+from ._schema import OPERATORS
+
+_DEFAULTS: dict[str, Any] = {field.name: field.default for field in OPERATORS["field"].parameters}
 
 
 def initial_table(
     dimensions: int,
     features: int,
     *,
-    levels: int,
-    log2_table_size: int,
-    base_resolution: int,
-    growth: float,
+    levels: int = _DEFAULTS["levels"],
+    log2_table_size: int = _DEFAULTS["log2_table_size"],
+    base_resolution: int = _DEFAULTS["base_resolution"],
+    growth: float = _DEFAULTS["growth"],
     seed: int = 0,
     device: torch.device | str | None = None,
 ) -> Tensor:
@@ -25,9 +30,9 @@ def initial_table(
 def initial_weights(
     inputs: int,
     *,
-    width: int,
-    hidden_layers: int,
-    outputs: int,
+    width: int = _DEFAULTS["width"],
+    hidden_layers: int = _DEFAULTS["hidden_layers"],
+    outputs: int = _DEFAULTS["outputs"],
     seed: int = 0,
     device: torch.device | str | None = None,
 ) -> Tensor:

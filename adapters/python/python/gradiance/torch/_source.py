@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 
-from ._schema import OPERATORS, Field, Operator
+from ._schema import OPERATORS, SAVED, Field, Operator
 
 _TYPES = {
     "Tensor": "Tensor",
@@ -18,6 +18,8 @@ _TYPES = {
     "Prepared": "Plan",
     "Device": "torch.device | str",
 }
+
+_EXCEPTIONS = {"Driver": "RuntimeError", "OutOfMemory": "torch.OutOfMemoryError"}
 
 _STUBS_HEADER = """\
 # Written by `python -m gradiance.torch`.
@@ -65,12 +67,12 @@ def _signature(operator: Operator, *, is_typed: bool) -> list[str]:
 def definition(operator: Operator) -> str:
     values = "".join("None, " if field.role == "Saved" else f"{field.identifier}, " for field in operator.parameters)
     targets = "".join(f"{field.identifier}, " for field in operator.outputs)
-    body = (
-        f"_update(_operator, ({values}), ({targets}))"
-        if operator.works_in_place
-        else f"_compute(_operator, ({values}))"
+    arguments = f"_operator, _values, ({targets})" if operator.works_in_place else "_operator, _values"
+    return (
+        f"def {operator.name}({', '.join(_signature(operator, is_typed=False))}):\n"
+        f"    _values = ({values})\n"
+        f"    return _way_to_run(_operator, _values)({arguments})"
     )
-    return f"def {operator.name}({', '.join(_signature(operator, is_typed=False))}): return {body}"
 
 
 def _prose(rustdoc: str) -> str:
@@ -79,6 +81,7 @@ def _prose(rustdoc: str) -> str:
     text = re.sub(r"(?ms)^# Examples.*", "", text)
     text = re.sub(r"(?ms)^# Speed.*?(?=^# |\Z)", "", text)
     text = re.sub(r"\[([^][]*)\]\([\w:#-]+\)|\[(`[\w:]+`)\]", lambda link: link[1] or link[2], text)
+    text = re.sub(r"`Error::(\w+)`", lambda error: f"`{_EXCEPTIONS.get(error[1], 'ValueError')}`", text)
     return text.replace("```text", "```").strip()
 
 
@@ -104,6 +107,8 @@ def docstring(operator: Operator) -> str:
         lines += ["", "Returns:", *map(entry, operator.outputs)]
     if any(field.axes for field in operator.parameters + operator.outputs):
         lines += ["", "A shape in the text counts vectors or matrices. Their own axes, shown after `..`, follow it."]
+    if any(SAVED in line for line in lines):
+        lines += ["", f"Autograd supplies what the text calls `{SAVED}...`."]
     return "\n".join(lines)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from ... import torch as ops
 from ...torch._compiled import outside_graph
 from .._options import choose, refuse
-from .._splats import is_visible, shade
+from .._splats import for_each_view, is_visible, shade
 
 __all__ = ["rasterization", "rasterization_2dgs"]
 
@@ -26,8 +26,8 @@ _RENDER_MODES = {
 def _intrinsics(Ks: Tensor) -> Tensor:
     if Ks.shape[1:] != (3, 3):
         raise ValueError(f"`Ks` has shape {list(Ks.shape)}, expected [C, 3, 3]")
-    Ks = Ks.detach()
-    return torch.cat([Ks.diagonal(dim1=1, dim2=2)[:, :2], Ks[:, :2, 2]], 1)
+    rows = Ks.detach()[:, :2]
+    return torch.cat([rows.diagonal(0, 1, 2), rows.select(2, 2)], 1)
 
 
 def _abs_probe(means2d: Tensor, reported: Tensor, rows: tuple[Tensor, ...]) -> Tensor:
@@ -89,16 +89,19 @@ def rasterization(
         min_radius=radius_clip,
     )
     radii, means2d, depths, conics, compensations = projected
-    opacities = opacities * compensations if antialias else opacities.expand_as(depths)
+    views = viewmats.shape[0]
+    opacities = for_each_view(opacities, views)
+    if antialias:
+        opacities = opacities * compensations
 
     if not has_colors:
         features, backgrounds = depths[..., None], None
     elif sh_degree is None:
-        features = colors.expand(len(viewmats), -1, -1)
+        features = for_each_view(colors, views) if colors.ndim == 2 else colors.expand(views, -1, -1)
     else:
-        # -Rᵀt, with no matrix product for autocast to round.
-        eyes = -(viewmats[:, :3, :3] * viewmats[:, :3, 3:]).sum(1)
-        features = shade(colors, sh_degree, means, eyes, projected)
+        # The eye is at -Rᵀt. A matrix product would be rounded under autocast.
+        rotations, translations = viewmats[:, :3].split_with_sizes((3, 1), 2)
+        features = shade(colors, sh_degree, means[None] + (rotations * translations).sum(1, keepdim=True), projected)
     if has_colors and depth:
         features = torch.cat([features, depths[..., None]], -1)
         backgrounds = None if backgrounds is None else torch.nn.functional.pad(backgrounds, (0, 1))
@@ -116,7 +119,7 @@ def rasterization(
         # The gradient must pass through the packed rows, where the caller retains it.
         means2d = torch.zeros_like(means2d).index_put_(rows, meta["means2d"])
     meta["camera_ids"], meta["gaussian_ids"] = rows or (None, None)
-    meta.update(width=width, height=height, tile_size=tile_size, n_cameras=len(viewmats))
+    meta.update(width=width, height=height, tile_size=tile_size, n_cameras=views)
 
     probe = _abs_probe(means2d, meta["means2d"], rows) if absgrad and means2d.requires_grad else None
     image, alpha = ops.rasterize_gaussians(

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from ...torch._eager import lean_apply
+
 MAX_TRIANGLES = 1 << 24
 
 
@@ -33,6 +35,7 @@ class _Pack(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, bary: Tensor, depth: Tensor, triangle: Tensor) -> Tensor:
         ctx.set_materialize_grads(False)
+        # As the imaginary part, the triangle's number lies beside the depth.
         number = torch.add(triangle, 1, out=torch.empty_like(depth))
         return _side_by_side(bary, torch.view_as_real(torch.complex(depth, number)))
 
@@ -55,11 +58,15 @@ class _KnownBary(torch.autograd.Function):
         return _side_by_side(d_bary, d_bary.new_zeros(2)), None
 
 
+_pack = lean_apply(_Pack)
+_known_bary = lean_apply(_KnownBary)
+
+
 def pack(triangle: Tensor, bary: Tensor, depth: Tensor) -> Tensor:
     depth = depth.detach()
     if torch.compiler.is_compiling():
         return torch.cat([bary, depth[..., None], (triangle[..., None] + 1).float()], -1)
-    rast: Tensor = _Pack.apply(bary, depth, triangle)
+    rast: Tensor = _pack(bary, depth, triangle)
     if not rast.is_inference():
         _PACKED[rast] = rast._version, Parts(triangle, bary.detach(), depth)
     return rast
@@ -70,19 +77,20 @@ def _known(rast: Tensor) -> Parts | None:
     return entry[1] if entry is not None and entry[0] == rast._version else None
 
 
-def unpack(rast: Tensor) -> Parts:
-    if parts := _known(rast):
-        return parts
+def _sliced(rast: Tensor) -> Parts:
     if rast.ndim != 4 or rast.shape[3] != 4:
         raise ValueError(f"`rast` has shape {list(rast.shape)}, expected [N, H, W, 4]")
     rast = rast.detach()
     return Parts(rast[..., 3].int() - 1, rast[..., :2], rast[..., 2])
 
 
-def tracked_bary(rast: Tensor) -> Tensor:
-    """The barycentrics, whose gradient goes to `rast`."""
+def unpack(rast: Tensor) -> Parts:
+    return _known(rast) or _sliced(rast)
+
+
+def triangle_and_bary(rast: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient of the barycentrics goes to `rast`."""
     parts = _known(rast)
     if parts is None:
-        return rast[..., :2]
-    bary: Tensor = _KnownBary.apply(rast, parts) if rast.requires_grad else parts.bary
-    return bary
+        return _sliced(rast).triangle, rast[..., :2]
+    return parts.triangle, _known_bary(rast, parts) if rast.requires_grad else parts.bary

@@ -130,10 +130,9 @@ def interpolate(
         channels = [channel % count for channel in diff_attrs]
     if channels and rast_db is None:
         raise ValueError("`diff_attrs` needs `rast_db`")
-    triangle = _rast.unpack(rast).triangle
-    value, value_da = ops.interpolate(
-        attr, tri, triangle, _rast.tracked_bary(rast), bary_da=rast_db if channels else None, derivatives=channels
-    )
+    triangle, bary = _rast.triangle_and_bary(rast)
+    bary_da = rast_db if channels else None
+    value, value_da = ops.interpolate(attr, tri, triangle, bary, bary_da=bary_da, derivatives=channels)
     return value, value_da
 
 
@@ -194,7 +193,7 @@ class _Topology:
     """Its plans need the number of vertices, so each is built at its first use."""
 
     def __init__(self, tri: Tensor) -> None:
-        self._tri = tri.clone()
+        self._tri = tri
         self._plans: dict[tuple[bool, int], ops.Plan] = {}
 
     def plan(self, vertices: int) -> ops.Plan:
@@ -207,7 +206,7 @@ class _Topology:
 
 def antialias_construct_topology_hash(tri: Tensor) -> _Topology:
     """Spares `antialias` working out which triangles share each edge."""
-    return _Topology(tri)
+    return _Topology(tri.clone())
 
 
 def antialias(
