@@ -149,9 +149,9 @@ def loop_us(device: torch.device, work: Callable[[], object], runs: int) -> floa
     return (time.perf_counter() - start) / runs * 1e6
 
 
-def steady_us(device: torch.device, work: Callable[[], object], runs: int) -> float:
+def steady_us(device: torch.device, work: Callable[[], object], runs: int, loops: int = 5) -> float:
     """The best of several loops, which leaves out warming up and other programs' time."""
-    return min(loop_us(device, work, runs) for _ in range(5))
+    return min(loop_us(device, work, runs) for _ in range(loops))
 
 
 def device_us(work: Callable[[], object]) -> float:
@@ -206,7 +206,7 @@ def small_calls(device: torch.device) -> None:
             "recorded by autograd": lambda: function(tracked, y),
             "in both passes": lambda: torch.autograd.grad(function(tracked, y), tracked, upstream),
         }
-        return ", ".join(f"{steady_us(device, work, 200):5.1f} µs {label}" for label, work in passes.items())
+        return ", ".join(f"{steady_us(device, work, 50, loops=20):5.1f} µs {label}" for label, work in passes.items())
 
     functions: dict[str, Callable[..., Tensor]] = {
         "torch.mul": torch.mul,
