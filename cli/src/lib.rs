@@ -21,6 +21,9 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+// For this crate's binary and tests. It is no part of the API.
+#[doc(hidden)]
+pub mod commands;
 pub mod field;
 pub mod fit;
 pub mod mesh;

@@ -1,9 +1,10 @@
-//! The command and the trainer, on the CPU and on tiny scenes.
+//! The command and the trainers, on the CPU and on tiny scenes.
 
 mod field;
 #[cfg(any(feature = "emulator", feature = "gpu-tests"))]
 mod gpu;
 mod mesh;
+mod promises;
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -18,6 +19,8 @@ use gradiance::{Device, Mat4, Vec3};
 use gradiance_cli::fit::{Capture, Checkpoint, Placement, Trainer, judge, train};
 use gradiance_cli::splat::{SplatOptions, SplatTrainer};
 use gradiance_io::{Picture, Splats};
+use safetensors::SafeTensors;
+use safetensors::tensor::TensorView;
 use serde_json::{Value, json};
 
 const SIZE: usize = 24;
@@ -46,21 +49,37 @@ fn figure(output: &str, name: &str) -> f64 {
     output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap().parse().unwrap()
 }
 
-/// Views of the built-in scene, on black, in a world that is 50 times as large and far from the origin.
-fn write_scene(folder: &Path) -> Result<()> {
+/// Views of the built-in scene, on a backdrop, in a world that is 50 times as large and far from the origin.
+fn write_scene(folder: &Path, backdrop: Vec3) -> Result<()> {
     std::fs::create_dir(folder)?;
     let capture = Capture::built_in(SIZE, true)?;
     let mut frames = Vec::new();
     for view in capture.training.iter().step_by(2).rev() {
         let mut pose = view.camera.pose(Convention::OpenGl);
         pose.w_axis = (50.0 * view.camera.position() + 1000.0 * Vec3::X).extend(1.0);
-        view.over(Vec3::ZERO).save(&folder.join(format!("{}.png", view.name)))?;
+        view.over(backdrop).save(&folder.join(format!("{}.png", view.name)))?;
         frames.push(json!({ "file_path": view.name, "transform_matrix": pose.transpose().to_cols_array_2d() }));
     }
     Ok(std::fs::write(folder.join("transforms.json"), json!({ "camera_angle_x": 0.7, "frames": frames }).to_string())?)
 }
 
-fn run_to(trainer: &mut SplatTrainer<'_>, stop: u64) -> Result<Vec<String>> {
+/// Rewrites a checkpoint's file, after a change to its header and to the bytes of its arrays.
+fn edit_checkpoint(path: &Path, header: impl FnOnce(&mut Value), array: impl Fn(&str, &mut [u8])) -> Result<()> {
+    let bytes = std::fs::read(path)?;
+    let mut metadata = SafeTensors::read_metadata(&bytes)?.1.metadata().clone().unwrap();
+    let mut values = serde_json::from_str(&metadata["gradiance"])?;
+    header(&mut values);
+    metadata.insert("gradiance".into(), values.to_string());
+    let tensors = SafeTensors::deserialize(&bytes)?.tensors();
+    let mut copies = Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.data().to_vec()));
+    let edited = tensors.iter().zip(&mut copies).map(|((name, tensor), copy)| {
+        array(name, copy);
+        (name, TensorView::new(tensor.dtype(), tensor.shape().into(), copy).unwrap())
+    });
+    Ok(std::fs::write(path, safetensors::serialize(edited, Some(metadata))?)?)
+}
+
+fn run_to(trainer: &mut impl Trainer, stop: u64) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     _ = train(trainer, |_, progress| {
         warnings.extend(progress.warnings);
@@ -77,7 +96,7 @@ fn psnr_of_view(trainer: &SplatTrainer<'_>, capture: &Capture, view: usize) -> R
 fn a_scene_is_trained_judged_and_drawn_in_its_own_coordinates() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    write_scene(&folder.join("scene"))?;
+    write_scene(&folder.join("scene"), Vec3::ONE)?;
     let untrained = succeeds(folder, "splat scene --device cpu --steps 0 --out out");
     fails(folder, "splat scene --device cpu --out out", "--overwrite");
     let output = succeeds(folder, "splat scene --device cpu --steps 200 --out out --overwrite");
@@ -85,13 +104,16 @@ fn a_scene_is_trained_judged_and_drawn_in_its_own_coordinates() -> Result<()> {
     assert!(names.ends_with(&["train_psnr", "psnr", "ssim", "seconds"]), "{output}");
     assert!(figure(&output, "psnr") > figure(&untrained, "psnr") + 5.0, "{untrained}{output}");
 
+    // Splats that had to paint the backdrop would hide the subject from new views.
+    assert!(output.contains("backdrop: 1.00 1.00 1.00") && figure(&output, "psnr") > 18.0, "{output}");
+
     let report: Value = serde_json::from_slice(&std::fs::read(folder.join("out/report.json"))?)?;
     let held_out: Vec<_> = report["held_out"].as_array().unwrap().iter().map(|view| &view["name"]).collect();
     assert_eq!(held_out, ["00", "16", "32"]);
     assert!(std::fs::read_to_string(folder.join("out/curve.svg"))?.contains("polyline"));
 
     // The file, through the scene's own cameras, shows what the trainer saw.
-    succeeds(folder, "render out/splats.ply --scene scene --device cpu --out out");
+    succeeds(folder, "render out/splats.ply --scene scene --white --device cpu --out out");
     let drawn = Picture::open(&folder.join("out/views/008_16.png"))?;
     let beside = Picture::side_by_side(&[Picture::open(&folder.join("scene/16.png"))?, drawn]);
     assert!(beside.psnr(&Picture::open(&folder.join("out/held_out/008_16.png"))?) > 50.0);
@@ -109,7 +131,7 @@ fn a_scene_is_trained_judged_and_drawn_in_its_own_coordinates() -> Result<()> {
 fn inspect_counts_and_fails_on_what_a_trainer_would_refuse() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    write_scene(&folder.join("scene"))?;
+    write_scene(&folder.join("scene"), Vec3::ZERO)?;
     std::fs::remove_file(folder.join("scene/02.png"))?;
     let output = succeeds(folder, "inspect scene");
     assert_eq!(figure(&output, "views"), 23.0);
@@ -125,6 +147,71 @@ fn inspect_counts_and_fails_on_what_a_trainer_would_refuse() -> Result<()> {
 
     std::fs::write(folder.join("quad.obj"), "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nf 1 2 3 4\n")?;
     assert_eq!(figure(&succeeds(folder, "inspect quad.obj"), "triangles"), 2.0);
+    Ok(())
+}
+
+#[test]
+fn no_name_in_a_scene_leads_outside_the_folder_of_results() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let long = format!("{}.png", "é".repeat(125));
+    let absolute = folder.join("c.png").display().to_string();
+    let pictures = ["a.png", "b.png", "c.png", &long];
+    let capture = Capture::built_in(8, true)?;
+    let mut frames = Vec::new();
+    for ((view, picture), name) in
+        capture.training.iter().zip(pictures).zip(["../a.png", "..\\b", &absolute, &format!("../{long}")])
+    {
+        view.over(Vec3::ZERO).save(&folder.join("new.png"))?;
+        std::fs::rename(folder.join("new.png"), folder.join(picture))?;
+        let pose = view.camera.pose(Convention::OpenGl).transpose().to_cols_array_2d();
+        frames.push(json!({ "file_path": name, "transform_matrix": pose }));
+    }
+    std::fs::create_dir(folder.join("scene"))?;
+    std::fs::write(
+        folder.join("scene/transforms.json"),
+        json!({ "camera_angle_x": 0.7, "frames": frames }).to_string(),
+    )?;
+    succeeds(folder, "splat scene --device cpu --steps 0 --out out");
+    succeeds(folder, "render out/splats.ply --scene scene --device cpu --out out");
+    let entries = |inner: &str| std::fs::read_dir(folder.join(inner)).unwrap().count();
+    assert_eq!([".", "scene", "out", "out/held_out", "out/views"].map(entries), [6, 1, 5, 1, 4]);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_and_too_little_memory_are_errors_that_spoil_nothing() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let run = "splat --device cpu --size 8 --steps 2 --checkpoint-every 0 --overwrite --out .";
+    succeeds(folder, run);
+    let model = std::fs::read(folder.join("splats.ply"))?;
+    let cases = [
+        ("-f 4", format!("{run} >/dev/full"), "splats.ply: cannot write it"),
+        ("-v 8000000", "splat --device cpu --size 16384".into(), "not enough memory"),
+        ("-v 8000000", "render splats.ply --device cpu --size 16384".into(), "not enough memory"),
+    ];
+    for (limit, arguments, cause) in cases {
+        let script = format!("trap '' XFSZ; ulimit {limit}; exec \"$0\" {arguments}");
+        let mut shell = Command::new("sh");
+        shell.current_dir(folder).env("RAYON_NUM_THREADS", "2").args(["-c", &script, env!("CARGO_BIN_EXE_gradiance")]);
+        let output = shell.output()?;
+        assert!(
+            output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{output:?}"
+        );
+    }
+    assert!(std::fs::read(folder.join("splats.ply"))? == model && !folder.join("splats.ply.partial").exists());
+    Ok(())
+}
+
+#[test]
+fn a_capture_whose_lists_disagree_is_refused() -> Result<()> {
+    let mut capture = Capture::built_in(4, false)?;
+    capture.training[2].mask = Some(vec![255; 3]);
+    let refusal = SplatTrainer::new(&Device::cpu(), &capture, SplatOptions::default(), 1, 0).err().unwrap();
+    assert!(refusal.to_string().contains("`03`"), "{refusal}");
     Ok(())
 }
 
@@ -147,12 +234,16 @@ fn ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_bits() -> Result<()> {
     assert_eq!(child.wait()?.code(), Some(130));
 
     fails(folder, &format!("{run} parts"), "--resume");
-    fails(folder, &format!("{run} parts --resume --seed 1"), "`seed` was 0");
+    fails(folder, &format!("{run} parts --resume --seed 1"), "--seed was 0");
+    fails(folder, "field --device cpu --out parts --resume", "of `gradiance splat`");
     let whole = std::fs::read(&checkpoint)?;
     std::fs::write(&checkpoint, &whole[..whole.len() - 1])?;
     fails(folder, &format!("{run} parts --resume"), "checkpoint.safetensors");
     std::fs::write(&checkpoint, whole)?;
-    succeeds(folder, &format!("{run} parts --resume"));
+    // What a kill leaves is cleared away, and the steps need not be given again.
+    std::fs::write(checkpoint.with_added_extension("partial"), "")?;
+    succeeds(folder, &format!("{} parts --resume", run.replace("--steps 300 ", "")));
+    assert!(!checkpoint.with_added_extension("partial").exists());
     assert!(Splats::open(&folder.join("parts/splats.ply"))? == Splats::open(&folder.join("whole/splats.ply"))?);
     Ok(())
 }
@@ -266,6 +357,6 @@ fn running_out_of_memory_ends_the_growth_and_not_the_run() -> Result<()> {
     scarce.0.store(count * 48 * 4, Ordering::Relaxed);
     let warnings = run_to(&mut trainer, 320)?;
     assert!(warnings.len() == 1 && warnings[0].contains("memory"), "{warnings:?}");
-    assert_eq!((trainer.steps(), trainer.size()), ([320; 2], count));
+    assert_eq!((trainer.steps_taken(), trainer.size()), (320, count));
     Ok(())
 }

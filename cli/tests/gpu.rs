@@ -9,7 +9,7 @@ use gradiance_cli::mesh::{MeshOptions, MeshTrainer, Subject, sky};
 fn assert_agree<T: Trainer>(start: impl Fn(&Device) -> Result<T>) -> Result<()> {
     let losses = |device: &Device| -> Result<Vec<f32>> {
         let mut trainer = start(device)?;
-        (0..trainer.steps()[1]).map(|_| Ok(trainer.step()?.item()?)).collect()
+        (0..trainer.steps()).map(|_| Ok(trainer.step()?.item()?)).collect()
     };
     let want = losses(&Device::cpu())?;
     let gpus = [

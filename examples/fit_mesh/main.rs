@@ -117,7 +117,7 @@ fn run(args: Args) -> Result<()> {
         })
     })?;
 
-    obj::save(&model, subject.frame, folder)?;
+    obj::save(&model, subject.ball, folder)?;
     let [true_light, fitted_light] =
         [light, Cube::download(model.light.read()?.view())?].map(|cube| cube.to_lat_long(4 * LIGHT_SIZE));
     fitted_light.map(|radiance| radiance / exposure).save(&folder.join("light.hdr"))?;

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use gradiance::Vec3;
-use gradiance_io::{Mesh, Picture, TexturedMesh, linear_from_srgb};
+use gradiance_io::{Ball, Mesh, PbrMaterial, Picture, TexturedMesh, linear_from_srgb};
 
 use crate::common::warn;
 use crate::model::Model;
-use crate::subject::{Frame, Painted, Subject};
+use crate::subject::{Painted, Subject};
 
 /// The albedo of a part that has no colour of its own.
 const PLAIN: Vec3 = Vec3::new(0.7, 0.45, 0.25);
@@ -18,13 +18,14 @@ const PLAIN: Vec3 = Vec3::new(0.7, 0.45, 0.25);
 pub fn load(path: &Path, texture_size: usize) -> Result<Subject> {
     let mesh = Mesh::open(path)?;
     warn(&mesh.warnings);
-    let frame = Frame::around(&mesh.positions).with_context(|| path.display().to_string())?;
+    let ball = Ball::around(&mesh.positions);
+    let ball = ball.with_context(|| format!("{}: all of its vertices are in one place", path.display()))?;
     let mut subject = Subject {
-        positions: mesh.positions.iter().map(|&point| frame.to_unit(point)).collect(),
+        positions: mesh.positions.iter().map(|&point| ball.place(point)).collect(),
         uvs: mesh.uvs,
         normals: mesh.normals,
         indices: mesh.triangles,
-        frame,
+        ball,
         ..Subject::default()
     };
     ensure!(subject.area() > 0.0, "{}: none of its faces has an area", path.display());
@@ -51,17 +52,16 @@ pub fn load(path: &Path, texture_size: usize) -> Result<Subject> {
 }
 
 /// Writes `mesh.obj`, `mesh.mtl` and `albedo.png`, at the scale and place of the subject's own file.
-pub fn save(model: &Model, frame: Frame, folder: &Path) -> Result<()> {
+pub fn save(model: &Model, ball: Ball, folder: &Path) -> Result<()> {
+    let mut material = PbrMaterial::plain(model.roughness.item()?, 0.0);
+    material.base_color = Picture::of(&model.albedo)?;
     let mesh = TexturedMesh {
-        positions: &Vec::from_iter(model.mesh.positions.to_vec()?.into_iter().map(|position| frame.to_file(position))),
+        positions: &Vec::from_iter(model.mesh.positions.to_vec()?.into_iter().map(|position| ball.restore(position))),
         normals: &model.mesh.smooth_normals()?.to_vec()?,
         triangles: &model.sphere.indices,
         uvs: &model.sphere.uvs,
         uv_triangles: &model.sphere.uv_indices,
-        albedo: &Picture::of(&model.albedo)?,
-        roughness: model.roughness.item()?,
-        finish: None,
-        normal_map: None,
+        material: &material,
     };
     Ok(mesh.save(folder)?)
 }

@@ -1,11 +1,11 @@
 //! The default subject and sky.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gradiance::{Vec3, glam::vec3};
-use gradiance_io::linear_from_srgb;
+use gradiance_io::{Ball, linear_from_srgb};
 
 use crate::sphere::{Sphere, paint};
-use crate::subject::{Frame, Painted, Subject};
+use crate::subject::{Painted, Subject};
 
 /// Directions from the middle of a piglet that faces +z. It is symmetric in x.
 const SNOUT: Vec3 = vec3(0.0, -0.05, 1.0);
@@ -50,16 +50,16 @@ pub fn piglet() -> Result<Subject> {
             points[point as usize] = piglet_shape(sphere.directions[vertex as usize]).to_array().map(f64::from);
         }
     }
-    let frame = Frame::around(&points)?;
+    let ball = Ball::around(&points).context("the piglet has no size")?;
     let everywhere = 0..sphere.indices.len();
     Ok(Subject {
-        positions: points.iter().map(|&point| frame.to_unit(point)).collect(),
+        positions: points.iter().map(|&point| ball.place(point)).collect(),
         colors: vec![Vec3::ZERO; points.len()],
         uvs: sphere.uvs,
         normals: None,
         indices: sphere.uv_indices,
         textures: vec![Painted { picture: paint(192, piglet_color), triangles: vec![everywhere] }],
-        frame,
+        ball,
     })
 }
 

@@ -4,8 +4,9 @@
 mod common;
 mod field;
 mod folder;
-mod procedural;
 mod shot;
+#[path = "../common/toys.rs"]
+mod toys;
 mod training;
 
 use std::path::PathBuf;
@@ -19,6 +20,9 @@ use gradiance::Vec3;
 use gradiance::volume::Aabb;
 use gradiance_io::Picture;
 
+/// Of the default scene.
+const TRAINING_VIEWS: usize = 100;
+const UNSEEN_VIEWS: usize = 8;
 /// Unseen views that are written out.
 const SAVED_VIEWS: usize = 4;
 
@@ -64,7 +68,10 @@ fn run(args: Args) -> Result<()> {
     let mut rng = args.common.rng();
     let shots = match &args.scene {
         Some(folder) => folder::load(folder, args.size)?,
-        None => procedural::shots(args.size.unwrap_or(200), &mut rng)?,
+        None => {
+            let mut training = toys::photographs(TRAINING_VIEWS + UNSEEN_VIEWS, args.size.unwrap_or(200), &mut rng)?;
+            shot::Shots { unseen: training.split_off(TRAINING_VIEWS), training, bounds: Aabb::cube(1.0) }
+        }
     };
     let device = args.common.start()?;
     println!("views: {} to train on, {} unseen", shots.training.len(), shots.unseen.len());

@@ -61,6 +61,9 @@ impl Cube {
     }
 
     /// Samples densely enough that a sun of one pixel is not missed.
+    ///
+    /// # Panics
+    /// If `size` is 0, or the picture lacks pixels.
     pub fn from_lat_long(picture: &Picture, size: usize) -> Self {
         // The largest texel spans 2 / size radians, and a pixel π / height.
         let samples = picture.height.max(picture.width / 2).div_ceil(size).min(64);
@@ -87,6 +90,9 @@ impl Cube {
     }
 
     /// Interpolates, across the edges of faces too.
+    ///
+    /// # Panics
+    /// If it lacks texels.
     pub fn sample(&self, towards: Vec3) -> Vec3 {
         let (face, point) = self.locate(towards);
         bilinear(point, |centre| {

@@ -1,6 +1,6 @@
 //! Choosing a decoder by a file's contents, and evening out what the decoders give.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,8 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::color::srgb_from_linear;
 use crate::error::{Locate, Parsed, Result, ensure};
+use crate::files::read_bytes;
+use crate::memory::require_memory;
 use crate::openexr::Layer;
 
 /// The endings of the files that can be decoded, the usual ones first.
@@ -39,16 +41,19 @@ pub(crate) struct Encoded<'a> {
     pub size: [u32; 2],
     /// How a viewer would turn it.
     pub orientation: Orientation,
+    /// The bytes that the caller will need beside the decoded pixels.
+    extra_bytes: u64,
 }
 
 impl<'a> Encoded<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        Self::read_header(path).in_file(path)
+        Self::read_header(path).at("cannot read it as a picture").in_file(path)
     }
 
     fn read_header(path: &'a Path) -> Parsed<Self> {
         let mut file = BufReader::new(File::open(path)?);
-        let upright = |size, decoder| Self { path, decoder, size, orientation: Orientation::NoTransforms };
+        let upright =
+            |size, decoder| Self { path, decoder, size, orientation: Orientation::NoTransforms, extra_bytes: 0 };
         // `image` knows only `#?RADIANCE`, but any program's name may follow.
         if file.fill_buf()?.starts_with(b"#?") {
             let decoder = HdrDecoder::new_nonstrict(file)?;
@@ -67,7 +72,16 @@ impl<'a> Encoded<'a> {
         let size = decoder.dimensions().into();
         let orientation = decoder.orientation()?;
         let decoder = if format == Some(ImageFormat::Jpeg) { Decoder::Jpeg } else { Decoder::Other(Box::new(decoder)) };
-        Ok(Self { path, decoder, size, orientation })
+        Ok(Self { path, decoder, size, orientation, extra_bytes: 0 })
+    }
+
+    /// Has decoding fail unless there is also memory for so many bytes for each pixel, and `more`.
+    pub fn with_work(self, per_pixel: u64, more: u64) -> Self {
+        Self { extra_bytes: per_pixel * self.pixels().min(MAX_PIXELS) + more, ..self }
+    }
+
+    fn pixels(&self) -> u64 {
+        u64::from(self.size[0]) * u64::from(self.size[1])
     }
 
     /// The pixels as they are stored. Floats are linear, with premultiplied alpha.
@@ -86,18 +100,21 @@ impl<'a> Encoded<'a> {
 
     fn read_pixels(self) -> Parsed<DynamicImage> {
         let [width, height] = self.size;
-        let pixels = u64::from(width) * u64::from(height);
+        let pixels = self.pixels();
         ensure!(pixels > 0, "it has no pixels");
         ensure!(pixels <= MAX_PIXELS, "it has {width} × {height} pixels, and the limit is {MAX_PIXELS}");
-        // The decoders abort when memory runs out, so ask for it first.
         let bytes = match &self.decoder {
             Decoder::Jpeg => 3 * pixels,
             Decoder::Exr(_) => 16 * pixels,
             Decoder::Hdr(decoder, _) | Decoder::Other(decoder) => decoder.total_bytes(),
         };
-        let fits = Vec::<u8>::new().try_reserve_exact(usize::try_from(bytes)?).is_ok();
-        ensure!(fits, "there is not enough memory for its {width} × {height} pixels");
+        require_memory(bytes + self.extra_bytes, format_args!("its {width} × {height} pixels"))?;
 
+        self.run_decoder().at("cannot decode it")
+    }
+
+    fn run_decoder(self) -> Parsed<DynamicImage> {
+        let [width, height] = self.size;
         Ok(match self.decoder {
             Decoder::Jpeg => strict_jpeg(self.path, width, height)?,
             Decoder::Exr(layer) => layer.read(self.path)?,
@@ -114,7 +131,8 @@ impl<'a> Encoded<'a> {
 /// `image` runs this same decoder leniently, and paints the missing part of a truncated file grey.
 fn strict_jpeg(path: &Path, width: u32, height: u32) -> Parsed<DynamicImage> {
     let strict = DecoderOptions::default().set_strict_mode(true).set_max_width(1 << 16).set_max_height(1 << 16);
-    let samples = JpegDecoder::new_with_options(ZCursor::new(fs::read(path)?), strict).decode()?;
+    let samples = JpegDecoder::new_with_options(ZCursor::new(read_bytes(path).map_err(|error| error.message)?), strict)
+        .decode()?;
     let image = match samples.len() / (width as usize * height as usize) {
         1 => GrayImage::from_raw(width, height, samples).map(DynamicImage::from),
         3 => RgbImage::from_raw(width, height, samples).map(DynamicImage::from),

@@ -26,15 +26,25 @@ pub struct Warning {
     pub message: String,
 }
 
+/// Messages quote files, which may hold anything. So a long one loses its middle, and none keeps a control character.
+fn one_line(message: impl Display) -> String {
+    const END: usize = 400;
+    let mut text = message.to_string();
+    if text.len() > 3 * END {
+        text.replace_range(text.floor_char_boundary(END)..text.floor_char_boundary(text.len() - END), " … ");
+    }
+    text.replace(['\n', '\t'], " ").replace(char::is_control, "\u{fffd}")
+}
+
 impl Error {
     pub(crate) fn new(path: &Path, message: impl Display) -> Self {
-        Self { path: path.into(), message: message.to_string() }
+        Self { path: path.into(), message: one_line(message) }
     }
 }
 
 impl Warning {
     pub(crate) fn new(path: &Path, message: impl Display) -> Self {
-        Self { path: path.into(), message: message.to_string() }
+        Self { path: path.into(), message: one_line(message) }
     }
 
     /// One warning for all `names`, of which it shows a few, or none if there are none.

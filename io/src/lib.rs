@@ -22,11 +22,13 @@
 //! ```
 
 mod asset;
+mod ball;
 mod color;
 mod cube;
 mod decode;
 mod error;
 mod files;
+mod memory;
 mod mesh;
 mod openexr;
 mod picture;
@@ -36,10 +38,13 @@ mod scene;
 mod splats;
 
 pub use asset::{Asset, PbrMaterial};
+pub use ball::Ball;
 pub use color::{linear_from_srgb, srgb_from_linear};
 pub use cube::Cube;
 pub use error::{Error, Result, Warning};
 pub use files::write_atomically;
+#[doc(hidden)]
+pub use memory::require_memory;
 pub use mesh::{ColoredMesh, Material, Mesh, Part, TexturedMesh};
 pub use picture::Picture;
 pub use points::PointCloud;

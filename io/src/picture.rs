@@ -1,20 +1,22 @@
 //! Pictures on the host: reading, writing, tiling and comparing.
 
+use std::io::Cursor;
 use std::path::Path;
 
 use gradiance::autodiff::Var;
 use gradiance::{Device, Tensor, Vec3, Vec4, View};
-use image::{DynamicImage, Rgb32FImage, imageops};
+use image::{DynamicImage, ImageFormat, Rgb32FImage, imageops};
 use rayon::prelude::*;
 
 use crate::color::linear_from_srgb;
 use crate::decode::{Encoded, fitted_size, into_srgb, is_linear};
-use crate::error::{Error, Locate, Result};
+use crate::error::{Error, Locate, Parsed, Result, ensure};
+use crate::files::write_atomically;
 
 /// Far above any real radiance, and low enough that no filter overflows.
 const MAX_RADIANCE: f32 = 1e12;
 
-/// Colours as floats.
+/// Colours as floats. Methods that return no error may panic unless there are `width × height` pixels.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     /// The number of columns.
@@ -36,7 +38,7 @@ impl Picture {
     /// # Errors
     /// If the file is missing, damaged or of a kind that the decoders lack, or has more than 2²⁹ pixels.
     pub fn open(path: &Path) -> Result<Self> {
-        let image = into_srgb(Encoded::open(path)?.decode_upright()?).into_rgba32f();
+        let image = into_srgb(Encoded::open(path)?.with_work(28, 0).decode_upright()?).into_rgba32f();
         let over_white = |rgba: Vec4| Vec3::ONE.lerp(rgba.truncate(), rgba.w);
         let pixels = image.par_chunks_exact(4).map(Vec4::from_slice).map(over_white).collect();
         Ok(Self { width: image.width() as usize, height: image.height() as usize, pixels })
@@ -118,16 +120,33 @@ impl Picture {
         Self { width: pictures.iter().map(|picture| picture.width).sum(), height, pixels }
     }
 
-    /// Writes the values as they are: in 8 bits, or as floats if the name ends in `.hdr`.
-    pub fn save(&self, path: &Path) -> Result<()> {
+    /// As a file's contents: floats for Radiance's HDR, and else 8 bits.
+    pub(crate) fn encode(&self, format: ImageFormat) -> Parsed<Vec<u8>> {
+        let Self { width, height, pixels } = self;
+        let is_whole = width.checked_mul(*height) == Some(pixels.len());
+        ensure!(is_whole, "a picture of {width} × {height} has {} pixels", pixels.len());
         let image = DynamicImage::from(self.to_image());
-        let image =
-            if path.extension().is_some_and(|extension| extension == "hdr") { image } else { image.into_rgb8().into() };
-        image.save(path).at("cannot write it").in_file(path)
+        let image = if format == ImageFormat::Hdr { image } else { image.into_rgb8().into() };
+        let mut bytes = Cursor::new(Vec::new());
+        image.write_to(&mut bytes, format)?;
+        Ok(bytes.into_inner())
     }
 
-    /// The peak signal-to-noise ratio in decibels, for a peak of 1.
+    /// Writes the values as they are, [atomically](write_atomically): in 8 bits, or as floats if the name ends in `.hdr`.
+    ///
+    /// # Errors
+    /// If the ending is of no format that can be written, the pixels do not fit the size, or the file cannot be written.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let encode = || self.encode(ImageFormat::from_path(path)?);
+        let bytes = encode().at("cannot write it").in_file(path)?;
+        write_atomically(path, |file| file.write_all(&bytes))
+    }
+
+    /// The peak signal-to-noise ratio in decibels, for a peak of 1. It is NaN if the sizes differ.
     pub fn psnr(&self, other: &Self) -> f64 {
+        if (self.width, self.height) != (other.width, other.height) {
+            return f64::NAN;
+        }
         let squares: f64 = self.pixels.iter().zip(&other.pixels).map(|(a, b)| f64::from(a.distance_squared(*b))).sum();
         -10.0 * (squares / (3 * self.pixels.len()) as f64).log10()
     }

@@ -2,18 +2,24 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{BufReader, Chain, Read};
+use std::io::{BufReader, Chain, Read, Take};
 use std::path::Path;
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_ply::{ElementDef, PlyFormat, PlyReader, PropertyType, ScalarType};
 
 use crate::error::{Locate, Parsed, ensure};
+use crate::memory::require_memory;
+
+/// In bytes. A file of another kind may have no end of line at all.
+const MAX_HEADER: u64 = 1 << 20;
 
 /// A PLY file whose header has been read.
 pub(crate) struct Ply {
-    reader: PlyReader<BufReader<Chain<File, &'static [u8]>>>,
+    reader: PlyReader<BufReader<Chain<Take<File>, &'static [u8]>>>,
     pub vertex: ElementDef,
+    /// Of the file, in bytes.
+    length: u64,
 }
 
 /// Without the words that `serde_ply` puts before each of its errors.
@@ -23,20 +29,20 @@ fn cause(error: serde_ply::DeserializeError) -> String {
 
 impl Ply {
     pub fn open(path: &Path) -> Parsed<Self> {
-        let open = |end: &'static [u8]| {
-            PlyReader::from_reader(BufReader::new(File::open(path)?.chain(end))).map_err(cause).at("in the header")
+        let length = path.metadata()?.len();
+        let open = |most: u64, end: &'static [u8]| {
+            let file = BufReader::new(File::open(path)?.take(most).chain(end));
+            PlyReader::from_reader(file).map_err(cause).at("in the PLY header")
         };
-        let mut reader = open(b"")?;
-        if reader.header().format == PlyFormat::Ascii {
-            // The last number is read only if a space follows it.
-            reader = open(b"\n")?;
-        }
+        // In text, the last number is read only if a space follows it.
+        let is_text = open(MAX_HEADER, b"")?.header().format == PlyFormat::Ascii;
+        let reader = open(length, if is_text { b"\n" } else { b"" })?;
         let vertex = reader.header().get_element("vertex").ok_or("it has no `element vertex`")?.clone();
         ensure!(
             !vertex.has_property("packed_position"),
             "it is a compressed PLY; `splat-transform`, from npm, turns one into a plain one"
         );
-        Ok(Self { reader, vertex })
+        Ok(Self { reader, vertex, length })
     }
 
     /// The place of a property in a row, and its type.
@@ -62,6 +68,9 @@ impl Ply {
         while let Some(ElementDef { name, count, properties }) = self.reader.current_element().cloned() {
             // Rows of nothing would be counted off without the file ever ending.
             ensure!(count == 0 || !properties.is_empty(), "the element `{name}` has no properties");
+            // No number takes less than a byte, whatever the header says. The table doubles as it grows, and is then copied.
+            let numbers = (count as u64).saturating_mul(properties.len() as u64).min(self.length);
+            require_memory(numbers.saturating_mul(12), format_args!("the {count} rows of `{name}`"))?;
             let Table(values) =
                 self.reader.next_element().map_err(cause).at(format_args!("element `{name}` of {count} rows"))?;
             if name == "vertex" {

@@ -42,6 +42,10 @@ fn coefficient_properties(terms: usize) -> Vec<(String, usize)> {
     constant.chain(places.enumerate().map(|(number, place)| (format!("f_rest_{number}"), place))).collect()
 }
 
+fn has_shapes(ply: &Ply) -> bool {
+    ply.vertex.has_property(SCALE[0]) || ply.vertex.has_property(ROTATION[0])
+}
+
 impl Splats {
     /// Reads a PLY file, text or binary, whose properties may come in any order and type.
     ///
@@ -56,8 +60,7 @@ impl Splats {
     /// # Errors
     /// If the header is malformed.
     pub fn are_in(path: &Path) -> Result<bool> {
-        let vertex = Ply::open(path).in_file(path)?.vertex;
-        Ok(vertex.has_property(SCALE[0]) || vertex.has_property(ROTATION[0]))
+        Ok(has_shapes(&Ply::open(path).in_file(path)?))
     }
 
     fn read(path: &Path) -> Parsed<Self> {
@@ -67,6 +70,7 @@ impl Splats {
         let degree = (0..=MAX_DEGREE).find(|degree| 3 * (degree + 1).pow(2) == rest + 3);
         let degree = degree.ok_or(format!("it has {rest} `f_rest` properties, expected 0, 9, 24, 45 or 72"))?;
         let mean = ply.columns(MEAN)?;
+        ensure!(has_shapes(&ply), "it holds points or a mesh, not splats: its vertices have no property `scale_0`");
         let scale = ply.columns(SCALE)?;
         let rotation = ply.columns(ROTATION)?;
         let [opacity] = ply.columns(["opacity"])?;

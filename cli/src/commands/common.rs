@@ -1,5 +1,7 @@
-//! Devices, warnings and progress bars.
+//! Devices, printing and progress bars.
 
+use std::fmt::Display;
+use std::io::{Write, stderr, stdout};
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,6 +10,9 @@ use clap::builder::RangedU64ValueParser;
 use gradiance::Device;
 use gradiance_io::Warning;
 use indicatif::{ProgressBar, ProgressStyle};
+
+/// In bytes. File systems allow 255 for a whole name.
+const MAX_STEM: usize = 200;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
@@ -30,7 +35,7 @@ impl DeviceArgs {
             Some(Kind::Cuda) => Device::cuda(0)?,
             None => Device::best()?,
         };
-        println!("device: {}", device.name());
+        say(format_args!("device: {}", device.name()));
         Ok(device)
     }
 }
@@ -40,8 +45,18 @@ pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
 }
 
+/// Prints a line. Unlike `println!`, it lets a run go on when the pipe is closed or the log's disk is full.
+pub fn say(line: impl Display) {
+    _ = writeln!(stdout(), "{line}");
+}
+
+/// The same on the standard error.
+pub fn tell(line: impl Display) {
+    _ = writeln!(stderr(), "{line}");
+}
+
 pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| eprintln!("{warning}"));
+    warnings.iter().for_each(tell);
 }
 
 pub fn progress_bar(length: u64) -> Result<ProgressBar> {
@@ -56,5 +71,6 @@ pub fn ending(path: &Path) -> Option<String> {
 /// A view's picture file: its number, which makes it unique, and the last part of its name.
 pub fn picture_name(number: usize, name: &str) -> String {
     let last = Path::new(name.rsplit(['/', '\\']).next().unwrap_or(name));
-    format!("{number:03}_{}.png", last.file_stem().unwrap_or_default().display())
+    let stem = last.file_stem().unwrap_or_default().to_string_lossy();
+    format!("{number:03}_{}.png", &stem[..stem.floor_char_boundary(MAX_STEM)])
 }

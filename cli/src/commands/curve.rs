@@ -1,8 +1,9 @@
 //! The plot of a run.
 
 use anyhow::Result;
-use gradiance_cli::fit::Sample;
 use plotters::prelude::*;
+
+use crate::fit::Sample;
 
 /// An SVG of the loss, above one of the model's size, which counts `parts`.
 pub fn plot(samples: &[Sample], parts: &str) -> Result<String> {

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gradiance_cli::field::{FieldOptions, FieldTrainer};
 
 use super::session::{DefaultSteps, Session, SessionArgs};
+use crate::field::{FieldOptions, FieldTrainer};
 
 const STEPS: DefaultSteps = DefaultSteps { gpu: 6000, cpu: 2000, built_in: 1000 };
 

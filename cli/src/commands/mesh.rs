@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use gradiance_cli::fit::Capture;
-use gradiance_cli::mesh::{AssetPainter, MeshOptions, MeshTrainer, Subject, open_light, sky};
 use gradiance_io::{Asset, Cube};
 
 use super::common::{DeviceArgs, ending, warn};
 use super::results::check_spared;
 use super::session::{DefaultSteps, Session, SessionArgs, open_scene};
+use crate::fit::Capture;
+use crate::mesh::{AssetPainter, MeshOptions, MeshTrainer, Subject, open_light, sky};
 
 const STEPS: DefaultSteps = DefaultSteps { gpu: 3000, cpu: 1000, built_in: 1000 };
 const GPU_SIZE: usize = 512;

@@ -4,19 +4,19 @@ use std::f32::consts::TAU;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::glam::Quat;
 use gradiance::{Tensor, Vec3};
-use gradiance_cli::field::RadianceField;
-use gradiance_cli::fit::{frames_by_name, rigid_view_matrix};
-use gradiance_cli::splat::Painter;
 use gradiance_io::{Picture, Scene, Splats, write_atomically};
 use rayon::prelude::*;
 
-use super::common::{DeviceArgs, ending, picture_name, progress_bar, up_to, warn};
+use super::common::{DeviceArgs, ending, picture_name, progress_bar, say, up_to, warn};
 use super::mesh::open_painter;
+use crate::field::RadianceField;
+use crate::fit::{frames_by_name, require_pictures, rigid_view_matrix};
+use crate::splat::Painter;
 
 const ORBIT_SIZE: usize = 480;
 /// In radians.
@@ -24,6 +24,8 @@ const FIELD_OF_VIEW: f32 = 0.8;
 const ELEVATION: f32 = 0.45;
 /// In hundredths of a second.
 const FRAME_TIME: u16 = 6;
+/// Of a picture and its copies, while it is encoded.
+const BYTES_PER_PIXEL: usize = 32;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Axis {
@@ -105,8 +107,10 @@ fn orbit(args: &Args, centre: Vec3, radius: f32) -> gradiance::Result<Vec<Camera
 fn gif_frame(picture: &Picture) -> gif::Frame<'static> {
     let bytes: Vec<u8> =
         picture.pixels.iter().flat_map(Vec3::to_array).map(|value| (255.0 * value + 0.5) as u8).collect();
-    let frame = gif::Frame::from_rgb_speed(picture.width as u16, picture.height as u16, &bytes, 10);
-    gif::Frame { delay: FRAME_TIME, ..frame }
+    let mut frame = gif::Frame::from_rgb_speed(picture.width as u16, picture.height as u16, &bytes, 10);
+    frame.delay = FRAME_TIME;
+    frame.make_lzw_pre_encoded();
+    frame
 }
 
 fn write_gif(path: &Path, frames: &[gif::Frame<'_>]) -> gradiance_io::Result<()> {
@@ -114,7 +118,7 @@ fn write_gif(path: &Path, frames: &[gif::Frame<'_>]) -> gradiance_io::Result<()>
         let encode = || {
             let mut encoder = gif::Encoder::new(file, frames[0].width, frames[0].height, &[])?;
             encoder.set_repeat(gif::Repeat::Infinite)?;
-            frames.iter().try_for_each(|frame| encoder.write_frame(frame))?;
+            frames.iter().try_for_each(|frame| encoder.write_lzw_pre_encoded_frame(frame))?;
             encoder.into_inner().map(drop)
         };
         encode().map_err(io::Error::other)
@@ -155,6 +159,9 @@ impl<'a> Shots<'a> {
     /// `paint` gives what a camera sees in front of a background, as `[1, height, width]`.
     fn take(self, paint: impl Fn(&Camera, Vec3) -> Result<Tensor<Vec3>>) -> Result<()> {
         let Self { args, cameras, files } = self;
+        // Encoding is the slow part, so each core gets a picture.
+        let batch = rayon::current_num_threads().min(cameras.len());
+        require_pictures(batch, cameras[0].pinhole(), BYTES_PER_PIXEL)?;
         let folder = files[0].parent().unwrap_or(&args.out);
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let background = if args.white { Vec3::ONE } else { Vec3::ZERO };
@@ -163,8 +170,6 @@ impl<'a> Shots<'a> {
             bar.inc(1);
             Ok(Picture::download(paint(camera, background)?.view())?)
         };
-        // Encoding is the slow part, so each core gets a picture.
-        let batch = rayon::current_num_threads();
         let mut frames = Vec::new();
         for (index, cameras) in cameras.chunks(batch).enumerate() {
             let pictures = cameras.iter().map(draw).collect::<Result<Vec<_>>>()?;
@@ -176,10 +181,10 @@ impl<'a> Shots<'a> {
         }
         bar.finish_and_clear();
         if args.scene.is_some() {
-            println!("pictures: {}", folder.display());
+            say(format_args!("pictures: {}", folder.display()));
         } else {
             write_gif(&files[0], &frames)?;
-            println!("animation: {}", files[0].display());
+            say(format_args!("animation: {}", files[0].display()));
         }
         Ok(())
     }
@@ -211,12 +216,14 @@ fn asset(args: &Args) -> Result<()> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if is_asset(&args) {
-        return asset(&args);
-    }
-    ensure!(args.env.is_none(), "--env lights only a .glb file, and {} is not one", args.model.display());
-    match ending(&args.model).as_deref() {
-        Some("safetensors") => field(&args),
-        _ => splats(&args),
+    let model = args.model.display();
+    let ending = ending(&args.model).unwrap_or_default();
+    ensure!(args.env.is_none() || ending == "glb", "--env lights only a .glb file, and {model} is not one");
+    ensure!(!args.antialias || ending == "ply", "--antialias is only for splats, and {model} is not a .ply file");
+    match ending.as_str() {
+        "ply" => splats(&args),
+        "safetensors" => field(&args),
+        "glb" => asset(&args),
+        _ => bail!("cannot draw {model}: expected splats (.ply), a field (.safetensors) or a mesh (.glb)"),
     }
 }

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gradiance_cli::fit::{Capture, HOLD_OUT, Sample, Trainer, judge};
 use gradiance_io::{Picture, write_atomically};
 use serde_json::{Value, json};
 
-use super::common::picture_name;
+use super::common::{picture_name, say, tell};
 use super::curve::plot;
+use crate::fit::{HOLD_OUT, Sample, Trainer, judge};
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 const REPORT: &str = "report.json";
@@ -17,7 +17,20 @@ const CURVE: &str = "curve.svg";
 const HELD_OUT: &str = "held_out";
 
 fn written<T: Trainer>() -> impl Iterator<Item = &'static str> {
-    [CHECKPOINT, T::FILE, REPORT, CURVE, HELD_OUT].into_iter().chain(T::EXTRA_FILES.iter().copied())
+    [CHECKPOINT].into_iter().chain(T::FILES.iter().copied()).chain([REPORT, CURVE, HELD_OUT])
+}
+
+/// What a kill leaves of a checkpoint that was being written.
+fn partial_checkpoint(folder: &Path) -> PathBuf {
+    folder.join(CHECKPOINT).with_added_extension("partial")
+}
+
+/// Makes the folder, and refuses one that takes no files before the training is spent on it.
+pub fn prepare(folder: &Path) -> Result<()> {
+    let probe = partial_checkpoint(folder);
+    let prepared =
+        fs::create_dir_all(folder).and_then(|()| fs::write(&probe, "")).and_then(|()| fs::remove_file(&probe));
+    prepared.with_context(|| format!("cannot write in {}", folder.display()))
 }
 
 /// Refuses a run that would write over one of its own inputs.
@@ -31,11 +44,8 @@ pub fn check_spared<T: Trainer>(folder: &Path, input: Option<&Path>) -> Result<(
 /// Refuses a folder that holds anything that a run writes.
 pub fn check_unused<T: Trainer>(folder: &Path) -> Result<()> {
     if let Some(file) = written::<T>().find(|file| folder.join(file).exists()) {
-        let resume = if file == CHECKPOINT { "--resume to go on with it, " } else { "" };
-        bail!(
-            "{} is from an earlier run: give {resume}--overwrite to replace it, or another --out",
-            folder.join(file).display()
-        );
+        let resume = if file == CHECKPOINT { "--resume to go on with that run, " } else { "" };
+        bail!("{} exists: give {resume}--overwrite to replace it, or another --out", folder.join(file).display());
     }
     Ok(())
 }
@@ -67,13 +77,13 @@ fn remove_old_pictures(folder: &Path) {
 
 impl Finished {
     /// Writes the model, judges it, and prints the last lines.
-    pub fn publish<T: Trainer>(self, trainer: &mut T, capture: &Capture) -> Result<()> {
+    pub fn publish<T: Trainer>(self, trainer: &mut T) -> Result<()> {
         let Self { folder, settings, device, curve, seconds, reserved_bytes } = self;
-        trainer.save(&folder.join(T::FILE))?;
-        trainer.take_warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+        trainer.save(&folder)?.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
         remove_old_pictures(&folder);
         fs::create_dir_all(folder.join(HELD_OUT)).with_context(|| format!("cannot write in {}", folder.display()))?;
 
+        let capture = trainer.capture();
         let background = capture.background();
         let mut train_psnrs = Vec::new();
         for (view, photograph) in capture.training.iter().enumerate() {
@@ -95,7 +105,7 @@ impl Finished {
 
         let [train_psnr, psnr, ssim] = [train_psnrs, psnrs, ssims].map(|values| mean(&values));
         let mut report = json!({
-            "settings": settings, "device": device, T::PARTS: trainer.size(),
+            "kind": T::KIND, "settings": settings, "device": device, T::PARTS: trainer.size(),
             "train_psnr": train_psnr, "psnr": psnr, "ssim": ssim, "seconds": seconds,
             "reserved_bytes": reserved_bytes, "held_out": views, "curve": curve,
         });
@@ -107,11 +117,12 @@ impl Finished {
         // It was only for finishing, and is about three times the model's size.
         _ = fs::remove_file(folder.join(CHECKPOINT));
 
-        println!("{}: {}", T::PARTS, trainer.size());
-        println!("model: {}", folder.join(T::FILE).display());
-        println!("train_psnr: {train_psnr:.2}\npsnr: {psnr:.2}\nssim: {ssim:.4}");
-        scores.iter().for_each(|(name, score)| println!("{name}: {}", (1e4 * score).round() / 1e4));
-        println!("seconds: {seconds:.2}");
+        say(format_args!("{}: {}", T::PARTS, trainer.size()));
+        say(format_args!("memory_mib: {}", reserved_bytes.div_ceil(1 << 20)));
+        say(format_args!("model: {}", folder.join(T::FILES[0]).display()));
+        say(format_args!("train_psnr: {train_psnr:.2}\npsnr: {psnr:.2}\nssim: {ssim:.4}"));
+        scores.iter().for_each(|(name, score)| say(format_args!("{name}: {}", (1e4 * score).round() / 1e4)));
+        say(format_args!("seconds: {seconds:.2}"));
         Ok(())
     }
 }

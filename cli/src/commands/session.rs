@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use gradiance::Device;
-use gradiance_cli::fit::{Capture, Checkpoint, Sample, Trainer, train};
+use gradiance::{Device, Vec3};
 use gradiance_io::Scene;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::common::{DeviceArgs, progress_bar, up_to, warn};
-use super::results::{CHECKPOINT, Finished, check_spared, check_unused};
+use super::common::{DeviceArgs, progress_bar, say, tell, up_to, warn};
+use super::results::{CHECKPOINT, Finished, check_spared, check_unused, prepare};
+use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, train};
 
 const BUILT_IN_SIZE: usize = 160;
 /// What a shell reports for a program that Ctrl-C ended.
@@ -81,9 +81,30 @@ pub fn open_scene(path: &Path) -> Result<Scene> {
     let scene = Scene::open(path)?;
     warn(&scene.warnings);
     if !scene.test_frames.is_empty() {
-        eprintln!("warning: {}: ignored its {} test frames", path.display(), scene.test_frames.len());
+        tell(format_args!("warning: {}: ignored its {} test frames", path.display(), scene.test_frames.len()));
     }
     Ok(scene)
+}
+
+/// A checkpoint, with what the command adds to the trainer's own values.
+struct Stopped {
+    checkpoint: Checkpoint,
+    settings: Value,
+    curve: Vec<Sample>,
+    seconds: f64,
+}
+
+impl Stopped {
+    fn open<T: Trainer>(path: &Path) -> Result<Self> {
+        ensure!(path.exists(), "there is no run to resume, since there is no {}", path.display());
+        let checkpoint = Checkpoint::open(path)?;
+        let read = || -> Result<_> {
+            checkpoint.require_kind(T::KIND)?;
+            Ok((checkpoint.value("settings")?, checkpoint.value("curve")?, checkpoint.value("seconds")?))
+        };
+        let (settings, curve, seconds) = read().with_context(|| format!("cannot resume from {}", path.display()))?;
+        Ok(Self { checkpoint, settings, curve, seconds })
+    }
 }
 
 /// A run whose photographs are loaded.
@@ -93,7 +114,7 @@ pub struct Session {
     pub steps: u64,
     pub seed: u64,
     args: SessionArgs,
-    resumed: Option<Checkpoint>,
+    resumed: Option<Stopped>,
 }
 
 impl Session {
@@ -112,8 +133,7 @@ impl Session {
         load: impl FnOnce(&SessionArgs, &Device) -> Result<Capture>,
     ) -> Result<Self> {
         check_spared::<T>(&args.out, args.scene.as_deref())?;
-        let resumed = args.resume.then(|| Checkpoint::open(&args.out.join(CHECKPOINT))).transpose();
-        let resumed = resumed.context("there is no run to resume")?;
+        let resumed = args.resume.then(|| Stopped::open::<T>(&args.out.join(CHECKPOINT))).transpose()?;
         if !args.resume && !args.overwrite {
             check_unused::<T>(&args.out)?;
         }
@@ -121,42 +141,42 @@ impl Session {
         device.set_deterministic(args.deterministic);
         let capture = load(&args, &device)?;
         let judged = if args.train_all { "of them to judge by" } else { "held out" };
-        println!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len());
-        std::fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
+        say(format_args!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len()));
+        if let Some(Vec3 { x, y, z }) = backdrop(&capture.training) {
+            say(format_args!("backdrop: {x:.2} {y:.2} {z:.2}"));
+        }
         let for_scenes = if device.is_gpu() { defaults.gpu } else { defaults.cpu };
-        let steps = args.steps.unwrap_or(if args.scene.is_some() { for_scenes } else { defaults.built_in });
+        // The default may have been another device's, or another release's.
+        let earlier = resumed.as_ref().and_then(|stopped| stopped.settings["steps"].as_u64());
+        let steps = args.steps.or(earlier).unwrap_or(if args.scene.is_some() { for_scenes } else { defaults.built_in });
         Ok(Self { device, capture, steps, seed: args.seed, args, resumed })
     }
 
     /// All that a resumed run must share with the one that was stopped.
-    fn settings(&self, model_file: &str, options: &impl Serialize) -> Result<Value> {
-        let views = Vec::from_iter(self.capture.training.iter().map(|view| &view.name));
+    fn settings(&self, options: &impl Serialize) -> Result<Value> {
         let mut settings = serde_json::to_value(options)?;
-        settings["model"] = model_file.into();
         settings["steps"] = self.steps.into();
         settings["seed"] = self.seed.into();
         settings["size"] = json!(self.args.size);
         settings["train_all"] = self.args.train_all.into();
-        settings["views"] = json!(views);
         Ok(settings)
     }
 
     /// Trains, with checkpoints, and writes the results. `options` are the trainer's own.
     pub fn run<T: Trainer>(&self, mut trainer: T, options: &impl Serialize) -> Result<ExitCode> {
-        let settings = self.settings(T::FILE, options)?;
+        let settings = self.settings(options)?;
         let path = self.args.out.join(CHECKPOINT);
         let mut curve: Vec<Sample> = Vec::new();
         let mut earlier_seconds = 0.0;
-        if let Some(checkpoint) = &self.resumed {
-            let mut resume = || {
-                check_same(&checkpoint.value("settings")?, &settings)?;
-                curve = checkpoint.value("curve")?;
-                earlier_seconds = checkpoint.value("seconds")?;
-                trainer.resume(checkpoint)
-            };
-            resume().with_context(|| format!("cannot resume from {}", path.display()))?;
-            println!("resumed: at step {}", trainer.steps()[0]);
+        if let Some(stopped) = &self.resumed {
+            check_same(&stopped.settings, &settings)
+                .and_then(|()| trainer.resume(&stopped.checkpoint))
+                .with_context(|| format!("cannot resume from {}", path.display()))?;
+            curve.clone_from(&stopped.curve);
+            earlier_seconds = stopped.seconds;
+            say(format_args!("resumed: at step {}", trainer.steps_taken()));
         }
+        prepare(&self.args.out)?;
 
         // A second Ctrl-C does not wait for the checkpoint. Programs such as `timeout` send their one signal twice.
         let mut first = None;
@@ -166,14 +186,14 @@ impl Session {
                 std::process::exit(INTERRUPTED_STATUS.into());
             }
         })?;
-        let bar = progress_bar(self.steps)?.with_position(trainer.steps()[0]);
+        let bar = progress_bar(self.steps)?.with_position(trainer.steps_taken());
         bar.reset_eta();
         let start = Instant::now();
         let seconds = || earlier_seconds + start.elapsed().as_secs_f64();
         let mut saved = start;
         let outcome = train(&mut trainer, |trainer, progress| {
-            let tell = |warning: &str| bar.suspend(|| eprintln!("warning: {warning}"));
-            progress.warnings.iter().for_each(|warning| tell(warning));
+            let warn = |warning: &str| bar.suspend(|| tell(format_args!("warning: {warning}")));
+            progress.warnings.iter().for_each(|warning| warn(warning));
             bar.set_position(progress.step);
             if let Some(sample) = progress.sample {
                 bar.set_message(format!("(loss {:.4}, {} {})", sample.loss, sample.size, T::PARTS));
@@ -191,30 +211,38 @@ impl Session {
             }
             if saved.elapsed().as_secs() >= self.args.checkpoint_every {
                 // The disk may have room again by the end.
-                save().unwrap_or_else(|error| tell(&format!("{error:#}")));
+                save().unwrap_or_else(|error| warn(&format!("{error:#}")));
                 saved = Instant::now();
             }
             Ok(ControlFlow::Continue(()))
         });
         bar.finish_and_clear();
         if outcome?.is_break() {
-            eprintln!("stopped at step {}: run the same command with --resume to go on", trainer.steps()[0]);
+            tell(format_args!(
+                "stopped at step {}: run the same command with --resume to go on",
+                trainer.steps_taken()
+            ));
             return Ok(INTERRUPTED_STATUS.into());
         }
         self.device.synchronize()?;
         let device = self.device.name().into();
         let reserved_bytes = self.device.reserved_bytes()?;
         Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds(), reserved_bytes }
-            .publish(&mut trainer, &self.capture)?;
+            .publish(&mut trainer)?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
+/// Only the earlier run's settings count, since a later release may have more.
 fn check_same(earlier: &Value, now: &Value) -> Result<()> {
-    for (name, value) in now.as_object().into_iter().flatten() {
-        let was = &earlier[name];
-        ensure!(was == value || !value.is_array(), "that run had other {name}");
-        ensure!(was == value, "`{name}` was {was} in that run, and is {value} now");
+    let shown = |value: &Value| match value {
+        Value::Null | Value::Bool(false) => "not given".into(),
+        Value::Bool(true) => "given".into(),
+        value => value.to_string(),
+    };
+    for (name, was) in earlier.as_object().into_iter().flatten() {
+        let flag = name.replace('_', "-");
+        ensure!(*was == now[name], "--{flag} was {} in that run, and is {} now", shown(was), shown(&now[name]));
     }
     Ok(())
 }

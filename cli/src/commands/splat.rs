@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gradiance_cli::splat::{SplatOptions, SplatTrainer};
 
 use super::session::{DefaultSteps, Session, SessionArgs};
+use crate::splat::{SplatOptions, SplatTrainer};
 
 const STEPS: DefaultSteps = DefaultSteps { gpu: 7000, cpu: 7000, built_in: 1500 };
 

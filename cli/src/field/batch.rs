@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::design::Design;
 use super::trace::Rays;
+use crate::fit::shows_backdrop;
 
 /// Rays that one thread draws, from a generator of their own.
 const PIECE: usize = 1024;
@@ -21,19 +22,22 @@ struct Pixel {
 }
 
 /// `None` if it is masked.
-fn draw_pixel(views: &[Photograph], design: &Design, rng: &mut Rng) -> Option<Pixel> {
+fn draw_pixel(views: &[Photograph], design: &Design, keyed: f32, rng: &mut Rng) -> Option<Pixel> {
     let view = &views[rng.usize(..views.len())];
     let Pinhole { width, height, .. } = view.camera.pinhole();
     let column = rng.usize(..width);
     let row = rng.usize(..height);
     // In front of changing backgrounds, a haze can pass neither for empty space nor for a surface.
-    let background = design.backdrop.unwrap_or_else(|| [rng.f32(), rng.f32(), rng.f32()]).into();
+    let backdrop = design.backdrop.map(Vec3::from);
+    let fixed = backdrop.filter(|_| rng.f32() >= keyed);
+    let background = fixed.unwrap_or_else(|| Vec3::new(rng.f32(), rng.f32(), rng.f32()));
+    let color = view.pixel_over(background, column, row);
     view.mask.as_ref().is_none_or(|mask| mask[row * width + column] != 0).then(|| Pixel {
         origin: design.place(view.camera.position()),
         direction: view.camera.direction(Vec2::new(column as f32, row as f32) + 0.5).normalize(),
         jitter: rng.f32(),
         background,
-        target: view.pixel_over(background, column, row),
+        target: if fixed.is_none() && shows_backdrop(backdrop, color) { background } else { color },
     })
 }
 
@@ -48,10 +52,17 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Draws `count` pixels, and drops those that are masked.
-    pub fn draw(device: &Device, views: &[Photograph], design: &Design, count: usize, mut rng: Rng) -> Result<Self> {
+    /// Draws `count` pixels, and drops those that are masked. For the share `keyed` of them, a backdrop counts as transparent.
+    pub fn draw(
+        device: &Device,
+        views: &[Photograph],
+        design: &Design,
+        keyed: f32,
+        count: usize,
+        mut rng: Rng,
+    ) -> Result<Self> {
         let pieces: Vec<_> = (0..count).step_by(PIECE).map(|first| (rng.fork(), PIECE.min(count - first))).collect();
-        let draw = |(mut rng, len)| Vec::from_iter((0..len).filter_map(|_| draw_pixel(views, design, &mut rng)));
+        let draw = |(mut rng, len)| Vec::from_iter((0..len).filter_map(|_| draw_pixel(views, design, keyed, &mut rng)));
         let pieces: Vec<Vec<Pixel>> = pieces.into_par_iter().map(draw).collect();
         let pixels = || pieces.iter().flatten();
         let shape = [pixels().count()];

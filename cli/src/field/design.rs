@@ -4,8 +4,7 @@ use gradiance::Vec3;
 use gradiance::camera::Pinhole;
 use serde::{Deserialize, Serialize};
 
-use super::backdrop::backdrop;
-use crate::fit::{Capture, Placement};
+use crate::fit::{Capture, Placement, backdrop};
 
 /// The least and the greatest radius that the cameras' field of view gives the subject, over its depth.
 const RADIUS: [f32; 2] = [0.25, 0.7];
@@ -15,6 +14,8 @@ const FACING_SHARE: f32 = 0.8;
 const NEAR: f32 = 0.1;
 /// How far a background reaches, over the subject's depth.
 const FAR: f32 = 16.0;
+/// The optical depth from a camera to the subject, before training.
+const FIRST_HAZE: f32 = 0.1;
 const MAX_SCALES: usize = 8;
 /// The longest step, in pixels at its distance.
 const STEP_PIXELS: f32 = 4.0;
@@ -43,6 +44,10 @@ pub struct Design {
     pub radius: f32,
     /// From a usual camera to the subject.
     pub depth: f32,
+    /// Nothing is nearer to a camera.
+    pub near: f32,
+    /// The optical depth over `depth` where the network gives 0.
+    pub haze: f32,
     /// The colour behind everything, whatever background is asked for.
     pub backdrop: Option<[f32; 3]>,
     pub stride: Stride,
@@ -81,7 +86,8 @@ impl Design {
         let (centre, radius) = subject(capture, unit);
         let depth = unit / radius;
         let furthest = views.iter().map(|view| view.camera.position().distance(centre) / radius).fold(0.0, f32::max);
-        let has_background = views.iter().any(|view| view.alpha.is_none());
+        let backdrop = backdrop(views);
+        let has_background = backdrop.is_none() && views.iter().any(|view| view.alpha.is_none());
         let reach = if has_background { (FAR * depth).max(2.0 * furthest) } else { furthest };
 
         let focal = views.iter().map(|view| focal(view.camera.pinhole())).sum::<f32>() / views.len() as f32;
@@ -94,7 +100,9 @@ impl Design {
             centre: centre.into(),
             radius,
             depth,
-            backdrop: backdrop(views).map(Vec3::into),
+            near: NEAR * depth,
+            haze: FIRST_HAZE,
+            backdrop: backdrop.map(Vec3::into),
             // Steps first double at 1.4 times the depth, behind most of the subject.
             stride: Stride { spacing: 0.7 * depth / per_doubling, growth: 1.0 / per_doubling },
             scales: (reach.log2().ceil() as usize).min(MAX_SCALES - 1) + 1,
@@ -103,10 +111,6 @@ impl Design {
             level_growth: range.powf(1.0 / (levels - 1) as f32),
             log2_table_size: (pixels.next_power_of_two().ilog2() + 1).clamp(TABLE_SIZES[0], TABLE_SIZES[1]) as usize,
         }
-    }
-
-    pub fn near(&self) -> f32 {
-        NEAR * self.depth
     }
 
     /// From the scene's own coordinates.

@@ -1,7 +1,6 @@
 //! Training and drawing radiance fields: Müller et al., "Instant Neural Graphics Primitives with a Multiresolution Hash
 //! Encoding", SIGGRAPH 2022.
 
-mod backdrop;
 mod batch;
 mod design;
 mod model;

@@ -11,7 +11,8 @@ use super::network::Network;
 use super::trace::Tracer;
 use crate::fit::Checkpoint;
 
-const DESIGN: &str = "field";
+pub(super) const KIND: &str = "field";
+const DESIGN: &str = "design";
 const OCCUPANCY: &str = "occupancy";
 
 /// A field that can be drawn.
@@ -21,15 +22,10 @@ pub struct RadianceField {
     pub(super) occupancy: Tensor<u8>,
 }
 
-/// What [`RadianceField::from_checkpoint`] reads.
-pub(super) fn checkpoint_of(Tracer { design, network, occupancy, .. }: Tracer<'_>) -> Result<Checkpoint> {
-    let mut checkpoint = Checkpoint::default();
+/// Adds what [`RadianceField::from_checkpoint`] reads, but for the network's parameters.
+pub(super) fn describe(Tracer { design, occupancy, .. }: Tracer<'_>, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.put_value(DESIGN, design)?;
-    checkpoint.put_array(OCCUPANCY, &occupancy.to_vec()?);
-    for (name, parameter) in network.parameters() {
-        checkpoint.put_array(name, &parameter.to_vec()?);
-    }
-    Ok(checkpoint)
+    checkpoint.put_tensor(OCCUPANCY, occupancy)
 }
 
 impl RadianceField {
@@ -42,10 +38,13 @@ impl RadianceField {
             .with_context(|| format!("cannot read a field from {}", path.display()))
     }
 
-    pub(super) fn from_checkpoint(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
+    pub(crate) fn from_checkpoint(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
+        checkpoint.require_kind(KIND)?;
         let design: Design = checkpoint.value(DESIGN)?;
         let Design { radius, depth, scales, side, .. } = design;
-        let is_sound = [radius, depth, design.stride.spacing].iter().all(|&length| length.is_normal() && length > 0.0);
+        let is_sound = [radius, depth, design.haze, design.stride.spacing]
+            .iter()
+            .all(|&length| length.is_normal() && length > 0.0);
         ensure!(is_sound && scales > 0 && side > 0, "`{DESIGN}` has a size that is not positive");
         let occupancy = checkpoint.tensor::<u8>(OCCUPANCY, device, &[scales, side, side, side])?;
         let network = Network::load(device, design, checkpoint)?;
@@ -53,17 +52,17 @@ impl RadianceField {
     }
 
     /// The middle of the subject, and the usual distance of the cameras from it, in the scene's own coordinates.
-    pub fn viewpoint(&self) -> (Vec3, f32) {
+    pub(crate) fn viewpoint(&self) -> (Vec3, f32) {
         (self.design.centre.into(), self.design.depth * self.design.radius)
     }
 
     /// The floats that were trained.
-    pub fn parameters(&self) -> usize {
+    pub(crate) fn parameters(&self) -> usize {
         self.network.size()
     }
 
     /// The cells that are occupied, and all cells.
-    pub fn cells(&self) -> Result<[usize; 2]> {
+    pub(crate) fn cells(&self) -> Result<[usize; 2]> {
         let cells = self.occupancy.to_vec()?;
         Ok([cells.iter().filter(|&&cell| cell != 0).count(), cells.len()])
     }

@@ -9,17 +9,13 @@ use gradiance::volume::Raw2AlphaNonuni;
 use gradiance::{Device, Result, Tensor, Vec3, View};
 
 use super::design::{BASE_RESOLUTION, Design};
-use crate::fit::Checkpoint;
+use crate::fit::{Checkpoint, Parameters};
 
 const WIDTH: usize = 64;
 /// What the first network hands the second. The first of them is the raw density.
 const FEATURES: usize = 16;
 const DEGREE: usize = 4;
 const COLOR_LAYERS: usize = 2;
-/// The optical depth from a camera to the subject, before training.
-const FIRST_HAZE: f32 = 0.1;
-/// The same in front of a plain backdrop. A haze that showed would take its colour, so firmly that the subject gets none.
-const FIRST_HAZE_ON_BACKDROP: f32 = 0.001;
 /// The density is `softplus(raw + bias)` times this many over the shortest step. That is an exponential up to where a step
 /// is nearly opaque, and then goes on in a line, so it cannot overflow.
 const DENSITY_SCALE: f32 = 4.0;
@@ -71,6 +67,10 @@ impl Network {
         [("table", &self.table), ("density_weights", &self.density_weights), ("color_weights", &self.color_weights)]
     }
 
+    pub fn kept(&self) -> Parameters<'_> {
+        self.parameters().into_iter().map(|(name, parameter)| (name, parameter as _)).collect()
+    }
+
     pub fn size(&self) -> usize {
         self.parameters().iter().filter_map(|(_, parameter)| parameter.shape().ok()).map(|shape| shape.count()).sum()
     }
@@ -80,8 +80,7 @@ impl Network {
     }
 
     fn bias(&self) -> f32 {
-        let haze = if self.design.backdrop.is_some() { FIRST_HAZE_ON_BACKDROP } else { FIRST_HAZE };
-        (haze / self.design.depth / self.scale()).ln()
+        (self.design.haze / self.design.depth / self.scale()).ln()
     }
 
     /// The first so many of the features, as `[M, outputs]`.

@@ -68,6 +68,12 @@ impl Recipe {
         (step > 0 && step.is_multiple_of(STEPS_PER_ROUND)).then_some(round)
     }
 
+    /// The share of the rays for which a plain backdrop counts as transparent. Against its one colour from the start, the
+    /// colours would saturate at the opposite one, and leave a grey haze to do the work.
+    pub fn keyed_share(&self, step: u64) -> f32 {
+        1.0 - self.warmth(step)
+    }
+
     /// It starts at 0, since it would gather the first haze wherever that happens to be thickest.
     pub fn distortion_weight(&self, step: u64) -> f32 {
         DISTORTION_WEIGHT * self.warmth(step)

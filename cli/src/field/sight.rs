@@ -27,7 +27,7 @@ impl Frustum {
             let normal = through(side + side.perp()).cross(through(side - side.perp())).normalize();
             normal * normal.dot(middle).signum()
         });
-        Self { eye: design.place(camera.position()), near: design.near(), normals }
+        Self { eye: design.place(camera.position()), near: design.near, normals }
     }
 
     /// False only if none of the cell is seen.

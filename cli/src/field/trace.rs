@@ -96,7 +96,7 @@ impl Tracer<'_> {
         let Stride { spacing, growth } = self.stride;
         let uploaded = self.device().upload(limits, [limits.len()])?;
         let march = MarchRays::new(MarchRaysInputs { origins, directions, occupancy: self.occupancy, spacing });
-        let found = march.growth(growth).near(self.design.near()).jitter(jitter).limits(uploaded.view()).forward()?;
+        let found = march.growth(growth).near(self.design.near).jitter(jitter).limits(uploaded.view()).forward()?;
         Ok(Samples {
             points: found.points.into(),
             lower: found.lower.into(),

@@ -1,6 +1,5 @@
 //! The state of a run, and its step.
 
-use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -11,13 +10,15 @@ use gradiance::{Device, Tensor, Vec3};
 
 use super::batch::Batch;
 use super::design::Design;
-use super::model::{RadianceField, checkpoint_of};
+use super::model::{KIND, RadianceField, describe};
 use super::network::Network;
 use super::recipe::{FieldOptions, Recipe};
 use super::sight::Frustum;
 use super::surface::save_surface;
 use super::trace::{Samples, Tracer, runs};
-use crate::fit::{Capture, Checkpoint, Trainer, rng_for};
+use crate::fit::{
+    Capture, Checkpoint, Sealed, Trainer, begin_checkpoint, check_origin, keep_all, restore_all, rng_for,
+};
 
 const MESH_FILE: &str = "mesh.ply";
 /// A step draws at least this many rays, and at most one for every so many of its samples.
@@ -39,12 +40,16 @@ pub struct FieldTrainer<'a> {
     grid: OccupancyGrid,
     /// Those that the next step draws.
     rays: usize,
-    has_saved_empty_mesh: Cell<bool>,
 }
 
 fn optimiser(recipe: &Recipe, network: &Network) -> gradiance::Result<Adam> {
     let [(_, table), (_, density), (_, color)] = network.parameters();
     Adam::new([recipe.group().with(table).skip_zero(true), recipe.group().with(density).with(color)])
+}
+
+fn seen_cells(device: &Device, capture: &Capture, design: &Design) -> gradiance::Result<OccupancyGrid> {
+    let frusta: Vec<_> = capture.training.iter().map(|view| Frustum::new(&view.camera, design)).collect();
+    OccupancyGrid::new(device, design.scales, design.side, |cell| frusta.iter().any(|frustum| frustum.may_see(cell)))
 }
 
 impl<'a> FieldTrainer<'a> {
@@ -53,24 +58,23 @@ impl<'a> FieldTrainer<'a> {
     /// # Errors
     /// If there is nothing to train on, or memory runs out.
     pub fn new(device: &Device, capture: &'a Capture, options: FieldOptions, steps: u64, seed: u64) -> Result<Self> {
+        capture.check()?;
+        let is_in_range = options.samples.is_none_or(|samples| (1..=1 << 24).contains(&samples));
+        ensure!(is_in_range, "`samples` is not from 1 to 2²⁴ in {options:?}");
         let views = &capture.training;
-        ensure!(!views.is_empty(), "there are no views to train on");
         let shows_anything = |mask: &Vec<u8>| mask.iter().any(|&shown| shown != 0);
         ensure!(views.iter().any(|view| view.mask.as_ref().is_none_or(shows_anything)), "the pictures are all masked");
         let design = Design::of(capture);
         let recipe = Recipe::new(options, device.is_gpu(), steps, seed, design.stride);
         let network = Network::new(device, design, seed)?;
-        let frusta: Vec<_> = views.iter().map(|view| Frustum::new(&view.camera, &design)).collect();
-        let is_seen = |cell| frusta.iter().any(|frustum| frustum.may_see(cell));
         Ok(Self {
             capture,
             design,
             recipe,
             adam: optimiser(&recipe, &network)?,
             network,
-            grid: OccupancyGrid::new(device, design.scales, design.side, is_seen)?,
+            grid: seen_cells(device, capture, &design)?,
             rays: MIN_RAYS.max(recipe.samples / FIRST_SAMPLES_PER_RAY),
-            has_saved_empty_mesh: Cell::new(false),
         })
     }
 
@@ -93,13 +97,23 @@ fn distortion(samples: &Samples, weights: Var<f32>) -> gradiance::Result<Var<f32
     Ok(DistortionLoss::of(weights, lower.log(), upper.log(), ray_index, *rays).run()?.mean())
 }
 
-impl Trainer for FieldTrainer<'_> {
-    const PARTS: &'static str = "rays";
-    const FILE: &'static str = "field.safetensors";
-    const EXTRA_FILES: &'static [&'static str] = &[MESH_FILE];
+impl Sealed for FieldTrainer<'_> {}
 
-    fn steps(&self) -> [u64; 2] {
-        [self.adam.steps(), self.recipe.steps]
+impl Trainer for FieldTrainer<'_> {
+    const KIND: &'static str = KIND;
+    const PARTS: &'static str = "rays";
+    const FILES: &'static [&'static str] = &["field.safetensors", MESH_FILE];
+
+    fn capture(&self) -> &Capture {
+        self.capture
+    }
+
+    fn steps(&self) -> u64 {
+        self.recipe.steps
+    }
+
+    fn steps_taken(&self) -> u64 {
+        self.adam.steps()
     }
 
     fn step(&mut self) -> Result<Tensor<f32>> {
@@ -109,7 +123,8 @@ impl Trainer for FieldTrainer<'_> {
         }
         let tracer = Tracer { stride: self.recipe.stride_at(step), ..self.tracer() };
         let rng = rng_for(self.recipe.seed, step);
-        let batch = Batch::draw(tracer.device(), &self.capture.training, &self.design, self.rays, rng)?;
+        let keyed = self.recipe.keyed_share(step);
+        let batch = Batch::draw(tracer.device(), &self.capture.training, &self.design, keyed, self.rays, rng)?;
         // Half as many again as the mean see most rays through.
         let counts = tracer.lit_counts(batch.rays(), (3 * self.recipe.samples).div_ceil(2 * self.rays))?;
         // Rays that are far longer than the last step's must not take all memory.
@@ -129,59 +144,44 @@ impl Trainer for FieldTrainer<'_> {
         self.rays
     }
 
-    fn take_warnings(&mut self) -> Vec<String> {
-        let warning = || format!("{MESH_FILE} is empty: the field has no surface yet where the cameras look");
-        self.has_saved_empty_mesh.take().then(warning).into_iter().collect()
-    }
-
     fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>> {
         Ok(self.tracer().picture(camera, background)?)
     }
 
-    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>> {
-        let views = &self.capture.training;
-        ensure!(view < views.len(), "there is no view {view} among {}", views.len());
-        self.render(&views[view].camera, background)
-    }
-
-    fn save(&self, path: &Path) -> Result<()> {
-        checkpoint_of(self.tracer())?.save(path)?;
-        let triangles = save_surface(self.tracer(), &self.capture.training, &path.with_file_name(MESH_FILE))?;
-        self.has_saved_empty_mesh.set(triangles == 0);
-        Ok(())
+    fn save(&mut self, folder: &Path) -> Result<Vec<String>> {
+        let mut field = Checkpoint::new(KIND, self.steps_taken());
+        describe(self.tracer(), &mut field)?;
+        for (name, parameter) in self.network.parameters() {
+            field.put_tensor(name, parameter.read()?.view())?;
+        }
+        field.save(&folder.join(Self::FILES[0]))?;
+        let triangles = save_surface(self.tracer(), &self.capture.training, &folder.join(MESH_FILE))?;
+        let warning = || format!("{MESH_FILE} is empty: the field has no surface yet where the cameras look");
+        Ok(Vec::from_iter((triangles == 0).then(warning)))
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        let mut checkpoint = checkpoint_of(self.tracer())?;
-        for (name, parameter) in self.network.parameters() {
-            let moments = self.adam.moments(parameter)?;
-            checkpoint.put_tensor(&format!("mean.{name}"), &moments.mean)?;
-            checkpoint.put_tensor(&format!("square.{name}"), &moments.square)?;
-        }
-        checkpoint.put_tensor("peaks", &self.grid.peaks)?;
-        checkpoint.put_value("step", &self.adam.steps())?;
+        let mut checkpoint = begin_checkpoint(self);
+        describe(self.tracer(), &mut checkpoint)?;
+        keep_all(self.network.kept(), &self.adam, &mut checkpoint)?;
+        checkpoint.put_tensor("peaks", self.grid.peaks.view())?;
         checkpoint.put_value("rays", &self.rays)?;
+        checkpoint.put_value("forecast", &None::<()>)?;
         Ok(checkpoint)
     }
 
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        check_origin(self, checkpoint)?;
         let device = &self.tracer().device().clone();
         let RadianceField { design, network, occupancy } = RadianceField::from_checkpoint(checkpoint, device)?;
-        ensure!(design == self.design, "that run had other cameras");
-        let step = checkpoint.value("step")?;
         let mut adam = optimiser(&self.recipe, &network)?;
-        adam.set_steps(step);
-        for (name, parameter) in network.parameters() {
-            let moments = adam.moments_mut(parameter)?;
-            moments.mean = checkpoint.tensor::<f32>(&format!("mean.{name}"), device, &parameter.shape()?)?;
-            moments.square = checkpoint.tensor::<f32>(&format!("square.{name}"), device, &parameter.shape()?)?;
-            moments.steps = step;
-        }
-        self.rays = checkpoint.value::<usize>("rays")?.min(self.recipe.samples).max(MIN_RAYS);
-        self.grid.peaks = checkpoint.tensor::<f32>("peaks", device, &self.grid.peaks.shape())?;
-        self.grid.occupancy = occupancy;
-        self.network = network;
-        self.adam = adam;
+        restore_all(network.kept(), &mut adam, checkpoint)?;
+        let mut grid = seen_cells(device, self.capture, &design)?;
+        grid.peaks = checkpoint.tensor("peaks", device, &grid.peaks.shape())?;
+        grid.occupancy = occupancy;
+        let rays = checkpoint.value::<usize>("rays")?.min(self.recipe.samples).max(MIN_RAYS);
+        let recipe = Recipe { stride: design.stride, ..self.recipe };
+        *self = Self { capture: self.capture, design, recipe, network, adam, grid, rays };
         Ok(())
     }
 }

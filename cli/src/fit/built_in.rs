@@ -7,6 +7,8 @@ use gradiance::{Vec2, Vec3, Vec4};
 use gradiance_io::Photograph;
 use rayon::prelude::*;
 
+use super::memory::require_pictures;
+
 const VIEWS: usize = 48;
 const TABLE_RADIUS: f32 = 1.1;
 const TO_LIGHT: Vec3 = Vec3::new(0.48, -0.8, -0.36);
@@ -46,12 +48,14 @@ fn trace(origin: Vec3, direction: Vec3) -> Vec4 {
     (paint * light).extend(1.0)
 }
 
-pub fn photographs(size: usize) -> gradiance::Result<Vec<Photograph>> {
+pub fn photographs(size: usize) -> anyhow::Result<Vec<Photograph>> {
+    let pinhole = Pinhole::from_fov_x(size, size, 0.7);
+    require_pictures(VIEWS, pinhole, 5)?;
     let photograph = |index: usize| {
         let height = 0.25 + 0.65 * (index as f32 * 0.618_034).fract();
         let around = Vec2::from_angle(TAU * index as f32 / VIEWS as f32) * (1.0 - height * height).sqrt();
         let eye = 3.4 * Vec3::new(around.x, -height, around.y);
-        let camera = Camera::look_at(eye, -0.1 * Vec3::Y, Vec3::NEG_Y, Pinhole::from_fov_x(size, size, 0.7))?;
+        let camera = Camera::look_at(eye, -0.1 * Vec3::Y, Vec3::NEG_Y, pinhole)?;
         Ok(Photograph::from_fn(format!("{index:02}"), camera, |column, row| {
             let direction = |within| camera.direction(Vec2::new(column as f32, row as f32) + Vec2::from(within));
             let sum: Vec4 = SUBPIXELS.into_iter().map(|within| trace(eye, direction(within).normalize())).sum();

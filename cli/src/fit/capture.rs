@@ -1,15 +1,16 @@
 //! The photographs of a run, and which of them are held out.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gradiance::Vec3;
 use gradiance_io::{Frame, Photograph, PointCloud, Scene};
 
+use super::backdrop::backdrop;
 use super::built_in;
 
 /// One picture in this many is held out, by sorted name, starting with the first.
 pub const HOLD_OUT: usize = 8;
 
-/// Photographs, in their scene's own coordinates.
+/// Photographs, in their scene's own coordinates. Every eighth is held out, starting with the first.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Capture {
@@ -28,8 +29,17 @@ pub fn frames_by_name(scene: &Scene) -> Vec<&Frame> {
     frames
 }
 
+pub(super) fn check_photograph(photograph: &Photograph) -> Result<()> {
+    let Photograph { name, camera, colors, alpha, mask, soft_mask, .. } = photograph;
+    let pixels = camera.pinhole().width * camera.pinhole().height;
+    let is_whole =
+        colors.len() == pixels && [alpha, mask, soft_mask].into_iter().flatten().all(|plane| plane.len() == pixels);
+    ensure!(is_whole, "the colours, alpha or mask of `{name}` do not have its camera's {pixels} pixels");
+    Ok(())
+}
+
 impl Capture {
-    /// Loads a scene's pictures, scaled if asked so that the longer side is `size`.
+    /// Loads a scene's pictures in the order of their names, scaled if asked so that the longer side is `size`.
     ///
     /// # Errors
     /// If a picture cannot be decoded, or none is left to train on.
@@ -42,12 +52,12 @@ impl Capture {
     /// A small scene with a transparent background and no sparse points, in pictures of `size` by `size`.
     ///
     /// # Errors
-    /// If `size` is 0.
+    /// If `size` is 0, or they do not fit in memory.
     pub fn built_in(size: usize, train_on_all: bool) -> Result<Self> {
         Ok(Self::split(built_in::photographs(size)?, PointCloud::default(), train_on_all))
     }
 
-    /// From photographs in the order that [`HOLD_OUT`] counts them, without sparse points.
+    /// From photographs in the order in which they are held out, without sparse points.
     pub fn of_photographs(photographs: Vec<Photograph>, train_on_all: bool) -> Self {
         Self::split(photographs, PointCloud::default(), train_on_all)
     }
@@ -59,8 +69,21 @@ impl Capture {
         Self { training, held_out, points }
     }
 
-    /// What pictures are judged in front of: white if any is transparent, else black.
+    /// Its lists are public, so a trainer cannot take for granted that they agree.
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(!self.training.is_empty(), "there are no views to train on");
+        let PointCloud { positions, colors, .. } = &self.points;
+        ensure!(positions.len() == colors.len(), "there are {} colours for {} points", colors.len(), positions.len());
+        self.training.iter().chain(&self.held_out).try_for_each(check_photograph)
+    }
+
+    pub(crate) fn training_view(&self, view: usize) -> Result<&Photograph> {
+        self.training.get(view).with_context(|| format!("there is no view {view} among {}", self.training.len()))
+    }
+
+    /// What pictures are judged in front of: white if any is transparent, else their plain backdrop, else black.
     pub fn background(&self) -> Vec3 {
-        if self.training.iter().any(|photograph| photograph.alpha.is_some()) { Vec3::ONE } else { Vec3::ZERO }
+        let is_transparent = self.training.iter().any(|photograph| photograph.alpha.is_some());
+        if is_transparent { Vec3::ONE } else { backdrop(&self.training).unwrap_or(Vec3::ZERO) }
     }
 }

@@ -5,6 +5,8 @@ use gradiance::splats::{Padding, Ssim, SsimInputs};
 use gradiance::{Vec3, View};
 use gradiance_io::{Photograph, Picture};
 
+use super::capture::check_photograph;
+
 /// How near a render is to its photograph.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -22,6 +24,7 @@ pub struct Judgement {
 /// # Errors
 /// If the sizes differ.
 pub fn judge(render: View<'_, Vec3>, photograph: &Photograph, background: Vec3) -> Result<Judgement> {
+    check_photograph(photograph)?;
     let target = photograph.over(background);
     let shown = Picture::download(render)?.map(|color| color.clamp(Vec3::ZERO, Vec3::ONE));
     ensure!((shown.width, shown.height) == (target.width, target.height), "{} has another size", photograph.name);

@@ -13,7 +13,7 @@ const MIN_RADIUS: f32 = 0.25;
 
 /// The shift and scale that put the cameras around the origin, and what they look at about 1 in front of them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
+#[doc(hidden)]
 pub struct Placement {
     /// The cameras' mean position, in the scene's own coordinates.
     pub centre: Vec3,
@@ -23,10 +23,15 @@ pub struct Placement {
     pub radius: f32,
 }
 
-/// From the world to a camera, with OpenCV's axes, and without any scale that its pose has.
-pub fn rigid_view_matrix(camera: &Camera) -> Mat4 {
+/// From a camera with OpenCV's axes to the world, without any scale that its pose has.
+pub fn rigid_pose(camera: &Camera) -> Mat4 {
     let pose = camera.pose(Convention::OpenCv);
-    Mat4::from_cols(pose.x_axis.normalize(), pose.y_axis.normalize(), pose.z_axis.normalize(), pose.w_axis).inverse()
+    Mat4::from_cols(pose.x_axis.normalize(), pose.y_axis.normalize(), pose.z_axis.normalize(), pose.w_axis)
+}
+
+/// The other way.
+pub fn rigid_view_matrix(camera: &Camera) -> Mat4 {
+    rigid_pose(camera).inverse()
 }
 
 /// Finds points in a camera's picture.
@@ -40,13 +45,17 @@ impl Projector {
         Self { view: rigid_view_matrix(camera), pinhole: camera.pinhole() }
     }
 
+    /// Where a point in front of the camera lands, in pixels, and its depth.
+    pub fn locate(&self, point: Vec3) -> Option<(Vec2, f32)> {
+        let local = self.view.transform_point3(point);
+        (local.z > 0.0).then(|| (local.truncate() / local.z * self.pinhole.focal + self.pinhole.principal, local.z))
+    }
+
     /// The column, row and depth of a point that is in view.
     pub fn project(&self, point: Vec3) -> Option<(usize, usize, f32)> {
-        let Pinhole { width, height, focal, principal, .. } = self.pinhole;
-        let local = self.view.transform_point3(point);
-        let Vec2 { x, y } = local.truncate() / local.z * focal + principal;
-        let is_seen = local.z > 0.0 && (0.0..width as f32).contains(&x) && (0.0..height as f32).contains(&y);
-        is_seen.then_some((x as usize, y as usize, local.z))
+        let (Vec2 { x, y }, depth) = self.locate(point)?;
+        let is_seen = (0.0..self.pinhole.width as f32).contains(&x) && (0.0..self.pinhole.height as f32).contains(&y);
+        is_seen.then_some((x as usize, y as usize, depth))
     }
 }
 

@@ -8,41 +8,57 @@ use gradiance::camera::Camera;
 use gradiance::{Tensor, Vec3};
 use serde::{Deserialize, Serialize};
 
+use super::capture::Capture;
 use super::checkpoint::Checkpoint;
 
 /// The loss is read about this often in a run, since reading it waits for the device.
 const SAMPLES: u64 = 100;
 
-/// A model that is being fitted to a [`Capture`](super::Capture).
-pub trait Trainer {
+/// Keeps [`Trainer`] to this crate's types, so that it can gain methods.
+pub trait Sealed {}
+
+/// A model that is being fitted to a [`Capture`]. Only this crate's trainers implement it.
+pub trait Trainer: Sealed {
+    /// Its subcommand, such as `splat`.
+    const KIND: &'static str;
     /// What [`size`](Self::size) counts, such as `gaussians`.
     const PARTS: &'static str;
-    /// The file that [`save`](Self::save) writes, such as `splats.ply`.
-    const FILE: &'static str;
-    /// Other files that it writes into the same folder.
-    const EXTRA_FILES: &'static [&'static str] = &[];
+    /// The files that [`save`](Self::save) writes. The model is the first, such as `splats.ply`.
+    const FILES: &'static [&'static str];
 
-    /// The steps that were taken, and those of the whole run.
-    fn steps(&self) -> [u64; 2];
+    /// What it is fitted to.
+    fn capture(&self) -> &Capture;
+    /// The steps of the whole run.
+    fn steps(&self) -> u64;
+    /// Those that were taken.
+    fn steps_taken(&self) -> u64;
     /// Takes a step, and gives its loss as `[1]`.
     fn step(&mut self) -> Result<Tensor<f32>>;
     /// How large the model is now.
     fn size(&self) -> usize;
-    /// What went wrong since the last call without ending the run.
-    fn take_warnings(&mut self) -> Vec<String>;
+    /// What went wrong in the steps since the last call, without ending the run.
+    fn take_warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
     /// What a camera in the scene's own coordinates sees, as `[1, height, width]`.
     fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>>;
     /// The same for a training view, whose pose may have been refined.
-    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>>;
-    /// Writes the model, in the scene's own coordinates.
-    fn save(&self, path: &Path) -> Result<()>;
+    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>> {
+        self.render(&self.capture().training_view(view)?.camera, background)
+    }
+    /// Writes [`FILES`](Self::FILES) into a folder that exists, in the scene's own coordinates. It gives warnings about them.
+    fn save(&mut self, folder: &Path) -> Result<Vec<String>>;
     /// Figures of its own, for the report and the last lines.
     fn scores(&self) -> Result<Vec<(&'static str, f64)>> {
         Ok(Vec::new())
     }
-    /// All that changes while it trains.
+    /// All that it needs to go on from here.
     fn checkpoint(&self) -> Result<Checkpoint>;
-    /// Goes on from the checkpoint of a trainer that was made with the same arguments.
+    /// Goes on from a checkpoint, which may be from another device. The model's place and sizes become the checkpoint's.
+    ///
+    /// # Errors
+    /// If it is of another kind of trainer, of other cameras or past the last step, and then nothing has changed. If it is
+    /// damaged, and then a part of it may have been taken over.
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 }
 
@@ -80,7 +96,8 @@ pub fn train<T: Trainer>(
     trainer: &mut T,
     mut report: impl FnMut(&T, Progress) -> Result<ControlFlow<()>>,
 ) -> Result<ControlFlow<()>> {
-    let [taken, steps] = trainer.steps();
+    let taken = trainer.steps_taken();
+    let steps = trainer.steps();
     let mut sampled = taken;
     let mut earlier: Option<Tensor<f32>> = None;
     for step in taken + 1..=steps {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use gradiance::{Triangle, Vec2, Vec3};
+use gradiance::{Triangle, Vec2};
 
 use super::charts::{Chart, charts};
 use super::pieces::{Solid, corners};
@@ -89,29 +89,24 @@ impl Atlas {
         atlas
     }
 
-    pub fn keep(&self, checkpoint: &mut Checkpoint) -> Result<()> {
-        checkpoint.put_array("atlas.positions", &self.solid.positions);
-        checkpoint.put_array("atlas.triangles", &self.solid.triangles);
-        checkpoint.put_array("atlas.uvs", &self.uvs);
-        checkpoint.put_array("atlas.corners", &self.corners);
-        checkpoint.put_array("atlas.sources", &self.sources);
-        checkpoint.put_value("atlas", &[self.solid.positions.len(), self.corners.len(), self.uvs.len(), self.size])
+    /// But for its positions and its size, which are those of the parameters `positions` and `base_color`.
+    pub fn keep(&self, checkpoint: &mut Checkpoint) {
+        checkpoint.put_list("atlas.triangles", &self.solid.triangles);
+        checkpoint.put_list("atlas.uvs", &self.uvs);
+        checkpoint.put_list("atlas.corners", &self.corners);
+        checkpoint.put_list("atlas.sources", &self.sources);
     }
 
     pub fn restore(checkpoint: &Checkpoint) -> Result<Self> {
-        let [vertices, triangles, split, size]: [usize; 4] = checkpoint.value("atlas")?;
-        let sources: Vec<i32> = checkpoint.array("atlas.sources", split)?;
-        ensure!(
-            sources.iter().all(|&source| (source as usize) < vertices),
-            "`atlas.sources` has an index out of range"
-        );
-        let positions = checkpoint.array::<Vec3>("atlas.positions", vertices)?;
-        Ok(Self {
-            solid: Solid { positions, triangles: checkpoint.array("atlas.triangles", triangles)? },
-            uvs: checkpoint.array("atlas.uvs", split)?,
-            corners: checkpoint.array("atlas.corners", triangles)?,
-            sources,
-            size,
-        })
+        let solid = Solid { positions: checkpoint.list("positions")?, triangles: checkpoint.list("atlas.triangles")? };
+        let uvs: Vec<Vec2> = checkpoint.list("atlas.uvs")?;
+        let corners: Vec<Triangle> = checkpoint.array("atlas.corners", &[solid.triangles.len()])?;
+        let sources: Vec<i32> = checkpoint.array("atlas.sources", &[uvs.len()])?;
+        let is_in_range = sources.iter().all(|&source| (source as usize) < solid.positions.len())
+            && corners.iter().flat_map(|triangle| triangle.0).all(|corner| (corner as usize) < uvs.len());
+        ensure!(is_in_range, "its atlas has an index out of range");
+        let [_, size, width] = checkpoint.sizes("base_color")?;
+        ensure!(size == width && size > 1, "`base_color` is {width} × {size}, expected a square");
+        Ok(Self { solid, uvs, corners, sources, size })
     }
 }

@@ -2,11 +2,10 @@
 
 use fastrand::Rng;
 use gradiance::Vec3;
-use gradiance_io::Asset;
+use gradiance_io::{Asset, Ball};
 use rayon::prelude::*;
 use rstar::{AABB, PointDistance, RTree, RTreeObject};
 
-use super::frame::Frame;
 use super::pieces::corners;
 
 /// Points on each surface.
@@ -65,13 +64,13 @@ fn mean_distance(from: &[Face], to: &[Face]) -> f64 {
     distances.iter().sum::<f64>() / distances.len() as f64
 }
 
-/// The mean of the mean distances from each surface to the other, in radii of `frame`.
-pub fn chamfer(assets: [&Asset; 2], frame: &Frame) -> f64 {
+/// The mean of the mean distances from each surface to the other, in radii of `ball`.
+pub fn chamfer(assets: [&Asset; 2], ball: &Ball) -> f64 {
     let [first, second] = assets.map(|asset| {
         let faces = asset
             .triangles
             .iter()
-            .map(|triangle| Face(corners(triangle).map(|vertex| frame.place(asset.positions[vertex]))));
+            .map(|triangle| Face(corners(triangle).map(|vertex| ball.place(asset.positions[vertex]))));
         Vec::from_iter(faces.filter(|face| face.area().length_squared().is_normal()))
     });
     mean_distance(&first, &second).midpoint(mean_distance(&second, &first))

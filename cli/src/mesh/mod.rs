@@ -9,9 +9,7 @@
 mod atlas;
 mod chamfer;
 mod charts;
-mod frame;
 mod hull;
-mod kept;
 mod light;
 mod paint;
 mod painter;

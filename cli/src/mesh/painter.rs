@@ -6,10 +6,9 @@ use gradiance::camera::{Camera, Pinhole};
 use gradiance::mesh::weld;
 use gradiance::sampling::Texture;
 use gradiance::{Device, Tensor, Triangle, Vec2, Vec3, Vec4};
-use gradiance_io::{Asset, Cube};
+use gradiance_io::{Asset, Ball, Cube};
 
-use super::frame::Frame;
-use super::studio::{Geometry, Light, Shots, Studio, Surface, Visibility, upload};
+use super::studio::{Geometry, Light, Shots, Studio, Surface, Visibility, placed_camera, upload};
 
 /// As a share of the asset's radius.
 const WELD_TOLERANCE: f32 = 1e-6;
@@ -26,7 +25,7 @@ struct Material {
 /// An asset on a device. It is lit by the environment alone, so nothing casts a shadow.
 pub struct AssetPainter {
     studio: Studio,
-    frame: Frame,
+    ball: Ball,
     geometry: Geometry,
     /// The same triangles over the vertices of the file, which the other lists are for.
     corners: Var<Triangle>,
@@ -49,8 +48,8 @@ impl AssetPainter {
 
     pub(super) fn in_studio(studio: Studio, asset: &Asset, light: &Cube) -> Result<Self> {
         let device = &studio.device;
-        let frame = Frame::around(&asset.positions).context("all of its vertices are in one place")?;
-        let positions = Vec::from_iter(asset.positions.iter().map(|&point| frame.place(point)));
+        let ball = Ball::around(&asset.positions).context("all of its vertices are in one place")?;
+        let positions = Vec::from_iter(asset.positions.iter().map(|&point| ball.place(point)));
         let welded = weld(&positions, &asset.triangles, WELD_TOLERANCE)?;
         let mut materials = Vec::new();
         for material in &asset.materials {
@@ -63,7 +62,7 @@ impl AssetPainter {
             materials.push(Material { maps: [base_color?, finish?, normal_map?], worn: upload(device, &worn)? });
         }
         Ok(Self {
-            frame,
+            ball,
             geometry: Geometry::new(upload(device, &welded.positions)?, upload(device, &welded.indices)?)?,
             corners: upload(device, &asset.triangles)?,
             normals: upload(device, &asset.normals)?,
@@ -77,8 +76,8 @@ impl AssetPainter {
     }
 
     /// The centre and the radius of a ball that holds it.
-    pub fn ball(&self) -> (Vec3, f32) {
-        (self.frame.centre.map(|number| number as f32).into(), self.frame.radius as f32)
+    pub(crate) fn ball(&self) -> (Vec3, f32) {
+        (self.ball.centre.map(|number| number as f32).into(), self.ball.radius as f32)
     }
 
     fn surface(&self, visibility: &Visibility<'_>) -> Result<Surface> {
@@ -107,7 +106,7 @@ impl AssetPainter {
     /// and the coverage.
     pub fn draw(&self, camera: &Camera) -> Result<Var<Vec4>> {
         let Pinhole { width, height, .. } = camera.pinhole();
-        let mut shots = Shots::new(&self.studio.device, &[self.frame.camera(camera)?])?;
+        let mut shots = Shots::new(&self.studio.device, &[placed_camera(&self.ball, camera)?])?;
         shots.samples = if width * height <= MAX_SUPERSAMPLED { 2 } else { 1 };
         let visibility = &Visibility::new(&self.geometry, &shots)?;
         Ok(self.studio.shade(visibility, self.surface(visibility)?, &self.light)?)

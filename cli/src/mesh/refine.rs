@@ -10,15 +10,14 @@ use gradiance::mesh::{Adjacency, LaplacianLoss, LaplacianSmooth, LaplacianSmooth
 use gradiance::raster::Rasterize;
 use gradiance::sampling::{FillTexels, Interpolate, Texture};
 use gradiance::{Device, Triangle, Vec2, Vec3};
-use gradiance_io::{Asset, PbrMaterial, Picture, TexturedMesh};
+use gradiance_io::{Asset, Ball, PbrMaterial, Picture, TexturedMesh};
 
 use super::atlas::Atlas;
-use super::frame::Frame;
-use super::kept::Parameters;
 use super::paint::Paint;
 use super::recipe::{group, light_group};
 use super::studio::{Geometry, Light, Studio, Surface, Visibility, upload};
 use super::views::Batch;
+use crate::fit::Parameters;
 
 /// The vertices' gradient is spread with this strength, which keeps the mesh from tangling.
 const SPREAD: f32 = 1.0;
@@ -161,11 +160,11 @@ impl Refinement {
         Ok(self.geometry.smooth_normals()?.to_vec()?.into_iter().map(|normal| normal.normalize_or(Vec3::Z)).collect())
     }
 
-    /// In the coordinates that `frame` lies in.
-    pub fn asset(&self, frame: &Frame) -> Result<Asset> {
+    /// In the coordinates that `ball` lies in.
+    pub fn asset(&self, ball: &Ball) -> Result<Asset> {
         let split = |values: Vec<Vec3>| self.atlas.sources.iter().map(move |&source| values[source as usize]);
         let mut asset = Asset::default();
-        asset.positions = split(self.positions.to_vec()?).map(|position| frame.restore(position)).collect();
+        asset.positions = split(self.positions.to_vec()?).map(|position| ball.restore(position)).collect();
         asset.normals = split(self.unit_normals()?).collect();
         let tangents = self.tangents(&upload(&self.positions.device()?, &asset.normals)?)?.to_vec()?;
         // No chart is mirrored.
@@ -179,18 +178,14 @@ impl Refinement {
     }
 
     /// Unlike glTF, OBJ keeps the vertices welded across the seams.
-    pub fn save_obj(&self, frame: &Frame, folder: &Path) -> Result<()> {
-        let PbrMaterial { base_color, finish, normal_map, .. } = &self.material()?;
+    pub fn save_obj(&self, ball: &Ball, folder: &Path) -> Result<()> {
         let mesh = TexturedMesh {
-            positions: &Vec::from_iter(self.positions.to_vec()?.into_iter().map(|position| frame.restore(position))),
+            positions: &Vec::from_iter(self.positions.to_vec()?.into_iter().map(|position| ball.restore(position))),
             normals: &self.unit_normals()?,
             triangles: &self.atlas.solid.triangles,
             uvs: &self.atlas.uvs,
             uv_triangles: &self.atlas.corners,
-            albedo: base_color,
-            roughness: finish.pixels.iter().map(|finish| finish.y).sum::<f32>() / finish.pixels.len() as f32,
-            finish: Some(finish),
-            normal_map: Some(normal_map),
+            material: &self.material()?,
         };
         Ok(mesh.save(folder)?)
     }

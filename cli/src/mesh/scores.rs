@@ -3,30 +3,29 @@
 use anyhow::{Context, Result};
 use gradiance::mesh::weld;
 use gradiance::{Vec3, Vec4};
-use gradiance_io::{Asset, Photograph, Picture, linear_from_srgb};
+use gradiance_io::{Asset, Ball, Photograph, Picture, linear_from_srgb};
 
 use super::chamfer::chamfer;
-use super::frame::Frame;
 use super::light::{lamps, scaled};
 use super::painter::AssetPainter;
 use super::pieces::Solid;
 use super::silhouette::coverage;
 use super::studio::Studio;
 
-fn frame_of(asset: &Asset) -> Result<Frame> {
-    Frame::around(&asset.positions).context("all of the mesh's vertices are in one place")
+fn ball_of(asset: &Asset) -> Result<Ball> {
+    Ball::around(&asset.positions).context("all of the mesh's vertices are in one place")
 }
 
 pub fn pieces_and_holes(asset: &Asset) -> Result<[f64; 2]> {
-    let frame = frame_of(asset)?;
-    let positions = Vec::from_iter(asset.positions.iter().map(|&point| frame.place(point)));
+    let ball = ball_of(asset)?;
+    let positions = Vec::from_iter(asset.positions.iter().map(|&point| ball.place(point)));
     let welded = weld(&positions, &asset.triangles, 0.0)?;
     Ok(Solid { positions: welded.positions, triangles: welded.indices }.pieces_and_holes().map(|count| count as f64))
 }
 
 /// In radii of the truth.
 pub fn distance(asset: &Asset, truth: &Asset) -> Result<f64> {
-    Ok(chamfer([asset, truth], &frame_of(truth)?))
+    Ok(chamfer([asset, truth], &ball_of(truth)?))
 }
 
 /// The pixels that both the render and the photograph cover half of, over those that either does.

@@ -8,14 +8,14 @@ use gradiance::autodiff::{Adam, Objective, Parameter, Var, Vars};
 use gradiance::mesh::{MarchingTetrahedra, MarchingTetrahedraOutputs, SignChangeLoss, Tetrahedra, TetrahedralGrid};
 use gradiance::volume::ResampleGrid;
 use gradiance::{Device, Triangle, Vec3};
+use gradiance_io::Ball;
 
-use super::frame::Frame;
 use super::hull::Hull;
-use super::kept::Parameters;
 use super::paint::Paint;
 use super::recipe::{Recipe, group, light_group};
 use super::studio::{Geometry, Light, Studio, Surface, Visibility, upload};
 use super::views::Batch;
+use crate::fit::{Checkpoint, Parameters};
 
 /// The hull's distances end here, in cells.
 const FURTHEST: f32 = 8.0;
@@ -45,6 +45,22 @@ pub struct Shape {
     pub paint: Paint,
 }
 
+/// A box of cubic cells around the origin.
+struct Lattice {
+    cells: [usize; 3],
+    cell: f32,
+    grid: TetrahedralGrid,
+    nodes: Vec<Vec3>,
+}
+
+impl Lattice {
+    fn new(cells: [usize; 3], cell: f32) -> Result<Self> {
+        let grid = TetrahedralGrid::new(cells.map(|count| count + 1))?;
+        let reach = 0.5 * cell * Vec3::from(cells.map(|count| count as f32));
+        Ok(Self { cells, cell, nodes: grid.positions.iter().map(|&node| reach * node).collect(), grid })
+    }
+}
+
 /// The mean penalty on the change in `values` along a side of each triangle.
 fn roughness(values: &Var<Vec3>, triangles: &Var<Triangle>, penalty: Penalty, weight: f32) -> Result<Objective> {
     let [from, to] = [0, 1].map(|corner| values.gather(triangles.scalars().index(1, corner)));
@@ -52,19 +68,16 @@ fn roughness(values: &Var<Vec3>, triangles: &Var<Triangle>, penalty: Penalty, we
 }
 
 impl Shape {
-    /// Starts as the hull, in a box of these `half` sides within `frame`.
-    pub fn new(device: &Device, hull: &Hull, frame: &Frame, half: Vec3, recipe: &Recipe) -> Result<Self> {
+    /// Starts as the hull, in a box of these `half` sides within `ball`.
+    pub fn new(device: &Device, hull: &Hull, ball: &Ball, half: Vec3, recipe: &Recipe) -> Result<Self> {
         let cell = 2.0 * half.max_element() / recipe.cells as f32;
         // With a cell to spare on each side.
         let cells = half.to_array().map(|half| ((2.0 * half / cell).round() as usize + 2).next_multiple_of(4));
-        let shape = |stride: usize| [cells[0] / stride + 1, cells[1] / stride + 1, cells[2] / stride + 1, 1];
-        let grid = TetrahedralGrid::new(cells.map(|count| count + 1))?;
-        let reach = 0.5 * cell * Vec3::from(cells.map(|count| count as f32));
-        let nodes = Vec::from_iter(grid.positions.iter().map(|&node| reach * node));
-        let mut distances = hull.distances(frame, &nodes, FURTHEST * cell)?;
+        let lattice = Lattice::new(cells, cell)?;
+        let mut distances = hull.distances(ball, &lattice.nodes, FURTHEST * cell)?;
         // A subject with no inside, such as a sheet, would fall between the nodes.
         let swelling = if distances.iter().all(|&distance| distance > -cell) { 0.5 } else { 0.0 };
-        for (distance, node) in distances.iter_mut().zip(&grid.positions) {
+        for (distance, node) in distances.iter_mut().zip(&lattice.grid.positions) {
             *distance =
                 if node.abs().max_element() == 1.0 { WALL } else { (*distance / cell - swelling).max(-FURTHEST) };
         }
@@ -74,15 +87,38 @@ impl Shape {
              subject is too thin for a grid of {} cells",
             recipe.cells
         );
+        Self::on(device, lattice, &distances, recipe.seed)
+    }
+
+    /// As it was before its first step.
+    pub fn restore(device: &Device, checkpoint: &Checkpoint, cell: f32) -> Result<Self> {
+        let [x, y, z] = checkpoint.sizes("hull")?;
+        let distances = checkpoint.array("hull", &[x, y, z, 1])?;
+        ensure!(!distances.is_empty(), "`hull` is empty");
+        Self::on(device, Lattice::new([x - 1, y - 1, z - 1], cell)?, &distances, 0)
+    }
+
+    /// What [`restore`](Self::restore) reads.
+    pub fn keep(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        checkpoint.put_tensor("hull", self.hull.read()?.view())
+    }
+
+    fn on(
+        device: &Device,
+        Lattice { cells, cell, grid, nodes }: Lattice,
+        distances: &[f32],
+        seed: u64,
+    ) -> Result<Self> {
+        let shape = |stride: usize| [cells[0] / stride + 1, cells[1] / stride + 1, cells[2] / stride + 1, 1];
         let [coarse, middle, fine] = [4, 2, 1].map(|stride| device.zeros(shape(stride)).map(Parameter::new));
         Ok(Self {
             cell,
             nodes: upload(device, &nodes)?,
             tetrahedra: Tetrahedra::new(device, &grid.tetrahedra, nodes.len())?.into(),
-            hull: device.upload(&distances, shape(1))?.into(),
+            hull: device.upload(distances, shape(1))?.into(),
             changes: [coarse?, middle?, fine?],
             offsets: Parameter::new(device.zeros([nodes.len()])?),
-            paint: Paint::new(device, cell, recipe.seed)?,
+            paint: Paint::new(device, cell, seed)?,
         })
     }
 

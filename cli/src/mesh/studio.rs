@@ -10,8 +10,10 @@ use gradiance::raster::{AntialiasEdges, Neighbours, Rasterize, RasterizeOutputs}
 use gradiance::sampling::Interpolate;
 use gradiance::shading::{PrepareShadingNormal, TransformPoints};
 use gradiance::{Device, Element, Float, Mat4, Result, Triangle, Vec2, Vec3, Vec4};
+use gradiance_io::Ball;
 
 use super::light::LIGHT_SIZE;
+use crate::fit::rigid_pose;
 
 /// Depths are kept this far before and behind the centre of the unit ball.
 const DEPTH_RANGE: f32 = 1.1;
@@ -24,6 +26,13 @@ pub type Light = Vars<PrefilterChainOutputs>;
 /// A list as a constant.
 pub fn upload<T: Element>(device: &Device, list: &[T]) -> Result<Var<T>> {
     device.upload(list, [list.len()]).map(Var::from)
+}
+
+/// The same camera in the coordinates in which `ball` is the unit ball.
+pub fn placed_camera(ball: &Ball, camera: &Camera) -> Result<Camera> {
+    let mut pose = rigid_pose(camera);
+    pose.w_axis = ball.place(camera.position().to_array().map(f64::from)).extend(1.0);
+    Camera::from_pose(pose, Convention::OpenCv, camera.pinhole())
 }
 
 /// Cameras in the unit ball's coordinates, whose pictures have one size.

@@ -8,14 +8,13 @@ use anyhow::{Context, Result, ensure};
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::mesh::{VertexNormals, weld};
 use gradiance::{Device, Vec2, Vec3, Vec4};
-use gradiance_io::{Asset, Cube, Mesh, PbrMaterial, Photograph, Picture, linear_from_srgb};
+use gradiance_io::{Asset, Ball, Cube, Mesh, PbrMaterial, Photograph, Picture, linear_from_srgb};
 
-use super::frame::Frame;
 use super::light::scaled;
 use super::painter::AssetPainter;
 use super::studio::upload;
 use super::teapot::teapot;
-use crate::fit::Capture;
+use crate::fit::{Capture, require_pictures};
 
 const VIEWS: usize = 128;
 /// Of the cameras, in radii of the subject.
@@ -39,9 +38,9 @@ pub struct Subject {
     size: usize,
 }
 
-fn smooth_normals(asset: &Asset, frame: Frame) -> Result<Vec<Vec3>> {
+fn smooth_normals(asset: &Asset, ball: Ball) -> Result<Vec<Vec3>> {
     let cpu = &Device::cpu();
-    let positions = Vec::from_iter(asset.positions.iter().map(|&point| frame.place(point)));
+    let positions = Vec::from_iter(asset.positions.iter().map(|&point| ball.place(point)));
     let welded = weld(&positions, &asset.triangles, 0.0)?;
     let normals = VertexNormals::of(upload(cpu, &welded.positions)?, upload(cpu, &welded.indices)?).run()?;
     Ok(normals.gather(upload(cpu, &welded.remap)?).to_vec()?)
@@ -68,15 +67,15 @@ impl Subject {
     /// Those of [`Mesh::open`], and if all of its vertices are in one place.
     pub fn open(path: &Path, size: usize) -> Result<Self> {
         let mesh = Mesh::open(path)?;
-        let frame = Frame::around(&mesh.positions);
-        let frame = frame.with_context(|| format!("{}: all of its vertices are in one place", path.display()))?;
+        let ball = Ball::around(&mesh.positions);
+        let ball = ball.with_context(|| format!("{}: all of its vertices are in one place", path.display()))?;
         let mut asset = Asset::default();
         asset.tangents = vec![Vec4::ZERO; mesh.positions.len()];
         asset.positions = mesh.positions;
         asset.uvs = mesh.uvs;
         asset.triangles = mesh.triangles;
         asset.warnings = mesh.warnings;
-        asset.normals = mesh.normals.map_or_else(|| smooth_normals(&asset, frame), Ok)?;
+        asset.normals = mesh.normals.map_or_else(|| smooth_normals(&asset, ball), Ok)?;
 
         // The first material is for the parts without a texture.
         asset.materials.push(PbrMaterial::plain(ROUGHNESS, 0.0));
@@ -100,12 +99,13 @@ impl Subject {
     /// # Errors
     /// If the light is black, or memory runs out.
     pub fn photograph(&self, device: &Device, light: &Cube, train_on_all: bool) -> Result<Capture> {
+        let pinhole = Pinhole::from_fov_y(self.size, self.size, FIELD_OF_VIEW);
+        require_pictures(VIEWS, pinhole, 5)?;
         let exposure =
             MEAN_RADIANCE * (3 * light.texels.len()) as f32 / light.texels.iter().sum::<Vec3>().element_sum();
         ensure!(exposure.is_finite(), "the environment map is black, so it would light nothing");
         let painter = AssetPainter::new(device, &self.asset, &scaled(light, Vec3::splat(exposure)))?;
         let (centre, radius) = painter.ball();
-        let pinhole = Pinhole::from_fov_y(self.size, self.size, FIELD_OF_VIEW);
         let photograph = |view: usize| {
             let camera = Camera::look_at(centre + DISTANCE * radius * direction(view), centre, Vec3::Y, pinhole)
                 .context("the subject is too small, too large or too far from the origin for a camera in f32")?;

@@ -1,19 +1,16 @@
 //! The state of a run, and its step.
 
-use std::cell::RefCell;
+use std::cell::OnceCell;
 use std::path::Path;
-use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gradiance::autodiff::{Adam, Parameter, Var, no_grad};
 use gradiance::camera::Camera;
 use gradiance::{Device, Tensor, Vec3};
-use gradiance_io::{Asset, Cube};
+use gradiance_io::{Asset, Ball, Cube};
 
 use super::atlas::Atlas;
-use super::frame::Frame;
 use super::hull::Hull;
-use super::kept::Parameters;
 use super::light::{LIGHT_SIZE, open_light};
 use super::painter::AssetPainter;
 use super::pieces::Solid;
@@ -25,12 +22,16 @@ use super::shape::Shape;
 use super::studio::{Studio, Visibility};
 use super::subject::Subject;
 use super::views::Views;
-use crate::fit::{Capture, Checkpoint, Placement, Trainer};
+use crate::fit::{
+    Capture, Checkpoint, Parameters, Placement, Sealed, Trainer, begin_checkpoint, check_origin, keep_all, restore_all,
+};
 
 const LIGHT_FILE: &str = "light.hdr";
 /// The views that decide which pieces are seen.
 const WITNESSES: usize = 32;
 const MIN_BRIGHTNESS: f32 = 0.1;
+/// Below the cell of any grid that fits in memory.
+const MIN_CELL: f32 = 1e-4;
 
 enum Stage {
     Shape(Shape),
@@ -61,7 +62,7 @@ struct Shown {
 pub struct MeshTrainer<'a> {
     capture: &'a Capture,
     truth: Option<&'a Subject>,
-    frame: Frame,
+    ball: Ball,
     /// The side of the grid's cells.
     cell: f32,
     recipe: Recipe,
@@ -73,7 +74,7 @@ pub struct MeshTrainer<'a> {
     adam: Adam,
     step: u64,
     triangles: usize,
-    shown: RefCell<Option<Rc<Shown>>>,
+    shown: OnceCell<Shown>,
 }
 
 impl<'a> MeshTrainer<'a> {
@@ -82,19 +83,20 @@ impl<'a> MeshTrainer<'a> {
     /// # Errors
     /// If a picture has neither alpha nor a mask, the masks have no volume in common, or memory runs out.
     pub fn new(device: &Device, capture: &'a Capture, options: MeshOptions, steps: u64, seed: u64) -> Result<Self> {
+        capture.check()?;
         let sizes = [options.grid, options.texture, options.batch, options.samples];
         ensure!(!sizes.contains(&Some(0)), "a size is 0 in {options:?}");
         let hull = Hull::of(capture)?;
-        let (frame, half) = hull.bounds(&Placement::of(capture))?;
+        let (ball, half) = hull.bounds(&Placement::of(capture))?;
         let batch = options.batch.unwrap_or(if device.is_gpu() { 8 } else { 4 });
-        let views = Views::new(device, &capture.training, &frame, batch, seed)?;
+        let views = Views::new(device, &capture.training, &ball, batch, seed)?;
         let recipe = Recipe::new(options, device.is_gpu(), views.span, steps, seed);
-        let shape = Shape::new(device, &hull, &frame, half, &recipe)?;
+        let shape = Shape::new(device, &hull, &ball, half, &recipe)?;
         let light = Parameter::new(device.full(Vec3::ONE, [6, LIGHT_SIZE, LIGHT_SIZE])?);
         Ok(Self {
             capture,
             truth: None,
-            frame,
+            ball,
             cell: shape.cell,
             recipe,
             studio: Studio::new(device)?,
@@ -104,7 +106,7 @@ impl<'a> MeshTrainer<'a> {
             step: 0,
             triangles: no_grad(|| shape.geometry())?.triangles.shape()?[0],
             stage: Stage::Shape(shape),
-            shown: RefCell::default(),
+            shown: OnceCell::new(),
         })
     }
 
@@ -162,7 +164,7 @@ impl<'a> MeshTrainer<'a> {
 
     /// The mesh so far, in the scene's own coordinates.
     pub fn asset(&self) -> Result<Asset> {
-        self.with_textures(|refinement| refinement.asset(&self.frame))
+        self.with_textures(|refinement| refinement.asset(&self.ball))
     }
 
     /// The light so far.
@@ -170,15 +172,16 @@ impl<'a> MeshTrainer<'a> {
         Ok(Cube::download(self.radiance().read()?.view())?)
     }
 
-    fn show(&self, asset: Asset, light: &Cube) -> Result<Rc<Shown>> {
-        let shown = Rc::new(Shown { painter: AssetPainter::in_studio(self.studio.clone(), &asset, light)?, asset });
-        self.shown.replace(Some(shown.clone()));
-        Ok(shown)
+    fn show(&self, asset: Asset, light: &Cube) -> Result<Shown> {
+        Ok(Shown { painter: AssetPainter::in_studio(self.studio.clone(), &asset, light)?, asset })
     }
 
-    fn shown(&self) -> Result<Rc<Shown>> {
-        let known = self.shown.borrow().clone();
-        known.map_or_else(|| self.show(self.asset()?, &self.light()?), Ok)
+    fn shown(&self) -> Result<&Shown> {
+        if let Some(shown) = self.shown.get() {
+            return Ok(shown);
+        }
+        let shown = self.show(self.asset()?, &self.light()?)?;
+        Ok(self.shown.get_or_init(|| shown))
     }
 
     fn update(&mut self) -> Result<Tensor<f32>> {
@@ -210,14 +213,24 @@ impl<'a> MeshTrainer<'a> {
     }
 }
 
-impl Trainer for MeshTrainer<'_> {
-    const PARTS: &'static str = "triangles";
-    const FILE: &'static str = "mesh.glb";
-    const EXTRA_FILES: &'static [&'static str] =
-        &[LIGHT_FILE, "mesh.obj", "mesh.mtl", "albedo.png", "roughness.png", "metalness.png", "normal.png"];
+impl Sealed for MeshTrainer<'_> {}
 
-    fn steps(&self) -> [u64; 2] {
-        [self.step, self.recipe.steps]
+impl Trainer for MeshTrainer<'_> {
+    const KIND: &'static str = "mesh";
+    const PARTS: &'static str = "triangles";
+    const FILES: &'static [&'static str] =
+        &["mesh.glb", LIGHT_FILE, "mesh.obj", "mesh.mtl", "albedo.png", "roughness.png", "metalness.png", "normal.png"];
+
+    fn capture(&self) -> &Capture {
+        self.capture
+    }
+
+    fn steps(&self) -> u64 {
+        self.recipe.steps
+    }
+
+    fn steps_taken(&self) -> u64 {
+        self.step
     }
 
     fn step(&mut self) -> Result<Tensor<f32>> {
@@ -228,37 +241,27 @@ impl Trainer for MeshTrainer<'_> {
     }
 
     fn size(&self) -> usize {
-        self.shown.borrow().as_ref().map_or(self.triangles, |shown| shown.asset.triangles.len())
-    }
-
-    fn take_warnings(&mut self) -> Vec<String> {
-        Vec::new()
+        self.shown.get().map_or(self.triangles, |shown| shown.asset.triangles.len())
     }
 
     fn render(&self, camera: &Camera, background: Vec3) -> Result<Tensor<Vec3>> {
         self.shown()?.painter.draw_over(camera, background)
     }
 
-    fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>> {
-        let views = &self.capture.training;
-        self.render(
-            &views.get(view).with_context(|| format!("there is no view {view} among {}", views.len()))?.camera,
-            background,
-        )
-    }
-
-    fn save(&self, path: &Path) -> Result<()> {
+    fn save(&mut self, folder: &Path) -> Result<Vec<String>> {
+        let path = &folder.join(Self::FILES[0]);
         self.with_textures(|refinement| {
-            refinement.asset(&self.frame)?.save(path)?;
-            refinement.save_obj(&self.frame, &path.with_file_name(""))
+            refinement.asset(&self.ball)?.save(path)?;
+            refinement.save_obj(&self.ball, folder)
         })?;
-        let light_path = &path.with_file_name(LIGHT_FILE);
+        let light_path = &folder.join(LIGHT_FILE);
         self.light()?.to_lat_long(4 * LIGHT_SIZE).save(light_path)?;
-        self.show(Asset::open(path)?, &open_light(light_path)?).map(drop)
+        self.shown = self.show(Asset::open(path)?, &open_light(light_path)?)?.into();
+        Ok(Vec::new())
     }
 
     fn scores(&self) -> Result<Vec<(&'static str, f64)>> {
-        let Shown { asset, painter } = &*self.shown()?;
+        let Shown { asset, painter } = self.shown()?;
         let views = &self.capture.held_out;
         let mut all = Vec::from_iter(["pieces", "holes"].into_iter().zip(scores::pieces_and_holes(asset)?));
         if let Some(truth) = self.truth {
@@ -270,30 +273,47 @@ impl Trainer for MeshTrainer<'_> {
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        let mut checkpoint = Checkpoint::default();
-        for (name, parameter) in self.stage.parameters(&self.light) {
-            parameter.keep(name, &self.adam, &mut checkpoint)?;
-        }
-        if let Stage::Refinement(refinement) = &self.stage {
-            refinement.atlas.keep(&mut checkpoint)?;
-        }
-        checkpoint.put_value("steps", &[self.step, self.adam.steps()])?;
+        let mut checkpoint = begin_checkpoint(self);
+        keep_all(self.stage.parameters(&self.light), &self.adam, &mut checkpoint)?;
+        let stage = match &self.stage {
+            Stage::Shape(shape) => shape.keep(&mut checkpoint).map(|()| "shape")?,
+            Stage::Refinement(refinement) => {
+                refinement.atlas.keep(&mut checkpoint);
+                "refinement"
+            }
+        };
+        checkpoint.put_value("stage", &stage)?;
+        checkpoint.put_value("centre", &self.ball.centre.map(|length| length as f32))?;
+        checkpoint.put_value("radius", &(self.ball.radius as f32))?;
         checkpoint.put_value("cell", &self.cell)?;
         Ok(checkpoint)
     }
 
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        ensure!(checkpoint.value::<f32>("cell")? == self.cell, "that run had another subject");
-        let [step, in_stage]: [u64; 2] = checkpoint.value("steps")?;
-        if step > self.recipe.shape_steps() {
-            self.begin(Refinement::new(&self.studio.device, Atlas::restore(checkpoint)?, self.cell)?)?;
+        check_origin(self, checkpoint)?;
+        let device = &self.studio.device.clone();
+        let centre: [f32; 3] = checkpoint.value("centre")?;
+        let radius: f32 = checkpoint.value("radius")?;
+        let cell: f32 = checkpoint.value("cell")?;
+        ensure!(radius.is_normal() && radius > 0.0, "`radius` is not positive");
+        ensure!((MIN_CELL..=1.0).contains(&cell), "`cell` is {cell}, expected from {MIN_CELL} to 1");
+        let ball = Ball { centre: centre.map(f64::from), radius: radius.into() };
+        if ball != self.ball {
+            self.views = Views::new(device, &self.capture.training, &ball, self.views.batch, self.recipe.seed)?;
         }
-        for (name, parameter) in self.stage.parameters(&self.light) {
-            parameter.restore(name, &mut self.adam, checkpoint)?;
-        }
-        self.adam.set_steps(in_stage);
-        self.step = step;
+        self.ball = ball;
+        self.cell = cell;
+        self.step = checkpoint.step();
         self.shown.take();
-        Ok(())
+        match checkpoint.value::<String>("stage")?.as_str() {
+            "shape" => {
+                let shape = Shape::restore(device, checkpoint, cell)?;
+                self.adam = shape.optimiser(&self.light, self.recipe.shape_steps())?;
+                self.stage = Stage::Shape(shape);
+            }
+            "refinement" => self.begin(Refinement::new(device, Atlas::restore(checkpoint)?, cell)?)?,
+            other => bail!("`stage` is {other:?}, expected shape or refinement"),
+        }
+        restore_all(self.stage.parameters(&self.light), &mut self.adam, checkpoint)
     }
 }

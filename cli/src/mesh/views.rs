@@ -7,12 +7,11 @@ use gradiance::arithmetic::{Loss, Penalty};
 use gradiance::autodiff::Var;
 use gradiance::camera::{Camera, Convention, Pinhole};
 use gradiance::{Device, Float, Result, Storage, Tensor, Vec2, Vec3, Vec4};
-use gradiance_io::{Photograph, linear_from_srgb};
+use gradiance_io::{Ball, Photograph, linear_from_srgb};
 use rayon::prelude::*;
 
-use super::frame::Frame;
 use super::silhouette::{coverage, extent};
-use super::studio::Shots;
+use super::studio::{Shots, placed_camera};
 
 /// Errors below this count by their square, and larger ones by their size.
 const HUBER_DELTA: f32 = 0.02;
@@ -26,7 +25,7 @@ pub struct Views {
     /// 0 where a pixel is hidden or beyond its picture, if any is.
     weights: Option<Var<f32>>,
     count: usize,
-    batch: usize,
+    pub batch: usize,
     /// The linear value that few of the subject's pixels pass.
     pub brightness: f32,
     /// The subject's greatest width or height, in pixels.
@@ -68,7 +67,7 @@ fn window(photograph: &Photograph, corner: [usize; 2], [width, height]: [usize; 
 
 impl Views {
     /// There must be a photograph.
-    pub fn new(device: &Device, photographs: &[Photograph], frame: &Frame, batch: usize, seed: u64) -> Result<Self> {
+    pub fn new(device: &Device, photographs: &[Photograph], ball: &Ball, batch: usize, seed: u64) -> Result<Self> {
         let mut order: Vec<_> = photographs.par_iter().map(|view| (view, extent(view).unwrap_or_default())).collect();
         Rng::with_seed(seed).shuffle(&mut order);
         let sides = |view: &Photograph| [view.camera.pinhole().width, view.camera.pinhole().height];
@@ -110,7 +109,7 @@ impl Views {
             let pinhole =
                 Pinhole::new(size[0], size[1], focal, principal - Vec2::from(corner.map(|pixels| pixels as f32)));
             cameras.push(Camera::from_pose(
-                frame.camera(&view.camera)?.pose(Convention::OpenCv),
+                placed_camera(ball, &view.camera)?.pose(Convention::OpenCv),
                 Convention::OpenCv,
                 pinhole,
             )?);

@@ -1,4 +1,4 @@
-//! Training and drawing Gaussian splats.
+//! Training Gaussian splats.
 
 mod draw;
 mod poses;
@@ -6,6 +6,6 @@ mod recipe;
 mod start;
 mod trainer;
 
-pub use draw::Painter;
+pub(crate) use draw::Painter;
 pub use recipe::SplatOptions;
 pub use trainer::SplatTrainer;

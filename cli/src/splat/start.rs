@@ -7,8 +7,10 @@ use gradiance::camera::Pinhole;
 use gradiance::{Vec2, Vec3};
 use gradiance_io::Photograph;
 use rayon::prelude::*;
+use rstar::RTree;
+use rstar::primitives::GeomWithData;
 
-use crate::fit::{Capture, Placement, Projector};
+use crate::fit::{Capture, Placement, Projector, shows_backdrop};
 
 /// Fewer sparse points than this are added to.
 const ENOUGH: usize = 100;
@@ -21,7 +23,13 @@ const NEIGHBOURS: usize = 6;
 const MAX_DISAGREEMENT: f32 = 0.25;
 
 /// Positions in the scene's own coordinates, and their colours: at most `cap`.
-pub(super) fn points(capture: &Capture, placement: &Placement, cap: usize, seed: u64) -> Vec<(Vec3, Vec3)> {
+pub(super) fn points(
+    capture: &Capture,
+    placement: &Placement,
+    backdrop: Option<Vec3>,
+    cap: usize,
+    seed: u64,
+) -> Vec<(Vec3, Vec3)> {
     let mut rng = Rng::with_seed(seed);
     let mut points: Vec<_> =
         capture.points.positions.iter().copied().zip(capture.points.colors.iter().copied()).collect();
@@ -30,8 +38,16 @@ pub(super) fn points(capture: &Capture, placement: &Placement, cap: usize, seed:
         let wanted = (views[0].colors.len() / PIXELS_PER_POINT).clamp(POINTS[0], POINTS[1]);
         let rngs: Vec<Rng> = views.iter().map(|_| rng.fork()).collect();
         let each = wanted.div_ceil(views.len());
-        let guess = |(view, rng)| guessed(views, view, each, placement.unit, rng);
+        let eye = |view: usize| placement.place(views[view].camera.position()).to_array();
+        let eyes = RTree::bulk_load((0..views.len()).map(|view| GeomWithData::new(eye(view), view)).collect());
+        let guess = |(own, rng): (usize, Rng)| {
+            let nearest = eyes.nearest_neighbor_iter(eye(own)).filter(|other| other.data != own).take(NEIGHBOURS);
+            guessed(&views[own], nearest.map(|other| &views[other.data]), each, placement.unit, backdrop, rng)
+        };
         points.par_extend(rngs.into_par_iter().enumerate().flat_map_iter(guess));
+    }
+    if points.is_empty() && backdrop.is_some() {
+        return self::points(capture, placement, None, cap, seed);
     }
     if points.len() > cap {
         rng.shuffle(&mut points);
@@ -40,20 +56,28 @@ pub(super) fn points(capture: &Capture, placement: &Placement, cap: usize, seed:
     points
 }
 
-fn guessed(views: &[Photograph], own: usize, count: usize, unit: f32, mut rng: Rng) -> Vec<(Vec3, Vec3)> {
-    let Photograph { camera, alpha, mask, .. } = &views[own];
-    let distance = |view: &Photograph| view.camera.position().distance(camera.position());
-    let mut others: Vec<&Photograph> = views[..own].iter().chain(&views[own + 1..]).collect();
-    others.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
-    let others: Vec<_> = others.into_iter().take(NEIGHBOURS).map(|view| (view, Projector::new(&view.camera))).collect();
+fn guessed<'a>(
+    own: &Photograph,
+    others: impl Iterator<Item = &'a Photograph>,
+    count: usize,
+    unit: f32,
+    backdrop: Option<Vec3>,
+    mut rng: Rng,
+) -> Vec<(Vec3, Vec3)> {
+    let Photograph { camera, alpha, mask, .. } = own;
+    let others: Vec<_> = others.map(|view| (view, Projector::new(&view.camera))).collect();
 
     let Pinhole { width, height, principal, .. } = camera.pinhole();
-    let shows_subject = |&pixel: &usize| [alpha, mask].into_iter().flatten().all(|plane| plane[pixel] > 127);
+    let color_of = |pixel: usize| own.pixel_over(Vec3::ZERO, pixel % width, pixel / width);
+    let shows_subject = |&pixel: &usize| {
+        [alpha, mask].into_iter().flatten().all(|plane| plane[pixel] > 127)
+            && !shows_backdrop(backdrop, color_of(pixel))
+    };
     let pixels = std::iter::repeat_with(|| rng.usize(..width * height)).take(20 * count).filter(shows_subject);
     let pixels: Vec<usize> = pixels.take(count).collect();
     let ([near, far], tries) = DEPTHS;
     let point = |pixel: usize| {
-        let color = views[own].pixel_over(Vec3::ZERO, pixel % width, pixel / width);
+        let color = color_of(pixel);
         let through = Vec2::new((pixel % width) as f32, (pixel / width) as f32) + 0.5;
         let ray = unit * camera.direction(through) / camera.direction(principal).length();
         let disagreement = |point: Vec3| {

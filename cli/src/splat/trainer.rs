@@ -5,14 +5,16 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use gradiance::camera::Camera;
 use gradiance::splats::{Gaussians, Shot, Statistic, Statistics, StepOptions, StepOutputs, Training};
-use gradiance::{Device, Error, Tensor, Vec3, Vec4};
+use gradiance::{Device, Error, Tensor, Vec3};
 use gradiance_io::Splats;
 
 use super::draw::{Painter, intrinsics};
-use super::poses::Pose;
+use super::poses::{Pose, keep_poses, restore_poses};
 use super::recipe::{DEGREE, Growth, Recipe, SplatOptions};
 use super::start;
-use crate::fit::{Capture, Checkpoint, Placement, Targets, Trainer, rng_for};
+use crate::fit::{
+    Capture, Checkpoint, Placement, Sealed, Targets, Trainer, backdrop, begin_checkpoint, check_origin, rng_for,
+};
 
 /// Fits Gaussian splats to a capture.
 ///
@@ -21,11 +23,14 @@ use crate::fit::{Capture, Checkpoint, Placement, Targets, Trainer, rng_for};
 pub struct SplatTrainer<'a> {
     capture: &'a Capture,
     placement: Placement,
+    backdrop: Option<Vec3>,
     recipe: Recipe,
     targets: Targets<'a>,
     training: Training,
     statistics: Statistics,
     poses: Vec<Pose>,
+    /// The views of an epoch, and its number.
+    order: (Vec<usize>, Option<u64>),
     /// Until memory runs out.
     may_grow: bool,
     /// The room for tile entries, or 0 for the default.
@@ -43,10 +48,12 @@ impl<'a> SplatTrainer<'a> {
     /// # Errors
     /// If there is nothing to train on, or memory runs out.
     pub fn new(device: &Device, capture: &'a Capture, options: SplatOptions, steps: u64, seed: u64) -> Result<Self> {
-        ensure!(!capture.training.is_empty(), "there are no views to train on");
+        capture.check()?;
+        ensure!(options.cap != Some(0), "`cap` is 0, expected at least 1");
         let placement = Placement::of(capture);
         let recipe = Recipe { options, steps, seed, radius: placement.radius };
-        let points = start::points(capture, &placement, recipe.cap(), seed);
+        let backdrop = backdrop(&capture.training);
+        let points = start::points(capture, &placement, backdrop, recipe.cap(), seed);
         ensure!(!points.is_empty(), "there are no sparse points, and the pictures are all transparent or masked");
         let (means, colors): (Vec<_>, Vec<_>) =
             points.iter().map(|&(point, color)| (placement.place(point), color)).unzip();
@@ -55,11 +62,13 @@ impl<'a> SplatTrainer<'a> {
         Ok(Self {
             capture,
             placement,
+            backdrop,
             recipe,
             targets: Targets::new(device, &capture.training),
             training: Training::new(recipe.start().build(means.view(), colors.view())?)?,
             statistics: Statistics::new(device, points.len())?,
             poses: capture.training.iter().map(|view| Pose::new(placement.view_matrix(&view.camera))).collect(),
+            order: (Vec::new(), None),
             may_grow: true,
             entries: 0,
             warnings: Vec::new(),
@@ -79,10 +88,13 @@ impl<'a> SplatTrainer<'a> {
     }
 
     /// Each epoch takes every view once.
-    fn view_at(&self, step: u64) -> usize {
+    fn view_at(&mut self, step: u64) -> usize {
         let count = self.poses.len() as u64;
-        let mut order = Vec::from_iter(0..self.poses.len());
-        rng_for(self.recipe.seed, step / count).shuffle(&mut order);
+        let (order, epoch) = &mut self.order;
+        if epoch.replace(step / count) != Some(step / count) {
+            *order = Vec::from_iter(0..self.poses.len());
+            rng_for(self.recipe.seed, step / count).shuffle(order);
+        }
         order[(step % count) as usize]
     }
 
@@ -91,10 +103,14 @@ impl<'a> SplatTrainer<'a> {
         let device = self.training.gaussians.device().clone();
         let photograph = &self.capture.training[view];
         let pinhole = photograph.camera.pinhole();
-        let pose = self.poses[view].view();
+        let pose = self.poses[view].view;
         // In front of changing backgrounds, a haze cannot pass for empty space.
         let mut rng = rng_for(!self.recipe.seed, self.training.steps);
-        let color = if photograph.alpha.is_some() { Vec3::new(rng.f32(), rng.f32(), rng.f32()) } else { Vec3::ZERO };
+        let color = if photograph.alpha.is_some() {
+            Vec3::new(rng.f32(), rng.f32(), rng.f32())
+        } else {
+            self.backdrop.unwrap_or_default()
+        };
         let background = device.full(color, [1, 1, 1])?;
         let render = || painter(&self.training.gaussians, options).draw(pose, pinhole, color);
         let photo = self.targets.get(view, background.view(), render)?;
@@ -125,12 +141,23 @@ impl<'a> SplatTrainer<'a> {
     }
 }
 
-impl Trainer for SplatTrainer<'_> {
-    const PARTS: &'static str = "gaussians";
-    const FILE: &'static str = "splats.ply";
+impl Sealed for SplatTrainer<'_> {}
 
-    fn steps(&self) -> [u64; 2] {
-        [self.training.steps, self.recipe.steps]
+impl Trainer for SplatTrainer<'_> {
+    const KIND: &'static str = "splat";
+    const PARTS: &'static str = "gaussians";
+    const FILES: &'static [&'static str] = &["splats.ply"];
+
+    fn capture(&self) -> &Capture {
+        self.capture
+    }
+
+    fn steps(&self) -> u64 {
+        self.recipe.steps
+    }
+
+    fn steps_taken(&self) -> u64 {
+        self.training.steps
     }
 
     fn step(&mut self) -> Result<Tensor<f32>> {
@@ -188,58 +215,58 @@ impl Trainer for SplatTrainer<'_> {
     }
 
     fn render_training_view(&self, view: usize, background: Vec3) -> Result<Tensor<Vec3>> {
-        ensure!(view < self.poses.len(), "there is no view {view} among {}", self.poses.len());
-        Ok(self.painter().draw(self.poses[view].view(), self.capture.training[view].camera.pinhole(), background)?)
+        let pinhole = self.capture.training_view(view)?.camera.pinhole();
+        Ok(self.painter().draw(self.poses[view].view, pinhole, background)?)
     }
 
-    fn save(&self, path: &Path) -> Result<()> {
-        Ok(self.splats()?.save(path)?)
+    fn save(&mut self, folder: &Path) -> Result<Vec<String>> {
+        self.splats()?.save(&folder.join(Self::FILES[0]))?;
+        Ok(Vec::new())
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
-        let Training { gaussians, mean, square, steps, .. } = &self.training;
-        let mut checkpoint = Checkpoint::default();
-        for (name, set) in [("value", gaussians), ("mean", mean), ("square", square)] {
-            checkpoint.put_tensor(&format!("{name}.means"), &set.means)?;
-            checkpoint.put_tensor(&format!("{name}.quats"), &set.quats)?;
-            checkpoint.put_tensor(&format!("{name}.scales"), &set.scales)?;
-            checkpoint.put_tensor(&format!("{name}.opacities"), &set.opacities)?;
-            checkpoint.put_tensor(&format!("{name}.coeffs"), &set.coeffs)?;
+        let Training { gaussians, mean, square, .. } = &self.training;
+        let mut checkpoint = begin_checkpoint(self);
+        for (prefix, set) in [("", gaussians), ("mean.", mean), ("square.", square)] {
+            checkpoint.put_tensor(&format!("{prefix}means"), set.means.view())?;
+            checkpoint.put_tensor(&format!("{prefix}quats"), set.quats.view())?;
+            checkpoint.put_tensor(&format!("{prefix}scales"), set.scales.view())?;
+            checkpoint.put_tensor(&format!("{prefix}opacities"), set.opacities.view())?;
+            checkpoint.put_tensor(&format!("{prefix}coeffs"), set.coeffs.view())?;
         }
-        checkpoint.put_tensor("statistics.gradients", &self.statistics.gradients)?;
-        checkpoint.put_tensor("statistics.views", &self.statistics.views)?;
-        checkpoint.put_value("counts", &[self.size(), self.statistics.views.shape().count()])?;
-        checkpoint.put_value("step", steps)?;
+        checkpoint.put_tensor("statistics.gradients", self.statistics.gradients.view())?;
+        checkpoint.put_tensor("statistics.views", self.statistics.views.view())?;
+        keep_poses(&self.poses, &mut checkpoint);
+        checkpoint.put_value("centre", &self.placement.centre.to_array())?;
+        checkpoint.put_value("unit", &self.placement.unit)?;
         checkpoint.put_value("may_grow", &self.may_grow)?;
-        checkpoint.put_value("poses", &self.poses)?;
         Ok(checkpoint)
     }
 
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        check_origin(self, checkpoint)?;
         let device = &self.training.gaussians.device().clone();
-        let [count, counted]: [usize; 2] = checkpoint.value("counts")?;
-        let set = |name: &str| -> Result<Gaussians> {
+        let [count] = checkpoint.sizes("means")?;
+        let set = |prefix: &str| -> Result<Gaussians> {
             Ok(Gaussians {
-                means: checkpoint.tensor::<Vec3>(&format!("{name}.means"), device, &[count])?,
-                quats: checkpoint.tensor::<Vec4>(&format!("{name}.quats"), device, &[count])?,
-                scales: checkpoint.tensor::<Vec3>(&format!("{name}.scales"), device, &[count])?,
-                opacities: checkpoint.tensor::<f32>(&format!("{name}.opacities"), device, &[count])?,
-                coeffs: checkpoint.tensor::<f32>(
-                    &format!("{name}.coeffs"),
-                    device,
-                    &[count, (DEGREE + 1).pow(2), 3],
-                )?,
+                means: checkpoint.tensor(&format!("{prefix}means"), device, &[count])?,
+                quats: checkpoint.tensor(&format!("{prefix}quats"), device, &[count])?,
+                scales: checkpoint.tensor(&format!("{prefix}scales"), device, &[count])?,
+                opacities: checkpoint.tensor(&format!("{prefix}opacities"), device, &[count])?,
+                coeffs: checkpoint.tensor(&format!("{prefix}coeffs"), device, &[count, (DEGREE + 1).pow(2), 3])?,
             })
         };
-        let poses: Vec<Pose> = checkpoint.value("poses")?;
-        ensure!(poses.len() == self.poses.len(), "it has {} views, expected {}", poses.len(), self.poses.len());
-        self.poses = poses;
-        self.training.gaussians = set("value")?;
-        self.training.mean = set("mean")?;
-        self.training.square = set("square")?;
-        self.training.steps = checkpoint.value("step")?;
-        self.statistics.gradients = checkpoint.tensor::<f32>("statistics.gradients", device, &[counted])?;
-        self.statistics.views = checkpoint.tensor::<i32>("statistics.views", device, &[counted])?;
+        self.training.gaussians = set("")?;
+        self.training.mean = set("mean.")?;
+        self.training.square = set("square.")?;
+        self.training.steps = checkpoint.step();
+        let counted = checkpoint.sizes::<1>("statistics.views")?;
+        self.statistics.gradients = checkpoint.tensor("statistics.gradients", device, &counted)?;
+        self.statistics.views = checkpoint.tensor("statistics.views", device, &counted)?;
+        self.poses = restore_poses(checkpoint, self.poses.len())?;
+        self.placement.centre = checkpoint.value::<[f32; 3]>("centre")?.into();
+        self.placement.unit = checkpoint.value("unit")?;
+        ensure!(self.placement.unit.is_normal() && self.placement.unit > 0.0, "`unit` is not positive");
         self.may_grow = checkpoint.value("may_grow")?;
         Ok(())
     }

@@ -1,26 +1,17 @@
 //! `gradiance field` and its trainer.
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
 use gradiance::{Device, Vec3};
 use gradiance_cli::field::{FieldOptions, FieldTrainer, RadianceField};
-use gradiance_cli::fit::{Capture, Checkpoint, Trainer, judge, train};
+use gradiance_cli::fit::{Capture, Checkpoint, Trainer, judge};
 use gradiance_io::{Photograph, Picture, PointCloud};
 
-use crate::{fails, figure, succeeds, write_scene};
+use crate::{fails, figure, run_to, succeeds, write_scene};
 
 fn trainer<'a>(device: &Device, capture: &'a Capture, steps: u64) -> Result<FieldTrainer<'a>> {
     let mut options = FieldOptions::default();
     options.samples = Some(2048);
     FieldTrainer::new(device, capture, options, steps, 3)
-}
-
-fn run_to(trainer: &mut FieldTrainer<'_>, stop: u64) -> Result<()> {
-    train(trainer, |_, progress| {
-        Ok(if progress.step == stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    })
-    .map(drop)
 }
 
 fn psnr(trainer: &FieldTrainer<'_>, photograph: &Photograph) -> Result<f64> {
@@ -31,8 +22,7 @@ fn psnr(trainer: &FieldTrainer<'_>, photograph: &Photograph) -> Result<f64> {
 fn an_empty_mesh_is_reported() -> Result<()> {
     let (scratch, capture) = (tempfile::tempdir()?, Capture::built_in(8, false)?);
     let mut untrained = trainer(&Device::cpu(), &capture, 0)?;
-    untrained.save(&scratch.path().join(FieldTrainer::FILE))?;
-    assert!(untrained.take_warnings().concat().contains("mesh.ply is empty"));
+    assert!(untrained.save(scratch.path())?.concat().contains("mesh.ply is empty"));
     Ok(())
 }
 
@@ -40,7 +30,7 @@ fn an_empty_mesh_is_reported() -> Result<()> {
 fn a_scene_with_a_plain_backdrop_is_trained_judged_and_drawn() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    write_scene(&folder.join("scene"))?;
+    write_scene(&folder.join("scene"), Vec3::ONE)?;
     let untrained = succeeds(folder, "field scene --device cpu --size 12 --steps 0 --out out");
     let output =
         succeeds(folder, "field scene --device cpu --size 12 --steps 200 --samples 2048 --out out --overwrite");
@@ -52,6 +42,9 @@ fn a_scene_with_a_plain_backdrop_is_trained_judged_and_drawn() -> Result<()> {
     let right_half =
         Picture::from_fn(12, 12, |column, row| judged.pixels[row * judged.width + judged.width - 12 + column]);
     assert_eq!(Picture::open(&folder.join("out/views/008_16.png"))?, right_half);
+    // A field that took the backdrop at its word from the start would be a grey haze.
+    let redness = |picture: &Picture| picture.pixels.iter().map(|color| color.x - color.z).sum::<f32>();
+    assert!(redness(&right_half) > 0.35 * redness(&judged), "{} of {}", redness(&right_half), redness(&judged));
     succeeds(folder, "render out/field.safetensors --device cpu --size 8 --frames 2 --out out");
     let inspected = succeeds(folder, "inspect out/field.safetensors");
     assert!((1.0..figure(&inspected, "cells")).contains(&figure(&inspected, "occupied_cells")), "{inspected}");
@@ -59,8 +52,7 @@ fn a_scene_with_a_plain_backdrop_is_trained_judged_and_drawn() -> Result<()> {
     std::fs::create_dir(folder.join("other"))?;
     std::fs::rename(folder.join("out/mesh.ply"), folder.join("other/mesh.ply"))?;
     fails(folder, "field scene --device cpu --out other", "mesh.ply");
-    Checkpoint::default().save(&folder.join("empty.safetensors"))?;
-    fails(folder, "render empty.safetensors --device cpu --out other", "cannot read a field");
+    fails(folder, "render other/mesh.ply --device cpu --out other", "not splats");
     Ok(())
 }
 
@@ -72,7 +64,7 @@ fn a_transparent_subject_gives_a_mesh_in_its_place_and_colours() -> Result<()> {
     run_to(&mut trainer, 300)?;
     let psnr = psnr(&trainer, &capture.held_out[1])?;
     assert!(psnr > 19.0, "{psnr}");
-    trainer.save(&scratch.path().join(FieldTrainer::FILE))?;
+    trainer.save(scratch.path())?;
 
     // All of it lies within 1.1 of the origin. The largest ball is red, and alone rises past 0.5.
     let mesh = PointCloud::open(&scratch.path().join("mesh.ply"))?;
@@ -102,11 +94,19 @@ fn a_checkpoint_can_be_drawn_and_resumes_to_the_same_bits() -> Result<()> {
     let mut resumed = trainer(&device, &capture, 70)?;
     resumed.resume(&Checkpoint::open(&path)?)?;
     run_to(&mut resumed, 70)?;
-    assert_eq!(resumed.render(camera, Vec3::ONE)?.to_vec()?, whole.render(camera, Vec3::ONE)?.to_vec()?);
+    let bytes = |trainer: &FieldTrainer<'_>| -> Result<Vec<u8>> {
+        let path = scratch.path().join("last");
+        trainer.checkpoint()?.save(&path)?;
+        Ok(std::fs::read(path)?)
+    };
+    assert!(bytes(&resumed)? == bytes(&whole)?);
 
-    let larger = Capture::built_in(16, false)?;
-    let refusal = trainer(&device, &larger, 70)?.resume(&Checkpoint::open(&path)?).unwrap_err();
-    assert!(refusal.to_string().contains("other cameras"), "{refusal}");
+    let mut reversed = capture.clone();
+    reversed.training.reverse();
+    for (other, cause) in [(Capture::built_in(16, false)?, "was 12 × 12"), (reversed, "other cameras")] {
+        let refusal = trainer(&device, &other, 70)?.resume(&Checkpoint::open(&path)?).unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
     Ok(())
 }
 

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use gradiance::camera::{Camera, Convention, Pinhole};
 use gradiance::{Device, Triangle, Vec2, Vec3, Vec4};
-use gradiance_cli::fit::{Capture, Trainer, judge};
+use gradiance_cli::fit::{Capture, Checkpoint, Trainer, judge};
 use gradiance_cli::mesh::{AssetPainter, MeshOptions, MeshTrainer, Subject, sky};
 use gradiance_io::{Asset, Cube, Mesh, PbrMaterial, Photograph, Picture};
 use serde_json::json;
 
-use crate::{fails, figure, succeeds, write_scene};
+use crate::{edit_checkpoint, fails, figure, succeeds, write_scene};
 
 /// A ring of radius 10, far from the origin and without texture coordinates.
 fn write_ring(path: &Path) -> Result<()> {
@@ -55,6 +55,7 @@ fn an_obj_becomes_an_asset_with_its_hole_in_its_own_coordinates() -> Result<()> 
     for &[x, y, z] in asset.positions.iter().chain(&obj.positions) {
         assert!((((x - 5000.0).hypot(z) - 7.0).hypot(y) - 3.0).abs() < 1.0, "{x} {y} {z}");
     }
+    assert_eq!(figure(&succeeds(folder, "inspect mesh.glb"), "triangles"), figure(&output, "triangles"));
     // No chart is mirrored, and together they cover less than the texture and more than a fifth of it.
     let areas = Vec::from_iter(asset.triangles.iter().map(|triangle| {
         let [a, b, c] = triangle.0.map(|vertex| asset.uvs[vertex as usize]);
@@ -67,6 +68,8 @@ fn an_obj_becomes_an_asset_with_its_hole_in_its_own_coordinates() -> Result<()> 
     assert!(folder.join("orbit.gif").exists());
     fails(folder, &format!("{render} --env albedo.png"), "2:1");
     fails(folder, "render mesh.obj --env light.hdr", "only a .glb file");
+    fails(folder, "render mesh.obj", "a mesh (.glb)");
+    fails(folder, "mesh mesh.glb --device cpu", "not a scene");
     Ok(())
 }
 
@@ -74,7 +77,7 @@ fn an_obj_becomes_an_asset_with_its_hole_in_its_own_coordinates() -> Result<()> 
 fn a_scene_needs_masks_and_trains_with_them() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    write_scene(&folder.join("plain"))?;
+    write_scene(&folder.join("plain"), Vec3::ZERO)?;
     fails(folder, "mesh plain --device cpu", "`mask_path`");
     fails(folder, "mesh plain --device cpu --env sky.hdr", "photographing an OBJ");
 
@@ -144,7 +147,7 @@ fn both_stages_learn_and_resume_to_the_same_bits() -> Result<()> {
     for checkpoint in checkpoints {
         let mut resumed = start()?;
         resumed.resume(&checkpoint)?;
-        (resumed.steps()[0]..STEPS).try_for_each(|_| resumed.step().map(drop))?;
+        (resumed.steps_taken()..STEPS).try_for_each(|_| resumed.step().map(drop))?;
         assert!(resumed.asset()? == whole.asset()? && resumed.light()? == whole.light()?);
     }
     Ok(())
@@ -155,10 +158,20 @@ fn masks_without_a_volume_and_a_surface_that_vanishes_are_reported() -> Result<(
     let cpu = Device::cpu();
     let mut capture = teapot(16)?;
     let mut trainer = MeshTrainer::new(&cpu, &capture, MeshOptions::default(), 10, 0)?;
-    let mut checkpoint = trainer.checkpoint()?;
-    let nodes = (1..1000).find(|&count| checkpoint.array::<f32>("coarse", count).is_ok()).unwrap();
-    checkpoint.put_array("coarse", &vec![100.0_f32; nodes]);
-    trainer.resume(&checkpoint)?;
+    let scratch = tempfile::tempdir()?;
+    let path = scratch.path().join("checkpoint");
+    trainer.checkpoint()?.save(&path)?;
+    // These bytes make a distance of about 200.
+    edit_checkpoint(
+        &path,
+        |_| {},
+        |name, bytes| {
+            if name == "coarse" {
+                bytes.fill(0x43)
+            }
+        },
+    )?;
+    trainer.resume(&Checkpoint::open(&path)?)?;
     assert!(format!("{:#}", trainer.step().unwrap_err()).contains("the surface has vanished"));
     drop(trainer);
 

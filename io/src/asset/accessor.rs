@@ -9,6 +9,7 @@ use gltf::json::{Accessor, Index, Root, Texture, buffer};
 use gradiance::Vec3;
 
 use crate::error::{Locate, Parsed, ensure};
+use crate::memory::require_memory;
 use crate::picture::Picture;
 
 pub(super) struct Document<'a> {
@@ -62,7 +63,7 @@ impl Document<'_> {
                 ComponentType::I16 => ((bits as i16).into(), 32_767.0),
                 ComponentType::I8 => ((bits as i8).into(), 127.0),
             };
-            if accessor.normalized { value / full } else { value }
+            if accessor.normalized { (value / full).max(-1.0) } else { value }
         };
         let rows: Vec<[f64; N]> =
             elements.map(|bytes| std::array::from_fn(|lane| number(&bytes[lane * kind.size()..]))).collect();
@@ -75,7 +76,10 @@ impl Document<'_> {
     pub fn picture(&self, index: Index<Texture>) -> Parsed<Picture> {
         let read = || -> Parsed<_> {
             let image = self.get("image", self.get("texture", index)?.source)?;
-            Ok(image::load_from_memory(self.view(image.buffer_view)?.0)?.into_rgb32f())
+            let image = image::load_from_memory(self.view(image.buffer_view)?.0)?;
+            let texels = u64::from(image.width()) * u64::from(image.height());
+            require_memory(24 * texels, format_args!("its {texels} texels"))?;
+            Ok(image.into_rgb32f())
         };
         let image = read().at(format_args!("texture {index}"))?;
         let pixels = image.chunks_exact(3).map(Vec3::from_slice).collect();

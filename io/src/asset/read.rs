@@ -1,6 +1,8 @@
 //! Reading a binary glTF file.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use gltf::json::material::AlphaMode;
@@ -14,11 +16,16 @@ use super::accessor::Document;
 use super::model::{Asset, PbrMaterial};
 use crate::color::linear_from_srgb;
 use crate::error::{Locate, Parsed, Result, Warning, ensure};
+use crate::files::read_bytes;
+use crate::memory::require_memory;
 
 /// Of vertices, and of triangles. A small file can ask for many more, by showing one mesh again and again.
 const MAX_COUNT: usize = 1 << 26;
 /// Of all materials together, each of which has its own copy of a shared picture: 6 GiB as floats.
 const MAX_TEXELS: usize = 1 << 29;
+
+/// What a vertex takes in an asset whose lists have just doubled.
+const VERTEX_BYTES: usize = 2 * (72 + 24);
 
 /// An asset while it is read.
 struct Reader<'a> {
@@ -27,6 +34,8 @@ struct Reader<'a> {
     /// The place in the asset of each of the file's materials, and of the default one.
     materials: BTreeMap<Option<usize>, usize>,
     ignored: BTreeSet<&'a str>,
+    /// Of all materials so far.
+    texels: usize,
 }
 
 impl Asset {
@@ -36,21 +45,21 @@ impl Asset {
     /// If the file is malformed or cut short, requires an extension, keeps data in other files, or has no triangles or
     /// more than 2²⁶ of them or of their vertices.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::parse(&std::fs::read(path).in_file(path)?, path).in_file(path)
+        check_header(path).in_file(path)?;
+        Self::parse(&read_bytes(path)?, path).in_file(path)
     }
 
     fn parse(bytes: &[u8], path: &Path) -> Parsed<Self> {
-        let header = bytes.first_chunk::<12>().filter(|header| header.starts_with(b"glTF"));
-        let &[.., a, b, c, d] = header.ok_or("it is not a binary glTF file")?;
-        let stated = u32::from_le_bytes([a, b, c, d]) as usize;
-        ensure!(stated == bytes.len(), "it has {} bytes, and its header says {stated}", bytes.len());
         let glb = gltf::Glb::from_slice(bytes)?;
         let document = &Document { root: Root::from_slice(&glb.json)?, binary: glb.bin.as_deref().unwrap_or_default() };
         let root = &document.root;
+        let version = root.asset.min_version.as_ref().unwrap_or(&root.asset.version);
+        let is_readable = if root.asset.min_version.is_some() { version == "2.0" } else { version.starts_with("2.") };
+        ensure!(is_readable, "it needs glTF {version}, and only 2.0 is read");
         ensure!(root.extensions_required.is_empty(), "it requires {}", root.extensions_required.join(", "));
 
         let ignored = root.extensions_used.iter().map(String::as_str).collect();
-        let mut reader = Reader { document, asset: Self::default(), materials: BTreeMap::new(), ignored };
+        let mut reader = Reader { document, asset: Self::default(), materials: BTreeMap::new(), ignored, texels: 0 };
         reader.ignore("animations", !root.animations.is_empty());
         reader.ignore("skins", !root.skins.is_empty());
         reader.add_scene()?;
@@ -59,6 +68,18 @@ impl Asset {
         asset.warnings.extend(Warning::listing(path, "ignored", reader.ignored));
         Ok(asset)
     }
+}
+
+/// So that a large file of another kind is not read at all.
+fn check_header(path: &Path) -> Parsed<()> {
+    let mut header = [0; 12];
+    let is_glb = File::open(path)?.read_exact(&mut header).is_ok() && header.starts_with(b"glTF");
+    ensure!(is_glb, "it is not a binary glTF file (.glb)");
+    let [.., a, b, c, d] = header;
+    let stated = u64::from(u32::from_le_bytes([a, b, c, d]));
+    let length = path.metadata()?.len();
+    ensure!(stated == length, "it has {length} bytes, and its header says {stated}");
+    Ok(())
 }
 
 fn local_transform(node: &Node) -> Mat4 {
@@ -134,6 +155,10 @@ impl Reader<'_> {
         let first = self.asset.positions.len();
         let rows = self.asset.triangles.len()..self.asset.triangles.len() + corners.len() / 3;
         ensure!(rows.end.max(first + count) <= MAX_COUNT, "the scene has more than {MAX_COUNT} triangles or vertices");
+        if first + count > self.asset.positions.capacity() {
+            require_memory(((first + count) * VERTEX_BYTES) as u64, format_args!("{} vertices", first + count))?;
+        }
+        self.ignore("morph targets", primitive.targets.is_some());
 
         let linear = Mat3::from_mat4(transform);
         let handedness = linear.determinant().signum();
@@ -195,14 +220,13 @@ impl Reader<'_> {
         let times = |factors: Vec3| move |value: Vec3| value * factors.clamp(Vec3::ZERO, Vec3::ONE);
         read.base_color = read.base_color.map(times(Vec3::from_slice(&pbr.base_color_factor.0)));
         read.finish = read.finish.map(times(Vec3::new(0.0, pbr.roughness_factor.0, pbr.metallic_factor.0)));
+        self.texels += read.base_color.pixels.len() + read.finish.pixels.len() + read.normal_map.pixels.len();
+        ensure!(
+            self.texels <= MAX_TEXELS,
+            "its materials have more than {MAX_TEXELS} texels in all: scale its textures down"
+        );
         self.materials.insert(key, self.asset.materials.len());
         self.asset.materials.push(read);
-        let maps = self.asset.materials.iter().flat_map(|read| [&read.base_color, &read.finish, &read.normal_map]);
-        if maps.map(|map| map.pixels.len()).sum::<usize>() > MAX_TEXELS {
-            return Err(
-                format!("its materials have more than {MAX_TEXELS} texels in all: scale its textures down").into()
-            );
-        }
         Ok(self.asset.materials.len() - 1)
     }
 }

@@ -1,12 +1,12 @@
 //! Writing a binary glTF file.
 
-use std::io::{self, Cursor};
+use std::io;
 use std::path::Path;
 
 use bytemuck::Pod;
 use gltf::binary::{Glb, Header};
 use gradiance::{Triangle, Vec3};
-use image::{DynamicImage, ImageFormat};
+use image::ImageFormat;
 use serde_json::{Value, json};
 
 use super::model::{Asset, PbrMaterial};
@@ -66,9 +66,7 @@ impl Chunk {
 
     /// Each texture has the number of its image.
     fn texture(&mut self, picture: &Picture) -> Parsed<Value> {
-        let mut png = Cursor::new(Vec::new());
-        DynamicImage::from(picture.to_image()).into_rgb8().write_to(&mut png, ImageFormat::Png)?;
-        let view = self.view(png.into_inner());
+        let view = self.view(picture.encode(ImageFormat::Png)?);
         Ok(json!({ "index": push(&mut self.images, json!({ "bufferView": view, "mimeType": "image/png" })) }))
     }
 
@@ -87,7 +85,7 @@ impl Chunk {
 
 impl Asset {
     /// Writes a `.glb` file, with its textures as PNG in 8 bits. Normals, and tangents with the normal maps, are left
-    /// out unless every vertex has one.
+    /// out unless every vertex has one. Vertex colours are clamped to `[0, 1]`, as glTF requires.
     ///
     /// # Errors
     /// If the lists of vertices differ in length, a number is not finite, an index is out of range, no material has a
@@ -135,7 +133,8 @@ impl Asset {
             }
         }
         if self.colors.iter().any(|&color| color != Vec3::ONE) {
-            attributes["COLOR_0"] = chunk.attribute(&self.colors).into();
+            let colors = Vec::from_iter(self.colors.iter().map(|color| color.clamp(Vec3::ZERO, Vec3::ONE)));
+            attributes["COLOR_0"] = chunk.attribute(&colors).into();
         }
         attributes
     }

@@ -1,6 +1,6 @@
 //! Reading an OBJ file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Cursor;
 use std::ops::Range;
 use std::path::Path;
@@ -74,11 +74,12 @@ impl Mesh {
 
         let mut mesh = Self::default();
         tidied.libraries.iter().for_each(|names| mesh.add_materials(path, names));
+        let numbers: HashMap<_, usize> = mesh.materials.iter().map(|material| material.name.clone()).zip(0..).collect();
         let mut unknown = BTreeSet::new();
         let mut normals = Vec::new();
         for model in models.iter().filter(|model| !model.mesh.indices.is_empty()) {
             let name = model.name.strip_prefix('=').unwrap_or_default();
-            let material = mesh.materials.iter().rposition(|material| material.name == name);
+            let material = numbers.get(name).copied();
             if material.is_none() && !name.is_empty() {
                 unknown.insert(name);
             }
@@ -136,8 +137,8 @@ impl Mesh {
         // A part of nothing but triangles lists no sizes.
         let mut sizes = part.face_arities.iter();
         while corners.peek().is_some() {
-            let ring = corners.by_ref().take(*sizes.next().unwrap_or(&3) as usize).collect();
-            self.triangles.extend(triangulate(ring, &self.positions));
+            let ring: Vec<_> = corners.by_ref().take(*sizes.next().unwrap_or(&3) as usize).collect();
+            self.triangles.extend(triangulate(&ring, &self.positions));
         }
         self.parts.push(Part { triangles: first_row..self.triangles.len(), vertices, material, has_uvs });
         Ok(())

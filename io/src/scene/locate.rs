@@ -26,7 +26,13 @@ impl Scene {
     pub fn open(path: &Path) -> Result<Self> {
         if path.metadata().in_file(path)?.is_file() {
             let is_of_model = path.file_stem().is_some_and(|stem| colmap::FILES.iter().any(|name| stem == *name));
-            return if is_of_model { open_model(folder_of(path)) } else { transforms::read(path) };
+            return match path.extension() {
+                Some(ending) if ending.eq_ignore_ascii_case("json") => transforms::read(path),
+                _ if is_of_model => open_model(folder_of(path)),
+                _ => {
+                    Err(Error::new(path, "it is not a scene: expected a folder, a .json file or a COLMAP model's file"))
+                }
+            };
         }
         let first_of = |names: [&str; 2]| names.into_iter().map(|name| path.join(name)).find(|file| file.is_file());
         let model = MODEL_FOLDERS.iter().map(|name| path.join(name)).find(|folder| colmap::is_model(folder));

@@ -9,7 +9,12 @@ use super::distortion::Distortion;
 use super::frame::{Frame, check_aspect};
 use crate::decode::{Encoded, into_srgb};
 use crate::error::{Locate, Result};
+use crate::files::folder_of;
+use crate::memory::require_memory;
 use crate::picture::Picture;
+
+/// What resampling takes for each pixel of its input and of its output.
+const WORKING_BYTES: u64 = 24;
 
 type Buffer<P> = ImageBuffer<P, Vec<<P as Pixel>::Subpixel>>;
 
@@ -58,7 +63,7 @@ impl Photograph {
         let decode = |path| {
             let encoded = Encoded::open(path)?;
             check_aspect(&encoded, [lens.width as f64, lens.height as f64]).in_file(path)?;
-            encoded.decode()
+            encoded.with_work(WORKING_BYTES, WORKING_BYTES * pixels(target)).decode()
         };
 
         let image = into_srgb(decode(&frame.path)?);
@@ -90,9 +95,16 @@ impl Photograph {
     /// [Loads](Self::load) frames on every core.
     ///
     /// # Errors
-    /// That of the first frame that fails.
+    /// That of the first frame that fails, and if all of them together do not fit in memory.
     pub fn load_all<'a>(frames: impl IntoIterator<Item = &'a Frame>, size: Option<usize>) -> Result<Vec<Self>> {
-        let loaded: Vec<_> = Vec::from_iter(frames).into_par_iter().map(|frame| Self::load(frame, size)).collect();
+        let frames = Vec::from_iter(frames);
+        if let Some(first) = frames.first() {
+            let cameras = frames.par_iter().flat_map_iter(|frame| frame.pinhole_camera(size));
+            let total: u64 = cameras.map(|camera| pixels(camera.pinhole())).sum();
+            let what = format_args!("{} pictures at this size", frames.len());
+            require_memory(4 * total, what).in_file(folder_of(&first.path))?;
+        }
+        let loaded: Vec<_> = frames.into_par_iter().map(|frame| Self::load(frame, size)).collect();
         loaded.into_iter().collect()
     }
 
@@ -111,6 +123,10 @@ impl Photograph {
         let Pinhole { width, height, .. } = self.camera.pinhole();
         Picture::from_fn(width, height, |column, row| self.pixel_over(background, column, row))
     }
+}
+
+fn pixels(pinhole: Pinhole) -> u64 {
+    (pinhole.width * pinhole.height) as u64
 }
 
 fn sides(pinhole: Pinhole) -> (u32, u32) {

@@ -15,7 +15,7 @@ use super::distortion::Distortion;
 use super::frame::{Frame, Scene, check_aspect};
 use crate::decode::{EXTENSIONS, Encoded};
 use crate::error::{Locate, Parsed, Result, Warning, ensure};
-use crate::files::{find, folder_of, read_text};
+use crate::files::{Finder, folder_of, read_text};
 use crate::points::PointCloud;
 
 /// Keys that are read, and then those that say nothing about the pictures.
@@ -113,14 +113,15 @@ impl Keys<'_> {
     }
 
     /// The frame, or the name of its picture if that is missing.
-    fn frame(&self, folder: &Path) -> Parsed<Result<Frame, String>> {
+    fn frame(&self, folder: &Path, finder: &Finder) -> Parsed<Result<Frame, String>> {
         let name: String = self.require("file_path")?;
-        let extended = || EXTENSIONS.iter().find_map(|ending| find(folder, &format!("{name}.{ending}")));
-        let Some(path) = find(folder, &name).or_else(extended) else { return Ok(Err(name)) };
+        let extended = || EXTENSIONS.iter().find_map(|ending| finder.find(folder, &format!("{name}.{ending}")));
+        let Some(path) = finder.find(folder, &name).or_else(extended) else { return Ok(Err(name)) };
         let pinhole = self.pinhole(&Encoded::open(&path)?).at(&name)?;
         let camera = Camera::from_pose(self.pose()?, Convention::OpenGl, pinhole)?;
         let mask = self.get::<String>("mask_path")?;
-        let mask = mask.map(|mask| find(folder, &mask).ok_or(format!("there is no mask `{mask}`"))).transpose()?;
+        let mask =
+            mask.map(|mask| finder.find(folder, &mask).ok_or(format!("there is no mask `{mask}`"))).transpose()?;
         Ok(Ok(Frame { name, path, mask, camera, distortion: self.distortion()? }))
     }
 
@@ -143,14 +144,15 @@ pub(super) fn read(path: &Path) -> Result<Scene> {
 
 fn parse(text: &str, path: &Path) -> Parsed<Scene> {
     let folder = folder_of(path);
-    let file: Map<String, Value> = serde_json::from_str(text)?;
+    let file: Map<String, Value> = serde_json::from_str(text).at("it is not valid JSON")?;
     let shared = Keys(&[&file]);
     let listed: Vec<Map<String, Value>> = shared.require("frames")?;
     ensure!(!listed.is_empty(), "`frames` is empty");
 
     let mut scene = Scene::empty(path.into());
     let mut missing = Vec::new();
-    let frames: Vec<_> = listed.par_iter().map(|frame| Keys(&[frame, &file]).frame(folder)).collect();
+    let finder = &Finder::default();
+    let frames: Vec<_> = listed.par_iter().map(|frame| Keys(&[frame, &file]).frame(folder, finder)).collect();
     for (number, frame) in frames.into_iter().enumerate() {
         match frame.at(format_args!("frame {number}"))? {
             Ok(frame) => scene.frames.push(frame),
@@ -163,7 +165,7 @@ fn parse(text: &str, path: &Path) -> Parsed<Scene> {
 
     scene.bounds = shared.bounds()?;
     if let Some(name) = shared.get::<String>("ply_file_path")? {
-        match find(folder, &name) {
+        match finder.find(folder, &name) {
             Some(ply) => scene.set_points(PointCloud::open(&ply)?),
             None => scene.warnings.push(Warning::new(path, format_args!("there is no point cloud `{name}`"))),
         }

@@ -105,6 +105,7 @@ fn a_malformed_asset_is_refused_with_its_cause() -> Result<()> {
         ("/accessors/0/type", json!("VEC2"), "expected 3"),
         ("/bufferViews/0/byteOffset", json!(u64::MAX), "past the end"),
         ("/images/0", json!({ "uri": "a.png" }), "not in the file's binary chunk"),
+        ("/asset", json!({ "version": "2.1", "minVersion": "2.1" }), "needs glTF 2.1"),
         ("/scenes/0/nodes", json!([]), "no triangles"),
     ];
     for (place, value, cause) in cases {

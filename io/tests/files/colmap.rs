@@ -103,6 +103,7 @@ fn each_models_distortion_is_removed() -> Result<()> {
         ("RADIAL 192 144 180 100 68 0.1 0.2", through_lens(radial(0.1, 0.2))),
         ("OPENCV 96 72 90 90 50 34 0 0 0.03 0", through_lens(tangential)),
         ("OPENCV_FISHEYE 96 72 90 90 50 34 0 0 0.2 0", through_lens(fisheye)),
+        ("SIMPLE_FISHEYE 96 72 90 50 34", through_lens(|point| point.normalize_or_zero() * point.length().atan())),
     ];
     for (camera, picture) in cases {
         let folder = Folder::new();
@@ -154,6 +155,7 @@ fn broken_binaries_give_file_record_and_cause() -> Result<()> {
         Scene::open(folder.root())
     };
     assert_fails(patched("sparse/0/cameras.bin", 12, &[6]), &["cameras.bin", "record 1", "FULL_OPENCV"]);
+    assert_fails(patched("sparse/0/cameras.bin", 12, &[17]), &["EQUIRECTANGULAR"]);
     assert_fails(patched("sparse/0/cameras.bin", 12, &[99]), &["number 99"]);
     assert_fails(patched("sparse/0/cameras.bin", 0, &[1]), &["follow the last"]);
     assert_fails(patched("sparse/0/points3D.bin", 0, &[255; 8]), &["points3D.bin", "record 2", "ends too soon"]);

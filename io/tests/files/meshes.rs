@@ -1,6 +1,6 @@
 use anyhow::Result;
 use gradiance::{Triangle, Vec2, Vec3};
-use gradiance_io::{Mesh, Picture, TexturedMesh};
+use gradiance_io::{Mesh, PbrMaterial, Picture, TexturedMesh};
 
 use crate::support::*;
 
@@ -54,6 +54,24 @@ fn files_as_modellers_save_them_give_the_same_surface() -> Result<()> {
         assert!((area - 3.0).abs() < 1e-4, "{case}: the area is {area}");
     }
     Ok(())
+}
+
+#[test]
+fn a_concave_polygon_keeps_its_winding() -> Result<()> {
+    for (face, side) in [("f 1 2 3 4 5 6", Vec3::Z), ("f 6 5 4 3 2 1", Vec3::NEG_Z)] {
+        let mesh = parsed(&(vertices(1.0, 0.0) + face))?;
+        for triangle in &mesh.triangles {
+            let [a, b, c] = triangle.0.map(|vertex| Vec3::from(mesh.positions[vertex as usize].map(|at| at as f32)));
+            assert_eq!((b - a).cross(c - a).normalize(), side, "{face}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_message_stays_one_short_line_whatever_it_quotes() {
+    let message = parsed(&format!("v 0 0 \u{1b}{}", "é".repeat(5000))).unwrap_err().message;
+    assert!(message.len() < 1000 && !message.contains('\u{1b}') && message.ends_with("is not a number"), "{message}");
 }
 
 #[test]
@@ -130,17 +148,17 @@ fn a_saved_mesh_reads_back() -> Result<()> {
     let folder = Folder::new();
     let positions = [[0.1, 0.0, 1e9], [1.0, 0.0, 1e9], [0.0, 1.0, 1e9]];
     let uvs = [Vec2::new(0.25, 0.0), Vec2::X, Vec2::Y];
+    let mut material = PbrMaterial::plain(0.0, 0.0);
+    material.finish = Picture::from_fn(2, 1, |_, _| Vec3::new(0.0, 0.2, 1.0));
     let saved = TexturedMesh {
         positions: &positions,
         normals: &[Vec3::Z; 3],
         triangles: &[Triangle([0, 1, 2])],
         uvs: &uvs,
         uv_triangles: &[Triangle([2, 0, 1])],
-        albedo: &Picture::from_fn(2, 2, |_, _| Vec3::X),
-        roughness: 0.5,
-        finish: Some(&Picture::from_fn(1, 1, |_, _| Vec3::new(0.0, 0.2, 1.0))),
-        normal_map: None,
+        material: &material,
     };
+    assert_fails(TexturedMesh { uvs: &uvs[..2], ..saved }.save(folder.root()), &["mesh.obj", "index 2"]);
     saved.save(folder.root())?;
     let mesh = Mesh::open(&folder.path("mesh.obj"))?;
     assert_eq!(mesh.positions, positions);

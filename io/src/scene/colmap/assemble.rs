@@ -10,7 +10,7 @@ use super::records::{CameraRecord, ImageRecord};
 use super::{binary, text};
 use crate::decode::{Encoded, pictures_under};
 use crate::error::{Error, Locate, Parsed, Result, Warning};
-use crate::files::{find, read_text};
+use crate::files::{Finder, find, read_bytes, read_text};
 use crate::points::PointCloud;
 use crate::scene::frame::{Frame, Scene, check_aspect};
 
@@ -41,7 +41,7 @@ pub(crate) fn picture_folder(capture: &Path) -> Option<PathBuf> {
 
 fn parse<T>(path: &Path, binary: fn(&[u8]) -> Parsed<T>, text: fn(&str) -> Parsed<T>) -> Result<T> {
     let is_binary = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bin"));
-    if is_binary { binary(&std::fs::read(path).in_file(path)?) } else { text(&read_text(path)?) }.in_file(path)
+    if is_binary { binary(&read_bytes(path)?) } else { text(&read_text(path)?) }.in_file(path)
 }
 
 /// `capture` holds the folders of pictures and masks.
@@ -56,7 +56,8 @@ pub(crate) fn read(model: &Path, capture: &Path) -> Result<Scene> {
 
     let pictures = picture_folder(capture).unwrap_or(capture.into());
     let masks = capture.join("masks");
-    let frames: Vec<_> = images.par_iter().map(|image| frame(image, &cameras, &pictures, &masks)).collect();
+    let finder = &Finder::default();
+    let frames: Vec<_> = images.par_iter().map(|image| frame(image, &cameras, &pictures, &masks, finder)).collect();
     let mut scene = Scene::empty(model.into());
     let mut skipped = BTreeMap::<Skip, Vec<&str>>::new();
     for (image, frame) in images.iter().zip(frames) {
@@ -79,7 +80,7 @@ pub(crate) fn read(model: &Path, capture: &Path) -> Result<Scene> {
         return Err(Error::new(&images_file, format_args!("there are no views: {cause}")));
     }
 
-    let posed: HashSet<PathBuf> = images.iter().filter_map(|image| find(&pictures, &image.name)).collect();
+    let posed: HashSet<PathBuf> = images.iter().filter_map(|image| finder.find(&pictures, &image.name)).collect();
     let unposed =
         pictures_under(&pictures, usize::MAX).filter(|path| !posed.contains(path) && !path.starts_with(&masks));
     let unposed = unposed.map(|path| path.strip_prefix(&pictures).unwrap_or(&path).display().to_string());
@@ -96,18 +97,20 @@ fn frame(
     cameras: &BTreeMap<u32, CameraRecord>,
     pictures: &Path,
     masks: &Path,
+    finder: &Finder,
 ) -> Parsed<Result<Frame, Skip>> {
     let ImageRecord { name, camera: id, .. } = image;
     let record = cameras.get(id).ok_or(format!("its camera, {id}, is not among the cameras"))?;
     let Some((pinhole, distortion)) = record.lens() else { return Ok(Err(Skip::Camera(*id))) };
     let Some(pose) = image.to_world() else { return Ok(Err(Skip::Pose)) };
-    let Some(path) = find(pictures, name) else { return Ok(Err(Skip::Missing)) };
+    let Some(path) = finder.find(pictures, name) else { return Ok(Err(Skip::Missing)) };
 
     let picture = Encoded::open(&path)?;
     check_aspect(&picture, record.size.map(|side| side as f64))?;
     let [width, height] = picture.size.map(|side| side as usize);
     let camera = Camera::from_pose(pose, Convention::OpenCv, pinhole.resized(width, height))?;
     let stem = name.rsplit_once('.').map_or(name.as_str(), |(stem, _)| stem);
-    let mask = [format!("{name}.png"), format!("{stem}.png"), name.clone()].iter().find_map(|name| find(masks, name));
+    let mask =
+        [format!("{name}.png"), format!("{stem}.png"), name.clone()].iter().find_map(|name| finder.find(masks, name));
     Ok(Ok(Frame { name: name.clone(), path, mask, camera, distortion }))
 }

@@ -7,44 +7,47 @@ use gradiance::{Mat4, Vec2, Vec3, Vec4};
 use crate::error::Parsed;
 use crate::scene::distortion::Distortion;
 
-/// The camera models by number. Only the first few are supported.
-const MODEL_NAMES: [&str; 12] = [
-    "SIMPLE_PINHOLE",
-    "PINHOLE",
-    "SIMPLE_RADIAL",
-    "RADIAL",
-    "OPENCV",
-    "OPENCV_FISHEYE",
-    "FULL_OPENCV",
-    "FOV",
-    "SIMPLE_RADIAL_FISHEYE",
-    "RADIAL_FISHEYE",
-    "THIN_PRISM_FISHEYE",
-    "RAD_TAN_THIN_PRISM_FISHEYE",
+/// The camera models of COLMAP 4 by number, with the parameters of those that are supported.
+const MODELS: [Model; 18] = [
+    Model("SIMPLE_PINHOLE", &["f", "cx", "cy"]),
+    Model("PINHOLE", &["fx", "fy", "cx", "cy"]),
+    Model("SIMPLE_RADIAL", &["f", "cx", "cy", "k1"]),
+    Model("RADIAL", &["f", "cx", "cy", "k1", "k2"]),
+    Model("OPENCV", &["fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2"]),
+    Model("OPENCV_FISHEYE", &["fx", "fy", "cx", "cy", "k1", "k2", "k3", "k4"]),
+    Model("FULL_OPENCV", &[]),
+    Model("FOV", &[]),
+    Model("SIMPLE_RADIAL_FISHEYE", &["f", "cx", "cy", "k1"]),
+    Model("RADIAL_FISHEYE", &["f", "cx", "cy", "k1", "k2"]),
+    Model("THIN_PRISM_FISHEYE", &[]),
+    Model("RAD_TAN_THIN_PRISM_FISHEYE", &[]),
+    Model("SIMPLE_DIVISION", &[]),
+    Model("DIVISION", &[]),
+    Model("SIMPLE_FISHEYE", &["f", "cx", "cy"]),
+    Model("FISHEYE", &["fx", "fy", "cx", "cy"]),
+    Model("EUCM", &[]),
+    Model("EQUIRECTANGULAR", &[]),
 ];
-/// The parameters of each supported model.
-const PARAMETER_COUNTS: [usize; 6] = [3, 4, 4, 5, 8, 8];
 
-/// A supported camera model.
+/// A camera model's name, and those of its parameters.
 #[derive(Clone, Copy)]
-pub(super) struct Model(usize);
+pub(super) struct Model(&'static str, &'static [&'static str]);
 
 impl Model {
     pub fn named(name: &str) -> Parsed<Self> {
-        let supported = &MODEL_NAMES[..PARAMETER_COUNTS.len()];
-        let found = supported.iter().position(|known| known.eq_ignore_ascii_case(name));
-        Ok(found.map(Self).ok_or_else(|| {
-            let supported = supported.join(", ");
+        let supported = MODELS.into_iter().filter(|model| model.parameters() > 0);
+        Ok(supported.clone().find(|model| model.0.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let supported = Vec::from_iter(supported.map(|model| model.0)).join(", ");
             format!("the camera model {name} is not one of {supported}; `colmap image_undistorter` gives PINHOLE")
         })?)
     }
 
     pub fn numbered(number: u32) -> Parsed<Self> {
-        Self::named(&MODEL_NAMES.get(number as usize).map_or(format!("number {number}"), |name| name.to_string()))
+        Self::named(&MODELS.get(number as usize).map_or(format!("number {number}"), |model| model.0.into()))
     }
 
     pub fn parameters(self) -> usize {
-        PARAMETER_COUNTS[self.0]
+        self.1.len()
     }
 }
 
@@ -59,19 +62,16 @@ pub(super) struct CameraRecord {
 impl CameraRecord {
     /// `None` if its calibration failed.
     pub fn lens(&self) -> Option<(Pinhole, Distortion)> {
-        let mut values = self.parameters.clone();
-        if matches!(MODEL_NAMES[self.model.0], "SIMPLE_PINHOLE" | "SIMPLE_RADIAL" | "RADIAL") {
-            values.insert(0, values[0]);
-        }
-        values.resize(8, 0.0);
-        let [fx, fy, cx, cy, k1, k2, third, fourth] = values[..] else { return None };
-        let distortion = match MODEL_NAMES[self.model.0] {
-            "OPENCV_FISHEYE" => Distortion::Fisheye { k: [k1, k2, third, fourth] },
-            _ => Distortion::radial([k1, k2, 0.0, 0.0], [third, fourth]),
-        };
+        let Model(model, names) = self.model;
+        let value = |name: &str| names.iter().position(|known| *known == name).map(|at| self.parameters[at]);
+        let [fx, fy] = ["fx", "fy"].map(|name| value(name).or(value("f")).unwrap_or(0.0));
+        let [cx, cy, k @ .., p1, p2] =
+            ["cx", "cy", "k1", "k2", "k3", "k4", "p1", "p2"].map(|name| value(name).unwrap_or(0.0));
+        let distortion =
+            if model.ends_with("FISHEYE") { Distortion::Fisheye { k } } else { Distortion::radial(k, [p1, p2]) };
         let [width, height] = self.size.map(|side| side as usize);
         let pinhole = Pinhole::new(width, height, Vec2::new(fx as f32, fy as f32), Vec2::new(cx as f32, cy as f32));
-        let is_finite = values.iter().all(|&value| (value as f32).is_finite());
+        let is_finite = self.parameters.iter().all(|&value| (value as f32).is_finite());
         (is_finite && fx > 0.0 && fy > 0.0 && width > 0 && height > 0).then_some((pinhole, distortion))
     }
 }

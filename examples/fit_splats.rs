@@ -2,9 +2,9 @@
 //!
 //! `splats::Training::step` does the same step in one call, and faster. The tape is for a model or a loss of your own.
 
-#[path = "../common/mod.rs"]
 mod common;
-mod subject;
+#[path = "common/toys.rs"]
+mod toys;
 
 use std::process::ExitCode;
 
@@ -13,10 +13,10 @@ use clap::Parser;
 use common::{CommonArgs, timed, within};
 use fastrand::Rng;
 use gradiance::autodiff::{Adam, Call, Group, Parameter, Var};
-use gradiance::camera::{Camera, Convention, Pinhole};
+use gradiance::camera::{Convention, Pinhole};
 use gradiance::splats::*;
 use gradiance::{Device, Mat4, Vec2, Vec3, Vec4};
-use gradiance_io::Picture;
+use gradiance_io::{Photograph, Picture};
 use indicatif::ProgressBar;
 
 const VIEWS: usize = 64;
@@ -54,9 +54,10 @@ struct Viewpoint {
 }
 
 impl Viewpoint {
-    fn new(device: &Device, camera: &Camera) -> Result<Self> {
+    fn new(device: &Device, photograph: &Photograph) -> Result<Self> {
+        let camera = &photograph.camera;
         let Pinhole { focal, principal, .. } = camera.pinhole();
-        let picture = subject::photograph(camera);
+        let picture = photograph.over(Vec3::ZERO);
         Ok(Self {
             photo: picture.upload(device)?.into_scalars()?.into(),
             picture,
@@ -166,8 +167,8 @@ impl Model {
 fn run(args: Args) -> Result<()> {
     let device = args.common.start()?;
     let rng = &mut args.common.rng();
-    let cameras = subject::cameras(VIEWS, args.size)?;
-    let views = cameras.iter().map(|camera| Viewpoint::new(&device, camera)).collect::<Result<Vec<_>>>()?;
+    let photographs = toys::photographs(VIEWS, args.size, rng)?;
+    let views = photographs.iter().map(|photograph| Viewpoint::new(&device, photograph)).collect::<Result<Vec<_>>>()?;
     let seen: Vec<_> = views.chunks(HOLD_OUT).flat_map(|views| &views[1..]).collect();
     let model = Model::random(&device, args.points, rng)?;
     timed(&device, args.steps, |progress| model.fit(&seen, &args, rng, progress))?;

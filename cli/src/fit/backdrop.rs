@@ -1,15 +1,23 @@
 //! Finding a plain backdrop, as a studio has.
 //!
-//! Nothing fixes the depth of one, so a field that had to make it opaque would wrap the cameras in fog.
+//! Nothing fixes the depth of one, so a model that had to make it opaque would wrap the cameras in fog.
 
 use gradiance::Vec3;
+use gradiance::camera::Pinhole;
 use gradiance_io::Photograph;
 
-/// The share of all pixels that a backdrop takes at least, and by how many 255ths they may differ from its colour.
-const MIN_SHARE: f32 = 0.3;
+/// The share of the pictures' borders that a backdrop takes at least. An overcast sky takes about half, and has a far scene
+/// below it.
+const MIN_SHARE: f32 = 0.67;
+/// By how many 255ths its pixels may differ from its colour.
 const TOLERANCE: u8 = 8;
 /// Pixels of each picture that are enough to tell.
-const SAMPLED: usize = 2000;
+const SAMPLED: usize = 500;
+
+/// Whether a pixel of this `color` passes for the backdrop, if there is one.
+pub fn shows_backdrop(backdrop: Option<Vec3>, color: Vec3) -> bool {
+    backdrop.is_some_and(|backdrop| backdrop.abs_diff_eq(color, f32::from(TOLERANCE) / 255.0))
+}
 
 /// Its colour, if the pictures are opaque and have one.
 pub fn backdrop(views: &[Photograph]) -> Option<Vec3> {
@@ -19,7 +27,15 @@ pub fn backdrop(views: &[Photograph]) -> Option<Vec3> {
     let mut rng = fastrand::Rng::with_seed(0);
     let mut colors = Vec::new();
     for view in views {
-        let pixels = (0..SAMPLED).map(|_| rng.usize(..view.colors.len()));
+        let Pinhole { width, height, .. } = view.camera.pinhole();
+        let pixels = (0..SAMPLED).map(|sample| {
+            let last = sample % 2;
+            if sample % 4 < 2 {
+                last * (height - 1) * width + rng.usize(..width)
+            } else {
+                rng.usize(..height) * width + last * (width - 1)
+            }
+        });
         let shown = pixels.filter(|&pixel| view.mask.as_ref().is_none_or(|mask| mask[pixel] != 0));
         colors.extend(shown.map(|pixel| view.colors[pixel]));
     }

@@ -1,19 +1,14 @@
-//! The default scene: painted balls and blocks on a slab, ray-traced exactly, with shadows.
+//! A scene that needs no files: painted balls and blocks on a slab, ray-traced exactly, with shadows.
 
 use std::f32::consts::TAU;
 
 use anyhow::Result;
 use fastrand::Rng;
 use gradiance::camera::{Camera, Pinhole};
-use gradiance::volume::Aabb;
 use gradiance::{Vec2, Vec3, Vec4};
 use gradiance_io::Photograph;
 use rayon::prelude::*;
 
-use crate::shot::Shots;
-
-const TRAINING_VIEWS: usize = 100;
-const UNSEEN_VIEWS: usize = 8;
 const TO_LIGHT: Vec3 = Vec3::new(0.48, -0.36, 0.8);
 /// Where a pixel is sampled: a rotated grid.
 const SUBPIXELS: [[f32; 2]; 4] = [[0.375, 0.125], [0.875, 0.375], [0.625, 0.875], [0.125, 0.625]];
@@ -93,7 +88,7 @@ impl Solid {
     }
 }
 
-/// Colour and coverage. The surfaces are matt, since the field's colours do not depend on the view.
+/// Colour and coverage. The surfaces are matt, so a model's colours need not depend on the view.
 fn trace(origin: Vec3, direction: Vec3) -> Vec4 {
     let hits = SOLIDS.iter().filter_map(|solid| Some((solid.distance(origin, direction)?, solid)));
     let Some((distance, solid)) = hits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec4::ZERO };
@@ -114,14 +109,13 @@ fn photograph(camera: Camera) -> Photograph {
     })
 }
 
-/// Square pictures from all around and above.
-pub fn shots(size: usize, rng: &mut Rng) -> Result<Shots> {
+/// Square pictures from all around and above. The scene lies within `[-1, 1]³`.
+pub fn photographs(count: usize, size: usize, rng: &mut Rng) -> Result<Vec<Photograph>> {
     let place = |_| {
         let height = 0.05 + 0.9 * rng.f32();
         let eye = 3.4 * (Vec2::from_angle(TAU * rng.f32()) * (1.0 - height * height).sqrt()).extend(height);
         Camera::look_at(eye, -0.2 * Vec3::Z, Vec3::Z, Pinhole::from_fov_x(size, size, 0.69))
     };
-    let cameras = (0..TRAINING_VIEWS + UNSEEN_VIEWS).map(place).collect::<Result<Vec<_>, _>>()?;
-    let mut training: Vec<Photograph> = cameras.into_par_iter().map(photograph).collect();
-    Ok(Shots { unseen: training.split_off(TRAINING_VIEWS), training, bounds: Aabb::cube(1.0) })
+    let cameras = (0..count).map(place).collect::<Result<Vec<_>, _>>()?;
+    Ok(cameras.into_par_iter().map(photograph).collect())
 }
