@@ -14,11 +14,20 @@ use crate::output_of;
 type Listing = BTreeSet<String>;
 
 pub fn list(check: bool, with_adapters: bool) -> Result<()> {
-    let mut main = crate_listing("gradiance", ".", "nalgebra,cust")?;
+    document(".", &["--workspace", "--all-features"])?;
+    let mut main = crate_listing(".", "gradiance")?;
     main.extend(example_flags(".")?);
     keep("docs/api.txt", main, check)?;
+    keep("docs/api-io.txt", crate_listing(".", "gradiance_io")?, check)?;
+    let mut trainers = crate_listing(".", "gradiance_cli")?;
+    // These serve the command, and name the insides of clap and serde.
+    trainers.retain(|item| {
+        !["clap_builder::", "serde_core::", "::augment_args", "::group_id"].iter().any(|name| item.contains(name))
+    });
+    keep("docs/api-cli.txt", trainers, check)?;
     if with_adapters {
-        let mut candle = crate_listing("gradiance_candle", "adapters/candle", "")?;
+        document("adapters/candle", &[])?;
+        let mut candle = crate_listing("adapters/candle", "gradiance_candle")?;
         candle.extend(example_flags("adapters/candle")?);
         keep("docs/api-candle.txt", candle, check)?;
     }
@@ -36,16 +45,15 @@ fn keep(path: &str, current: Listing, check: bool) -> Result<()> {
     Ok(())
 }
 
-fn crate_listing(name: &str, folder: &str, features: &str) -> Result<Listing> {
+/// Writes rustdoc's JSON. With the `selection` of CI's own `cargo doc`, nothing is compiled for it.
+fn document(folder: &str, selection: &[&str]) -> Result<()> {
     let mut cargo = Command::new("cargo");
-    cargo.current_dir(folder).env("RUSTC_BOOTSTRAP", name).args([
-        "rustdoc",
-        "--quiet",
-        "--lib",
-        "--features",
-        features,
-    ]);
-    output_of(cargo.args(["-p", &name.replace('_', "-"), "--", "-Zunstable-options", "--output-format=json"]))?;
+    cargo.current_dir(folder).args(["doc", "--quiet", "--lib", "--no-deps"]).args(selection);
+    cargo.env("RUSTDOC", std::path::absolute("xtask/rustdoc")?);
+    output_of(cargo.env("RUSTDOCFLAGS", "-Zunstable-options --output-format=json")).map(drop)
+}
+
+fn crate_listing(folder: &str, name: &str) -> Result<Listing> {
     let path = format!("{folder}/target/doc/{name}.json");
     let api = public_api::Builder::from_rustdoc_json(&path).omit_blanket_impls(true).build()?;
     // Marker traits that stable programs cannot name are no part of the promise.
