@@ -43,11 +43,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     let d_means2d = bench.generate(&[1, count], |rng, _| Vec2::X * rng.f32() * 2e-4 / 0.9 / 960.0)?;
     let radii = bench.device.full(3, [1, count, 2])?;
     let mut statistics = Statistics::new(&bench.device, count)?;
-    bench.row(NAME, "statistics", "fwd", 32 * count, || statistics.add(d_means2d.view(), radii.view(), 1920, 1080))?;
+    bench.row(NAME, "statistics", "fwd", 32 * count, || statistics.add(d_means2d.view(), radii.view(), 1080, 1920))?;
     for (op, cap) in [("default", usize::MAX), ("default_capped", count)] {
         bench.row(NAME, op, "fwd", 2 * all, || {
             let mut statistics = Statistics::new(&bench.device, count)?;
-            statistics.add(d_means2d.view(), radii.view(), 1920, 1080)?;
+            statistics.add(d_means2d.view(), radii.view(), 1080, 1920)?;
             Densify::new(1.0, 1).cap(cap).after_step(600, views, &mut statistics)
         })?;
     }

@@ -91,6 +91,14 @@ fn marching(bench: &Bench) -> Result<()> {
     let op = op.growth(0.5 / side as f32).near(0.2);
     let moved = 28 * rays + 24 * op.forward()?.lower.shape().count();
     bench.row("shells", "march_rays", "fwd", moved, || op.forward())?;
+    let used = op.forward()?.counts;
+    let wave = NextWave::new(NextWaveInputs {
+        used: used.view(),
+        found: used.view(),
+        limits: used.view(),
+        counts: used.view(),
+    });
+    bench.row("shells", "next_wave", "fwd", 12 * rays, || wave.forward())?;
 
     let mut grid = OccupancyGrid::new(&bench.device, LEVELS, side, |_| true)?;
     bench.row("shells", "occupancy_update", "fwd", 9 * grid.peaks.shape().count(), || {
@@ -106,7 +114,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if bench.wants("packed", &["distortion_loss"]) {
         distortion(bench)?;
     }
-    if bench.wants("shells", &["march_rays", "occupancy_update"]) {
+    if bench.wants("shells", &["march_rays", "next_wave", "occupancy_update"]) {
         marching(bench)?;
     }
     Ok(())

@@ -23,6 +23,7 @@ mod points;
 mod raster;
 mod sampling;
 mod scalar;
+mod scalar_fields;
 mod shading;
 mod splats;
 mod splats_cpu;
@@ -50,6 +51,7 @@ const FAMILIES: &[Family] = &[
     ("sampling", sampling::run),
     ("sampling", fill::run),
     ("scalar", scalar::run),
+    ("scalar", scalar_fields::run),
     ("shading", shading::run),
     ("splats", splats::run),
     ("splats", splats_cpu::run),

@@ -54,10 +54,10 @@ fn hash_grid(bench: &Bench, work: &Workload) -> Result<()> {
     let d_y = stored(bench, bench.normal(&shape)?, work.storage)?;
     let (op, read) =
         (HashGrid::new(HashGridInputs { points, table }).grid(work.grid), bytes(points) + stored_bytes(d_y.view()));
-    // Channel-first where a row's share of a few levels would be less than a sector.
-    let is_narrow = d_y.storage() != Storage::F32;
-    let mut y = stored(bench, bench.device.zeros(if is_narrow { [shape[1], shape[0]] } else { shape })?, work.storage)?;
-    let axes = if is_narrow { [1, 0] } else { [0, 1] };
+    // Channel-first, as the fastest peer's is.
+    let is_turned = bench.device.is_gpu();
+    let mut y = stored(bench, bench.device.zeros(if is_turned { [shape[1], shape[0]] } else { shape })?, work.storage)?;
+    let axes = if is_turned { [1, 0] } else { [0, 1] };
     bench.row(name, "hash_grid", "fwd", read + stored_bytes(table), || op.forward_into(y.view_mut().permute(axes)?))?;
     bench.row(name, "hash_grid", "bwd", read + bytes(table), || {
         let mut d_table = bench.fresh(table.shape())?;

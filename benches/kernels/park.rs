@@ -107,6 +107,20 @@ impl Park {
         ProjectGaussians::new(inputs).opacities(self.opacities.view())
     }
 
+    /// It has no colours yet.
+    pub fn rendering(&self) -> RenderGaussians<'_> {
+        RenderGaussians::new(RenderGaussiansInputs {
+            means: self.gaussians.means.view(),
+            quats: self.gaussians.quats.view(),
+            scales: self.scales.view(),
+            opacities: self.opacities.view(),
+            viewmats: self.viewmats.view(),
+            intrinsics: self.intrinsics.view(),
+            height: self.height,
+            width: self.width,
+        })
+    }
+
     /// Blends the `ellipses` that its projection gave.
     pub fn blending<'a>(
         &'a self,

@@ -10,7 +10,9 @@ use crate::torus::{Torus, WORKLOADS, covered_normal};
 
 pub fn run(bench: &Bench) -> Result<()> {
     for workload in WORKLOADS {
-        if bench.wants(workload, &["rasterize", "antialias", "antialias_edges", "chain", "chain_topology"]) {
+        if bench
+            .wants(workload, &["rasterize", "antialias", "antialias_edges", "chain", "chain_topology", "chain_apart"])
+        {
             let torus = Torus::new(bench, workload)?;
             rasterize(bench, workload, &torus)?;
             antialias(bench, workload, &torus)?;
@@ -93,6 +95,36 @@ fn render(
     texture: View<'_, f32>,
     d_image: Option<View<'_, f32>>,
 ) -> Result<()> {
+    let (positions, indices, [_, height, width]) = (torus.clip.view(), torus.indices.view(), torus.shape);
+    let (uvs, uv_indices) = (torus.uv.view(), torus.uv_indices.view());
+    let mips = TextureMips::new(TextureMipsInputs { texture }).forward()?;
+    let draw =
+        RenderTextured::new(RenderTexturedInputs { positions, indices, uvs, uv_indices, texture, height, width })
+            .levels(Levels::Prebuilt(&mips));
+    let seen = draw.forward()?;
+    let (color, triangle, depth) = (seen.color.view(), seen.triangle.view(), seen.depth.view());
+    let antialias = Antialias::new(AntialiasInputs { color, triangle, depth, positions, indices }).topology(topology);
+    let (_image, silhouettes) = antialias.forward_saving()?;
+    let Some(d_image) = d_image else { return Ok(()) };
+
+    let (mut d_color, mut d_positions) = (bench.fresh(color.shape())?, bench.fresh(positions.shape())?);
+    let grads = AntialiasGrads::default().color(Grad::set(&mut d_color)).positions(Grad::set(&mut d_positions));
+    antialias.saved_silhouettes(&silhouettes).backward(d_image, grads)?;
+    let mut d_texture = bench.fresh(texture.shape())?;
+    draw.saved_triangle(triangle).backward(
+        RenderTexturedUpstream::default().color(d_color.view()),
+        RenderTexturedGrads::default().texture(Grad::set(&mut d_texture)).positions(Grad::add(&mut d_positions)),
+    )
+}
+
+/// The same through nvdiffrast's four calls.
+fn render_apart(
+    bench: &Bench,
+    torus: &Torus,
+    topology: &Topology,
+    texture: View<'_, f32>,
+    d_image: Option<View<'_, f32>>,
+) -> Result<()> {
     let positions = torus.clip.view();
     let indices = torus.indices.view();
     let pixels = torus.shape;
@@ -149,6 +181,9 @@ fn chain(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
     bench.row(workload, "chain", "fwd", forward, || render(bench, torus, &ready, texture, None))?;
     let both = forward + with_gradients;
     bench.row(workload, "chain", "fwd+bwd", both, || render(bench, torus, &ready, texture, Some(d_image)))?;
+    bench.row(workload, "chain_apart", "fwd", forward, || render_apart(bench, torus, &ready, texture, None))?;
+    bench
+        .row(workload, "chain_apart", "fwd+bwd", both, || render_apart(bench, torus, &ready, texture, Some(d_image)))?;
     bench.row(workload, "chain_topology", "fwd+bwd", both, || {
         render(bench, torus, &topology(torus)?, texture, Some(d_image))
     })

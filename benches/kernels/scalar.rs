@@ -12,18 +12,23 @@ use gradiance_kernels::shading as maths;
 
 use crate::Bench;
 
-const NAME: &str = "cpu_one_thread";
+pub const NAME: &str = "cpu_one_thread";
 const OPS: [&str; 6] = ["copy", "pbr_bsdf", "prepare_shading_normal", "image_loss", "raw2alpha", "positional_encoding"];
 const PIXELS: usize = 1 << 18;
 const FREQUENCIES: usize = 10;
 
-struct Rows<'a> {
-    bench: &'a Bench,
-    cpu: Device,
+pub struct Rows<'a> {
+    pub bench: &'a Bench,
+    pub cpu: Device,
     pool: rayon::ThreadPool,
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    pub fn new(bench: &'a Bench) -> Self {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("a thread can be started");
+        Self { bench, cpu: Device::cpu(), pool }
+    }
+
     fn row(&self, op: &str, pass: &str, bytes: usize, mut work: impl FnMut() -> Result<()> + Send) -> Result<()> {
         let cpu = &self.cpu;
         let mut times =
@@ -35,7 +40,7 @@ impl Rows<'_> {
     }
 
     /// Ours and the plain loop, which write the same `floats` results.
-    fn pair(
+    pub fn pair(
         &self,
         op: &str,
         pass: &str,
@@ -66,8 +71,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if !bench.wants(NAME, &OPS) {
         return Ok(());
     }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().expect("a thread can be started");
-    let rows = Rows { bench, cpu: Device::cpu(), pool };
+    let rows = Rows::new(bench);
     let maps = (0..7).map(|_| bench.uniform::<Vec3>(&[PIXELS], 0.1, 1.0)?.to_vec()).collect::<Result<Vec<_>>>()?;
     let floats: [&[f32]; 3] = std::array::from_fn(|map| bytemuck::cast_slice(&maps[map]));
     let mut copy = maps[0].clone();

@@ -105,16 +105,7 @@ impl Rows<'_> {
 
     fn render(&self) -> Result<()> {
         let Self { bench, name, ref park, count, views, channels, seen, .. } = *self;
-        let op = RenderGaussians::new(RenderGaussiansInputs {
-            means: park.gaussians.means.view(),
-            quats: park.gaussians.quats.view(),
-            scales: park.scales.view(),
-            opacities: park.opacities.view(),
-            viewmats: park.viewmats.view(),
-            intrinsics: park.intrinsics.view(),
-            height: park.height,
-            width: park.width,
-        });
+        let op = park.rendering();
         let colors = (channels != 3).then(|| bench.uniform(&[count, channels], 0.0, 1.0)).transpose()?;
         let shades = colors.as_ref().map_or(park.gaussians.coeffs.view(), Tensor::view);
         let op = if colors.is_some() { op.colors(shades) } else { op.coeffs(shades) };
@@ -145,7 +136,7 @@ impl Rows<'_> {
         let shot = Shot::new(photo.view(), viewmats.view(), intrinsics.view());
         let mut training = Training::new(gaussians)?;
         let mut options = StepOptions::default();
-        let Rates { means, quats, scales, opacities, colors, harmonics } = &mut options.rates;
+        let Rates { means, quats, scales, opacities, colors, harmonics, .. } = &mut options.rates;
         [means, quats, scales, opacities, colors, harmonics].into_iter().for_each(|rate| *rate *= 1e-3);
         let moved = bytes(photo.view()) + 6 * 4 * 59 * self.count;
         self.bench.row(self.name, TRAIN, "fwd+bwd", moved, || training.step(shot, &options))

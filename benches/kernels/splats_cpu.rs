@@ -1,6 +1,6 @@
 //! Blending on one and on two threads of the CPU, beside a plain loop over lists for tiles of 16 by 16 pixels.
 //!
-//! The plain loop's lists are built outside its time. Ours are built within ours.
+//! The plain loop's lists are built outside its time. Ours are built within ours, and the whole renderer projects too.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -133,7 +133,7 @@ fn assert_alike(ours: &[Vec3], plain: impl Iterator<Item = Vec3>) {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    if !bench.wants("cpu_one_thread", &[OP]) {
+    if !bench.wants("cpu_one_thread", &[OP, "render_gaussians"]) {
         return Ok(());
     }
     let cpu = Device::cpu();
@@ -164,6 +164,18 @@ pub fn run(bench: &Bench) -> Result<()> {
         })?;
         assert_alike(&picture.image.view().elements()?.to_vec()?, pixels.iter().map(|pixel| pixel.0));
         assert_alike(&conics.to_vec()?, gradients.iter().map(|gradient| gradient.conic));
+
+        let (names, render) = (|pass| [workload, "render_gaussians", pass], park.rendering().colors(colors.view()));
+        let (picture, state) = time(bench, names("fwd"), || pool.install(|| render.forward_saving()))?;
+        let (mut means, mut scales) = (park.scales.zeros_like()?, park.scales.zeros_like()?);
+        let (mut quats, mut opacities) = (park.gaussians.quats.zeros_like()?, park.opacities.zeros_like()?);
+        time(bench, names("bwd"), || {
+            let grads = RenderGaussiansGrads::default().means(Grad::set(&mut means)).quats(Grad::set(&mut quats));
+            let grads = grads.scales(Grad::set(&mut scales)).opacities(Grad::set(&mut opacities));
+            let upstream = RenderGaussiansUpstream::default().image(picture.image.view());
+            pool.install(|| render.saved_state(&state).backward(upstream, grads.colors(Grad::set(&mut d_colors))))
+        })?;
+        assert_alike(&picture.image.view().elements()?.to_vec()?, pixels.iter().map(|pixel| pixel.0));
     }
     Ok(())
 }

@@ -57,7 +57,7 @@ impl Format {
     }
 }
 
-/// It has at least one column. On the CPU it is always dense f32.
+/// It has at least one column.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Matrix {
@@ -68,7 +68,7 @@ pub struct Matrix {
     pub columns: u32,
     pub format: Format,
     /// Whether each four columns from a multiple of 4 can be moved in one access.
-    is_wide: bool,
+    pub(crate) is_wide: bool,
 }
 
 impl Matrix {
@@ -104,6 +104,12 @@ impl Matrix {
     #[inline(always)]
     fn address<T>(&self, format: Format, index: usize) -> *mut T {
         self.bytes.address(index * format.bytes(), size_of::<T>()).cast()
+    }
+
+    /// `format` must have scalars of the matrix's size.
+    #[inline(always)]
+    pub(crate) fn element<T>(&self, format: Format, row: usize, column: usize) -> *mut T {
+        self.address(format, row * self.steps[0] + column * self.steps[1])
     }
 
     /// `count` scalars (1, 2 or 4) from scalar `index` on, in one access, and zeros after them.
@@ -176,6 +182,44 @@ impl Matrix {
         values
     }
 
+    /// Whether [`Matrix::read_halves`] can read every block of 16 columns.
+    pub fn has_whole_blocks(&self) -> bool {
+        self.is_wide && self.columns.is_multiple_of(16) && self.steps[0] < 1 << 30
+    }
+
+    /// Four columns as f16.
+    ///
+    /// # Safety
+    /// The matrix must have whole blocks and these elements, and `column` be a multiple of 4.
+    #[inline(always)]
+    pub unsafe fn read_halves(&self, format: Format, row: u32, column: u32) -> [u32; 2] {
+        let start = memory::offset(self.address(format, column as usize), row, (self.steps[0] * format.bytes()) as u32);
+        // SAFETY: the caller's contract.
+        let [a, b, c, d] = unsafe {
+            match format {
+                Format::F16 => return memory::load_constant(start.cast()),
+                Format::F32 => memory::load_constant(start.cast()),
+                Format::Bf16 => {
+                    let [[a, b], [c, d]] =
+                        memory::load_constant::<[u32; 2]>(start.cast()).map(|word| format.widen(word));
+                    [a, b, c, d]
+                }
+            }
+        };
+        [half::pack_f16(a, b), half::pack_f16(c, d)]
+    }
+
+    /// Asks the L2 cache for the start of a row, if it exists and its columns lie together.
+    #[inline(always)]
+    pub fn prefetch(&self, Access { format, is_wide }: Access, row: u32) {
+        let (start, len) = (row as usize * self.steps[0] * format.bytes(), self.columns as usize * format.bytes());
+        for offset in [0, 64] {
+            if is_wide && offset < len && start + offset < self.bytes.count() {
+                memory::prefetch(self.bytes.address(start + offset, 1));
+            }
+        }
+    }
+
     /// Writes those of the four columns from `column` on that exist.
     ///
     /// # Safety
@@ -198,14 +242,17 @@ impl Matrix {
             } else if format == Format::F32 {
                 memory::store(self.address(format, index(0)), values);
             } else {
-                let pair = |low, high| u32::from(format.narrow(low)) | u32::from(format.narrow(high)) << 16;
+                let pair = |low, high| match format {
+                    Format::Bf16 => half::pack_bf16(low, high),
+                    _ => u32::from(half::to_f16(low)) | u32::from(half::to_f16(high)) << 16,
+                };
                 let words = [pair(values[0], values[1]), pair(values[2], values[3])];
                 memory::store(self.address(format, index(0)), words);
             }
         }
     }
 
-    /// All of it, for CPU schedules.
+    /// All of a dense matrix of f32, for CPU schedules.
     #[inline(always)]
     pub fn floats(&self) -> Output<f32> {
         Output::new(self.bytes.address(0, 0).cast(), self.bytes.count() / 4)

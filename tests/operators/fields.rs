@@ -160,3 +160,26 @@ fn occupancy_follows_a_field_by_level_and_forgets_it_slowly() -> Result<()> {
     assert_refused(OccupancyGrid::new(&Device::cpu(), 1, 1 << 11, |_| true), &["cells"]);
     Ok(())
 }
+
+#[test]
+fn a_march_of_fixed_capacity_is_cut_or_padded_with_steps_of_no_length() {
+    use crate::registry::fields::march_rays;
+    use crate::support::{Gen, Problem, Scale};
+
+    for (seed, device) in (0..6).flat_map(|seed| devices().iter().map(move |device| (seed, device))) {
+        let samples = |problem: &Problem| {
+            let found = march_rays.evaluate(device, problem);
+            let [rays, lower, upper] = ["out.ray_index", "out.lower", "out.upper"].map(|name| &found[name].values);
+            assert_eq!(found["out.needed"].values, [found["out.counts"].values.iter().sum::<f64>()]);
+            Vec::from_iter((0..rays.len()).map(|sample| [rays[sample], lower[sample], upper[sample]]))
+        };
+        let problem = (march_rays.generate)(&mut Gen::new(seed, Scale::Small));
+        let all = samples(&problem);
+        for room in [all.len() / 2 + 1, all.len() + 1, 3 * all.len() + 50] {
+            let mut got = samples(&problem.clone().param("capacity", room));
+            assert!(got.len() == room && got.is_sorted(), "seed {seed} on {device:?}");
+            got.retain(|[_, lower, upper]| lower < upper);
+            assert_eq!(got, all[..room.min(all.len())], "seed {seed} on {device:?}");
+        }
+    }
+}

@@ -63,5 +63,6 @@ mod split_sum;
 mod ssim;
 mod surfaces;
 mod tensors;
+mod textured;
 mod transforms;
 mod volume;

@@ -58,9 +58,12 @@ fn whole_numbers_are_exact_at_every_width_and_depth() -> Result<()> {
         [100, 64, 4, 70],
         [20, 128, 3, 5],
         [128, 128, 1, 128],
+        [63, 64, 2, 3],
+        [40, 32, 1, 16],
+        [20, 16, 2, 17],
     ];
     // The first has rows enough for a thread block to take several steps.
-    for (shape, rows) in shapes.into_iter().zip([12_000, 33, 129, 300, 17, 70, 40]) {
+    for (shape, rows) in shapes.into_iter().zip([52_000, 33, 129, 300, 17, 70, 40, 140, 20, 150]) {
         let case = Case::whole(rows, shape)?;
         let want = case.run(&devices()[0])?;
         assert!(want.iter().all(|values| values.iter().any(|&value| value != 0.0)), "{shape:?} is trivial");
@@ -71,6 +74,22 @@ fn whole_numbers_are_exact_at_every_width_and_depth() -> Result<()> {
                 assert!(got == want, "{name} of {shape:?} on {device:?}");
             }
         }
+    }
+    Ok(())
+}
+
+/// The GPU takes them in several stretches.
+#[cfg(feature = "gpu-tests")]
+#[test]
+fn many_rows_of_a_deep_network_add_up() -> Result<()> {
+    const REPEATS: usize = 3000;
+    let mut case = Case::whole(101, [20, 128, 6, 5])?;
+    let once = case.run(&devices()[0])?;
+    (case.x, case.d_y) = (case.x.repeat(REPEATS), case.d_y.repeat(REPEATS));
+    let got = case.run(&Device::cuda(0)?)?;
+    assert!(got[1] == once[1].repeat(REPEATS));
+    for (got, once) in got[2..].iter().flatten().zip(once[2..].iter().flatten()) {
+        assert!((got - once * REPEATS as f32).abs() <= 1e-5 * got.abs(), "{got} for {once}");
     }
     Ok(())
 }

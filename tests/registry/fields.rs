@@ -52,4 +52,13 @@ operators! {
     });
     distortion_loss = Operator::of::<DistortionLoss>(intervals);
     march_rays = Operator::of::<MarchRays>(rays_and_cells);
+    march_rays_in_capacity = Operator {
+        generate: |random| rays_and_cells(random).param("capacity", random.pick(&[7, 300, 9000])),
+        ..march_rays
+    };
+    next_wave = Operator::of::<NextWave>(|random| {
+        let rays = [random.length(3000)];
+        let problem = Problem::default().input("used", random.indices(&rays, 0..9)).param("growth", random.pick(&[2, 4]));
+        problem.input("found", random.indices(&rays, 0..9)).input("limits", random.indices(&rays, -1..9)).input("counts", random.indices(&rays, 0..9))
+    });
 }

@@ -1,7 +1,8 @@
 use gradiance::Result;
 use gradiance::sampling::*;
 
-use crate::support::{Gen, Operator, Problem, Run};
+use super::raster::strips;
+use crate::support::{Array, Gen, Operator, Problem, Run};
 
 const FILTERS: [&str; 4] = ["nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear"];
 /// Every chunk width, alone and repeated.
@@ -74,6 +75,37 @@ fn lookup(random: &mut Gen, boundary: &str) -> Problem {
     problem.param("prebuilt", random.rng.bool())
 }
 
+/// The coordinates follow the corners' places on screen, so that a pixel spans about a texel whatever its triangle.
+fn textured(random: &mut Gen) -> Problem {
+    let images = random.size(3);
+    let mesh = strips(random, &[images], false);
+    let (positions, indices) = (&mesh.inputs["position"], &mesh.inputs["indices"]);
+    let (vertices, scale) = (positions.shape[1], random.pick(&[0.2, 1.0]));
+    let sets = if images == 1 { random.pick(&[&[][..], &[1]]).to_vec() } else { vec![images] };
+    let uvs = Array::from_fn(&shape(&sets, &[vertices, 2]), |slot| {
+        let corner = &positions.values[slot / 2 * 4..];
+        (corner[slot % 2] / corner[3]) as f32 * scale + random.number(0.45, 0.5)
+    });
+    let uv_indices = indices.map(|index| if random.rng.f32() < 0.02 { vertices as f64 } else { index });
+    let batch = random.pick(&[&[][..], &[], &[1], &[images]]).to_vec();
+    let (height, width, channels) = (random.extent(24), random.extent(24), random.size(1) * random.pick(CHANNELS));
+    let level = |level: u32| shape(&batch, &[(height >> level).max(1), (width >> level).max(1), channels]);
+    let mut problem = mesh.clone().input("uvs", uvs).input("uv_indices", uv_indices);
+    problem = problem.input("texture", random.uniform(&level(0), -1.0, 1.0));
+    if height.max(width) > 1 && random.rng.bool() {
+        problem = problem.input("mip1", random.uniform(&level(1), -1.0, 1.0));
+    }
+    // The filters that step with the level would let rounding choose it.
+    problem
+        .param("filter", FILTERS[random.pick(&[1, 3, 3])])
+        .param("boundary", random.pick(&["wrap", "clamp", "zero"]))
+        .param("max_level", random.pick(&[-1, -1, 1]))
+        .param("prebuilt", random.rng.bool())
+        .param("cull", random.pick(&["none", "none", "back"]))
+        .param("height", random.length(30))
+        .param("width", random.length(50))
+}
+
 fn gaps(random: &mut Gen) -> Problem {
     let images = [random.size(3), random.size(70), random.size(90)];
     let texels = &images[usize::from(images[0] == 1)..];
@@ -106,6 +138,14 @@ operators! {
             let boundary = random.pick(&["wrap", "clamp", "zero"]);
             lookup(random, boundary)
         })
+    };
+    render_textured = Operator {
+        names: &[("positions", "position")],
+        // Equal texels have no slope whatever their value, unless that is NaN.
+        spreads: &[("in.mip", "din.position"), ("in.mip", "din.uvs"), ("in.texture", "din.position"), ("in.texture", "din.uvs")],
+        step: 4e-3,
+        steps: &[("texture", 0.25), ("mip", 0.25)],
+        ..Operator::of::<RenderTextured<f32>>(textured)
     };
     texture_mips = Operator {
         run: run_mips,

@@ -81,7 +81,7 @@ fn tidy(raw: &str) -> Result<String> {
         }
     }
     // rustc does not read inline PTX, and so states too early a version for the tensor cores.
-    if ptx.contains("mma.sync") {
+    if ptx.contains("mma.sync") || ptx.contains("ldmatrix") {
         ptx = ptx.replacen(".version 6.3", ".version 6.5", 1);
     }
     let mut symbols = HashMap::new();

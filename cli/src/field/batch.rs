@@ -51,28 +51,38 @@ pub struct Batch {
     pub targets: Tensor<Vec3>,
 }
 
-impl Batch {
+/// A [`Batch`] on the host.
+#[derive(Default)]
+pub struct Pixels {
+    /// The origins, directions, backgrounds and targets.
+    vectors: [Vec<Vec3>; 4],
+    jitter: Vec<f32>,
+}
+
+impl Pixels {
     /// Draws `count` pixels, and drops those that are masked. For the share `keyed` of them, a backdrop counts as transparent.
-    pub fn draw(
-        device: &Device,
-        views: &[Photograph],
-        design: &Design,
-        keyed: f32,
-        count: usize,
-        mut rng: Rng,
-    ) -> Result<Self> {
+    pub fn draw(views: &[Photograph], design: &Design, keyed: f32, count: usize, mut rng: Rng) -> Self {
         let pieces: Vec<_> = (0..count).step_by(PIECE).map(|first| (rng.fork(), PIECE.min(count - first))).collect();
         let draw = |(mut rng, len)| Vec::from_iter((0..len).filter_map(|_| draw_pixel(views, design, keyed, &mut rng)));
-        let pieces: Vec<Vec<Pixel>> = pieces.into_par_iter().map(draw).collect();
-        let pixels = || pieces.iter().flatten();
-        let shape = [pixels().count()];
-        let upload = |part: fn(&Pixel) -> Vec3| device.upload(&Vec::from_iter(pixels().map(part)), shape);
+        let mut pixels = Self::default();
+        for pixel in pieces.into_par_iter().map(draw).collect::<Vec<_>>().into_iter().flatten() {
+            let vectors = [pixel.origin, pixel.direction, pixel.background, pixel.target];
+            pixels.vectors.iter_mut().zip(vectors).for_each(|(list, vector)| list.push(vector));
+            pixels.jitter.push(pixel.jitter);
+        }
+        pixels
+    }
+}
+
+impl Batch {
+    pub fn upload(device: &Device, Pixels { vectors, jitter }: &Pixels) -> Result<Self> {
+        let upload = |part: usize| device.upload(&vectors[part], [jitter.len()]);
         Ok(Self {
-            origins: upload(|pixel| pixel.origin)?,
-            directions: upload(|pixel| pixel.direction)?,
-            jitter: device.upload(&Vec::from_iter(pixels().map(|pixel| pixel.jitter)), shape)?,
-            backgrounds: upload(|pixel| pixel.background)?,
-            targets: upload(|pixel| pixel.target)?,
+            origins: upload(0)?,
+            directions: upload(1)?,
+            jitter: device.upload(jitter, [jitter.len()])?,
+            backgrounds: upload(2)?,
+            targets: upload(3)?,
         })
     }
 

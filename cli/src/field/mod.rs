@@ -3,6 +3,7 @@
 
 mod batch;
 mod design;
+mod forecast;
 mod model;
 mod network;
 mod recipe;

@@ -1,6 +1,5 @@
 //! What is trained: a hash grid with a network for the density, and a second network for the colour.
 
-use gradiance::arithmetic::LinearCombination;
 use gradiance::autodiff::{Parameter, Var};
 use gradiance::fields::{
     Activation, Contract, Field, GridLayout, Mlp, NetworkLayout, Norm, ShEncoding, ShEncodingInputs,
@@ -108,7 +107,8 @@ impl Network {
 
     /// `[M]`: the share of the light that each step stops.
     pub fn alpha(&self, raw_density: Var<f32>, lower: &Var<f32>, upper: &Var<f32>) -> Result<Var<f32>> {
-        let thickness = LinearCombination::of(upper, lower).a(self.scale()).b(-self.scale()).run()?;
+        // The difference comes first, so that a step of no length stops exactly nothing.
+        let thickness = (upper - lower) * self.scale();
         Raw2AlphaNonuni::of(raw_density, thickness).bias(self.bias()).run()
     }
 

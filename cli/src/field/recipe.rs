@@ -56,9 +56,17 @@ impl Recipe {
         (step as f32 / (self.steps / 5).clamp(WARM_UP[0], WARM_UP[1]) as f32).min(1.0)
     }
 
+    /// It changes with the occupancy alone, so that the number of samples holds in between.
     pub fn stride_at(&self, step: u64) -> Stride {
+        let step = step - step % STEPS_PER_ROUND;
         let stretch = (FIRST_GROWTH / self.stride.growth).max(1.0).powf(1.0 - self.warmth(step));
         Stride { spacing: stretch * self.stride.spacing, growth: stretch * self.stride.growth }
+    }
+
+    /// Whether a step on a GPU counts its samples, rather than trust the last count.
+    pub fn counts_at(&self, step: u64) -> bool {
+        let is_settled = self.warmth(step / 2) == 1.0;
+        step < STEPS_PER_ROUND || step.is_multiple_of(STEPS_PER_ROUND * if is_settled { 4 } else { 1 })
     }
 
     /// The update of the occupancy that is due before a step.

@@ -5,11 +5,12 @@ use std::ops::Range;
 use gradiance::arithmetic::{LinearCombination, Normalize};
 use gradiance::autodiff::{Var, Vars, no_grad};
 use gradiance::camera::{Camera, Pinhole};
-use gradiance::fields::{MarchRays, MarchRaysInputs};
+use gradiance::fields::{MarchRays, MarchRaysInputs, NextWave, NextWaveInputs, NextWaveOutputs};
 use gradiance::volume::{AccumulateAlongRays, Alpha2Weight, Alpha2WeightOutputs};
 use gradiance::{Device, Result, Tensor, Vec3, View};
 
 use super::design::{Design, Stride};
+use super::forecast::Forecast;
 use super::network::Network;
 
 /// The most samples that are held at once, unless for a training step: on a GPU, and on a CPU.
@@ -45,6 +46,8 @@ pub struct Samples {
     pub lower: Var<f32>,
     pub upper: Var<f32>,
     pub ray_index: Var<i32>,
+    /// For each ray, without padding.
+    counts: Tensor<i32>,
     pub rays: usize,
 }
 
@@ -92,17 +95,23 @@ impl Tracer<'_> {
 
     /// The nearest samples of each ray, up to its limit.
     pub fn march(&self, rays: Rays<'_>, limits: &[i32]) -> Result<Samples> {
+        self.march_within(rays, self.device().upload(limits, [limits.len()])?.view(), 0)
+    }
+
+    /// The same as exactly `room` samples, unless that is 0.
+    fn march_within(&self, rays: Rays<'_>, limits: View<'_, i32>, room: usize) -> Result<Samples> {
         let Rays { origins, directions, jitter } = rays;
         let Stride { spacing, growth } = self.stride;
-        let uploaded = self.device().upload(limits, [limits.len()])?;
         let march = MarchRays::new(MarchRaysInputs { origins, directions, occupancy: self.occupancy, spacing });
-        let found = march.growth(growth).near(self.design.near).jitter(jitter).limits(uploaded.view()).forward()?;
+        let found =
+            march.growth(growth).near(self.design.near).jitter(jitter).limits(limits).capacity(room).forward()?;
         Ok(Samples {
             points: found.points.into(),
             lower: found.lower.into(),
             upper: found.upper.into(),
             ray_index: found.ray_index.into(),
-            rays: limits.len(),
+            counts: found.counts,
+            rays: limits.shape()[0],
         })
     }
 
@@ -112,29 +121,51 @@ impl Tracer<'_> {
         Alpha2Weight::of(alpha, &samples.ray_index, samples.rays).stop(STOP).run()
     }
 
-    /// How many samples of each ray the light reaches.
+    /// How many samples of each ray the light reaches, and how many each wave took in all.
     ///
     /// No ray tells the field what lies behind a surface, so much of that stays occupied. Marching in waves spares
     /// most rays from going through it all. The first takes each ray as far as `first_wave` samples, which is at least 1.
-    pub fn lit_counts(&self, rays: Rays<'_>, first_wave: usize) -> Result<Vec<i32>> {
+    pub fn lit_counts(&self, rays: Rays<'_>, first_wave: usize) -> Result<(Vec<i32>, Vec<usize>)> {
         let mut counts = vec![0; rays.origins.shape()[0]];
         let mut limits = vec![first_wave as i32; counts.len()];
         let is_open = |limits: &[i32]| limits.iter().any(|&limit| limit > 0);
+        let mut waves = Vec::new();
         while is_open(&limits) {
+            let mut taken = 0;
             for run in runs(&limits, self.room()) {
                 let limits = &mut limits[run.clone()];
                 if !is_open(limits) {
                     continue;
                 }
                 let samples = self.march(rays.part(run.clone())?, limits)?;
+                taken += samples.lower.shape()?[0];
                 let light = no_grad(|| self.light(&samples))?;
                 for ((count, limit), used) in counts[run].iter_mut().zip(limits).zip(light.used.to_vec()?) {
                     *count = used.max(*count);
                     *limit = if used == *limit { WAVE_GROWTH * used } else { 0 };
                 }
             }
+            waves.push(taken);
         }
-        Ok(counts)
+        Ok((counts, waves))
+    }
+
+    /// The samples that light reaches, found in the same waves without waiting for the device.
+    pub fn lit_samples(&self, rays: Rays<'_>, forecast: &Forecast) -> Result<Samples> {
+        let (device, shape) = (self.device(), rays.origins.shape());
+        let (mut limits, mut counts) = (device.full(forecast.first_wave as i32, shape)?, device.zeros(shape)?);
+        for &room in &forecast.waves {
+            let samples = self.march_within(rays, limits.view(), room)?;
+            let used = no_grad(|| self.light(&samples))?.used.into_tensor()?;
+            let inputs = NextWaveInputs {
+                used: used.view(),
+                found: samples.counts.view(),
+                limits: limits.view(),
+                counts: counts.view(),
+            };
+            NextWaveOutputs { limits, counts, .. } = NextWave::new(inputs).growth(WAVE_GROWTH as usize).forward()?;
+        }
+        self.march_within(rays, counts.view(), forecast.lit)
     }
 
     /// The rays' colours `[R]` in front of `backgrounds`, and the samples' weights `[M]`.
@@ -163,7 +194,7 @@ impl Tracer<'_> {
         let mut origins = pixels.origins;
         origins.view_mut().fill(self.design.place(camera.position()))?;
         let rays = Rays { origins: origins.view(), directions: directions.view(), jitter: None };
-        let counts = self.lit_counts(rays, self.design.side.div_ceil(2))?;
+        let (counts, _) = self.lit_counts(rays, self.design.side.div_ceil(2))?;
         runs(&counts, self.room()).into_iter().try_for_each(|run| {
             let rays = rays.part(run.clone())?;
             let samples = self.march(rays, &counts[run.clone()])?;

@@ -8,8 +8,9 @@ use gradiance::camera::Camera;
 use gradiance::fields::{DistortionLoss, OccupancyGrid};
 use gradiance::{Device, Tensor, Vec3};
 
-use super::batch::Batch;
+use super::batch::{Batch, Pixels};
 use super::design::Design;
+use super::forecast::Forecast;
 use super::model::{KIND, RadianceField, describe};
 use super::network::Network;
 use super::recipe::{FieldOptions, Recipe};
@@ -40,6 +41,10 @@ pub struct FieldTrainer<'a> {
     grid: OccupancyGrid,
     /// Those that the next step draws.
     rays: usize,
+    /// On a GPU alone.
+    forecast: Option<Forecast>,
+    /// A step, its number of rays, and those, drawn while the step before was queued.
+    ahead: Option<(u64, usize, Pixels)>,
 }
 
 fn optimiser(recipe: &Recipe, network: &Network) -> gradiance::Result<Adam> {
@@ -75,6 +80,8 @@ impl<'a> FieldTrainer<'a> {
             network,
             grid: seen_cells(device, capture, &design)?,
             rays: MIN_RAYS.max(recipe.samples / FIRST_SAMPLES_PER_RAY),
+            forecast: None,
+            ahead: None,
         })
     }
 
@@ -83,11 +90,46 @@ impl<'a> FieldTrainer<'a> {
         Tracer { design, network, occupancy: grid.occupancy.view(), stride: design.stride }
     }
 
-    /// As many as would have given the samples that are wanted, or nearly so.
-    fn next_rays(&self, counts: &[i32]) -> usize {
-        let samples: usize = counts.iter().map(|&count| count as usize).sum();
+    /// As many as would have given the samples that are wanted. Where each step counts, it goes half the way.
+    fn next_rays(&self, samples: usize) -> usize {
         let fitting = (self.rays * self.recipe.samples / samples.max(1)).min(2 * self.rays);
-        ((self.rays + fitting) / 2).min(self.recipe.samples / MIN_SAMPLES_PER_RAY).max(MIN_RAYS)
+        let rays = if self.tracer().device().is_gpu() { fitting } else { (self.rays + fitting) / 2 };
+        rays.min(self.recipe.samples / MIN_SAMPLES_PER_RAY).max(MIN_RAYS)
+    }
+
+    /// Gives the error.
+    fn train_on(&mut self, step: u64, pixels: &Pixels) -> Result<Tensor<f32>> {
+        if let Some(round) = self.recipe.round_before(step) {
+            self.grid.update(round, |points| no_grad(|| self.network.density(points)))?;
+        }
+        let tracer = Tracer { stride: self.recipe.stride_at(step), ..self.tracer() };
+        let batch = Batch::upload(tracer.device(), pixels)?;
+        // Half as many again as the mean see most rays through.
+        let first_wave = (3 * self.recipe.samples).div_ceil(2 * self.rays);
+        let mut counted = None;
+        let samples = match self.forecast.as_ref().filter(|_| !self.recipe.counts_at(step)) {
+            Some(forecast) => tracer.lit_samples(batch.rays(), forecast)?,
+            None => {
+                let (counts, waves) = tracer.lit_counts(batch.rays(), first_wave)?;
+                counted = Some((counts.iter().map(|&count| count as usize).sum(), waves));
+                // Rays that are far longer than the last step's must not take all memory.
+                let kept = runs(&counts, 2 * self.recipe.samples).swap_remove(0);
+                tracer.march(batch.rays().part(kept.clone())?, &counts[kept])?
+            }
+        };
+        let kept = 0..samples.rays;
+        let backgrounds = batch.backgrounds.view().slice(0, kept.clone())?.to_tensor()?;
+        let (colors, weights) = tracer.shade(batch.rays().part(kept.clone())?, &samples, backgrounds.into())?;
+        let error = colors.l2_loss(Var::from(batch.targets).slice(0, kept));
+        let objective = error.loss(1.0)? + distortion(&samples, weights)?.loss(self.recipe.distortion_weight(step))?;
+        self.adam.step(&objective.backward()?)?;
+        if let Some((lit, waves)) = counted {
+            let rays = self.next_rays(lit);
+            let forecast = Forecast::new(first_wave, &waves, lit, rays as f64 / self.rays as f64);
+            let is_of_use = self.tracer().device().is_gpu() && forecast.is_usable(self.recipe.samples);
+            (self.rays, self.forecast) = (rays, is_of_use.then_some(forecast));
+        }
+        Ok(error.into_tensor()?)
     }
 }
 
@@ -117,27 +159,23 @@ impl Trainer for FieldTrainer<'_> {
     }
 
     fn step(&mut self) -> Result<Tensor<f32>> {
+        let Self { rays, capture, design, recipe, .. } = *self;
         let step = self.adam.steps();
-        if let Some(round) = self.recipe.round_before(step) {
-            self.grid.update(round, |points| no_grad(|| self.network.density(points)))?;
-        }
-        let tracer = Tracer { stride: self.recipe.stride_at(step), ..self.tracer() };
-        let rng = rng_for(self.recipe.seed, step);
-        let keyed = self.recipe.keyed_share(step);
-        let batch = Batch::draw(tracer.device(), &self.capture.training, &self.design, keyed, self.rays, rng)?;
-        // Half as many again as the mean see most rays through.
-        let counts = tracer.lit_counts(batch.rays(), (3 * self.recipe.samples).div_ceil(2 * self.rays))?;
-        // Rays that are far longer than the last step's must not take all memory.
-        let kept = runs(&counts, 2 * self.recipe.samples).swap_remove(0);
-        let rays = batch.rays().part(kept.clone())?;
-        let samples = tracer.march(rays, &counts[kept.clone()])?;
-        let backgrounds = batch.backgrounds.view().slice(0, kept.clone())?.to_tensor()?;
-        let (colors, weights) = tracer.shade(rays, &samples, backgrounds.into())?;
-        let error = colors.l2_loss(Var::from(batch.targets).slice(0, kept));
-        let objective = error.loss(1.0)? + distortion(&samples, weights)?.loss(self.recipe.distortion_weight(step))?;
-        self.adam.step(&objective.backward()?)?;
-        self.rays = self.next_rays(&counts);
-        Ok(error.into_tensor()?)
+        let draw =
+            |step| Pixels::draw(&capture.training, &design, recipe.keyed_share(step), rays, rng_for(recipe.seed, step));
+        let pixels = match self.ahead.take() {
+            Some((drawn_for, count, pixels)) if (drawn_for, count) == (step, rays) => pixels,
+            _ => draw(step),
+        };
+        let mut ahead = None;
+        let error = rayon::in_place_scope(|scope| {
+            if self.forecast.is_some() {
+                scope.spawn(|_| ahead = Some((step + 1, rays, draw(step + 1))));
+            }
+            self.train_on(step, &pixels)
+        });
+        self.ahead = ahead;
+        error
     }
 
     fn size(&self) -> usize {
@@ -166,7 +204,7 @@ impl Trainer for FieldTrainer<'_> {
         keep_all(self.network.kept(), &self.adam, &mut checkpoint)?;
         checkpoint.put_tensor("peaks", self.grid.peaks.view())?;
         checkpoint.put_value("rays", &self.rays)?;
-        checkpoint.put_value("forecast", &None::<()>)?;
+        checkpoint.put_value("forecast", &self.forecast)?;
         Ok(checkpoint)
     }
 
@@ -181,7 +219,9 @@ impl Trainer for FieldTrainer<'_> {
         grid.occupancy = occupancy;
         let rays = checkpoint.value::<usize>("rays")?.min(self.recipe.samples).max(MIN_RAYS);
         let recipe = Recipe { stride: design.stride, ..self.recipe };
-        *self = Self { capture: self.capture, design, recipe, network, adam, grid, rays };
+        let forecast: Option<Forecast> = checkpoint.value("forecast")?;
+        let forecast = forecast.filter(|forecast| device.is_gpu() && forecast.is_usable(recipe.samples));
+        *self = Self { capture: self.capture, design, recipe, network, adam, grid, rays, forecast, ahead: None };
         Ok(())
     }
 }

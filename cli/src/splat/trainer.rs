@@ -179,7 +179,7 @@ impl Trainer for SplatTrainer<'_> {
         };
         if options.statistic != Statistic::None {
             let pinhole = self.capture.training[view].camera.pinhole();
-            self.statistics.add(outputs.statistic.view(), outputs.radii.view(), pinhole.width, pinhole.height)?;
+            self.statistics.add(outputs.statistic.view(), outputs.radii.view(), pinhole.height, pinhole.width)?;
         }
         if step.is_multiple_of(100) {
             // Too little room only costs time. Other views may need more than this one.

@@ -34,7 +34,8 @@
 //! [`Var::keep_grad`]; for an input that only receives a gradient, pass a [`Parameter`] of that shape.
 //!
 //! There is no tape object. A variable holds the calls that led to it, until a backward pass has gone through them or
-//! it is dropped. Nothing here waits for the GPU but a download, so a step can be [recorded](Adam::advance).
+//! it is dropped. The tape itself never waits for the GPU, so a step whose operators do not wait can be
+//! [recorded](Adam::advance).
 //!
 //! # Errors
 //! Arithmetic and rearranging return a variable, not a `Result`. If one fails, the variable carries the error to the

@@ -17,5 +17,6 @@ mod transfer;
 pub(crate) use arg::Arg;
 pub(crate) use buffers::Call;
 pub(crate) use checks::{axes, require_shape};
+pub(crate) use matrix::in_place;
 pub(crate) use scatter::Scattered;
 pub(crate) use strided::Strided;

@@ -128,7 +128,7 @@ impl<'a> Call<'a> {
         }
         let all = self.zeroed_scratch::<f32>(&[copies, len]).ok()?;
         let merge = self.sum_tree(all.as_input(), copies, Sink { target, write: Write::Add }).ok()?;
-        Some(((0..copies).map(|copy| Output::new(all.address(copy * len, len), len)).collect(), merge))
+        Some(((0..copies).map(|copy| all.part(copy * len, len)).collect(), merge))
     }
 
     fn clear_once(&mut self, targets: &[Scattered]) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Filling, copying, uploading and downloading tensors of any layout and storage.
 
 use gradiance_kernels::arithmetic::Fill;
-use gradiance_kernels::buffer::Write;
+use gradiance_kernels::buffer::{Output, Write};
 use gradiance_kernels::runtime::Identity;
+use gradiance_kernels::runtime::WriteWords;
 
 use super::arg::Arg;
 use super::{copy, map};
@@ -129,6 +130,14 @@ unsafe fn fill(target: RawView<'_>, value: &[u8]) -> Result<()> {
     };
     if words.iter().all(|word| word == &words[0]) {
         return map::onto("fill", Fill(f32::from_ne_bytes(words[0])), &source, &output(target));
+    }
+    if target.is_plain() && target.bytes() == value.len() && words.len() <= WriteWords::MOST {
+        let kernel = WriteWords {
+            words: std::array::from_fn(|place| words.get(place).map_or(0, |&word| u32::from_ne_bytes(word))),
+            target: Output::new(target.start().cast(), words.len()),
+        };
+        // SAFETY: a plain view of one element is that many writable words.
+        return unsafe { target.device.launch(&kernel) };
     }
     words.iter().enumerate().try_for_each(|(lane, &word)| {
         map::onto("fill", Fill(f32::from_ne_bytes(word)), &source, &output(target.lanes(lane..lane + 1)))

@@ -1,10 +1,9 @@
-use gradiance_kernels::buffer::Output;
-use gradiance_kernels::fields::{self as kernels, MAX_DEGREE, Matrix, Precision};
+use gradiance_kernels::fields::{self as kernels, Features, MAX_DEGREE};
 
-use crate::call::{Call, axes};
+use crate::call::{Call, axes, in_place};
 use crate::error::require;
 use crate::tensor::RawView;
-use crate::{Result, Storage, Tensor, Vec3, View, ViewMut};
+use crate::{Result, Tensor, Vec3, View, ViewMut};
 
 operator! {
     /// The real spherical harmonics of each direction, as features `[N, degree²]`.
@@ -39,7 +38,7 @@ operator! {
     inputs ShEncodingInputs {
         /// `[N]`: usually unit vectors. Gets a gradient.
         directions: View<'a, Vec3>,
-        /// The number of bands, from 1 to 8.
+        /// The number of bands, from 1 to 8, as in tiny-cuda-nn. **The splats count from 0: 4 here is their degree 3.**
         degree: usize,
     }
     output y: f32;
@@ -58,20 +57,10 @@ impl ShEncoding<'_> {
     }
 
     /// `y` or its gradient, where it lies.
-    fn matrix(&self, call: &Call<'_>, argument: &'static str, view: RawView<'_>) -> Result<Matrix> {
+    fn features(&self, call: &Call<'_>, argument: &'static str, view: RawView<'_>) -> Result<Features> {
         let [rows, columns] = self.shape()?;
         call.check(argument, &view, &[rows, columns])?;
-        // The stride of an axis with one element may be anything.
-        let stride = |axis: usize| if view.shape()[axis] > 1 { view.layout.strides[axis] } else { 0 };
-        let strides = [0, 1].map(|axis| stride(axis) * view.kind.bytes());
-        let len =
-            rows.checked_sub(1).map_or(0, |last| last * strides[0] + (columns - 1) * strides[1] + view.kind.bytes());
-        let precision = match Storage::of(view.kind) {
-            Storage::F32 => Precision::F32,
-            Storage::Bf16 => Precision::Bf16,
-            Storage::F16 => Precision::F16,
-        };
-        Ok(Matrix { bytes: Output::new(view.start(), len), rows, degree: self.inputs.degree, strides, precision })
+        Ok(Features { matrix: in_place(view, [rows, columns]), rows, degree: self.inputs.degree })
     }
 
     /// Computes `y` into a new tensor.
@@ -82,7 +71,7 @@ impl ShEncoding<'_> {
     /// Computes `y` into an existing view.
     pub fn forward_into(&self, y: ViewMut<'_, f32>) -> Result<()> {
         let mut call = Call::new(Self::OP, self.inputs.directions.device());
-        let features = self.matrix(&call, "y", y.raw)?;
+        let features = self.features(&call, "y", y.raw)?;
         let directions = call.read("directions", self.inputs.directions, &[features.rows])?;
         // SAFETY: the features are those of an exclusive view on this device, with a row for each direction.
         unsafe { call.launch(&kernels::Harmonics { directions, features })? };
@@ -92,7 +81,7 @@ impl ShEncoding<'_> {
     /// Turns `upstream`, the gradient of `y`, into that of the directions.
     pub fn backward(&self, upstream: View<'_, f32>, grads: ShEncodingGrads<'_>) -> Result<()> {
         let mut call = Call::new(Self::OP, self.inputs.directions.device());
-        let upstream = self.matrix(&call, "upstream", upstream.raw)?;
+        let upstream = self.features(&call, "upstream", upstream.raw)?;
         let kernel = kernels::HarmonicsBackward {
             upstream,
             directions: call.read("directions", self.inputs.directions, &[upstream.rows])?,

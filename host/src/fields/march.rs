@@ -40,7 +40,8 @@ operator! {
     /// enters the last level. Each gives a sample if its middle is before `far`, within the last level and in an occupied
     /// cell. A [void](crate::volume) ray has none. Both devices give the same bits.
     ///
-    /// The number of samples `M` depends on the data, so the pass waits for the device, and there is no `forward_into`.
+    /// The number of samples `M` depends on the data, so the pass waits for the device unless it is given
+    /// a [`capacity`](Self::capacity), and there is no `forward_into`.
     /// There are no gradients: to move rays, compute the points again from `lower`, `upper` and `ray_index`.
     ///
     /// # Errors
@@ -85,6 +86,9 @@ operator! {
         near: f32 = 0.0,
         /// The greatest `t`: at least `near`.
         far: f32 = f32::INFINITY,
+        /// Unless it is 0 or there are no rays, `M` is this and the pass does not wait. Spare samples are dealt out among the
+        /// rays, as steps of no length at their far ends. **If the rays need more, the last rays lose theirs**: see `needed`.
+        capacity: usize = 0,
     }
     returns MarchRaysOutputs;
 }
@@ -98,8 +102,10 @@ results!(MarchRaysOutputs for MarchRays {
     upper: Tensor<f32>,
     /// `[M]`: its ray.
     ray_index: Tensor<i32>,
-    /// `[R]`: each ray's number of samples.
+    /// `[R]`: each ray's number of samples, before any padding or cut.
     counts: Tensor<i32>,
+    /// `[1]`: their sum, which is `M` unless there is a `capacity`. It is negative from 2³¹ on.
+    needed: Tensor<i32>,
 });
 
 impl MarchRays<'_> {
@@ -117,8 +123,10 @@ impl MarchRays<'_> {
         let most = limit(Self::OP, "the number of steps on a ray", most.min(f32::MAX) as u128, MAX_STEPS)?;
         let words = (most as u32).div_ceil(STEPS_PER_WORD);
 
+        let capacity = sample_limit(Self::OP, self.capacity as u128)?;
+
         let device = origins.device();
-        let mut counts = device.unwritten::<i32>(rays)?;
+        let (mut counts, mut needed) = (device.unwritten::<i32>(rays)?, device.unwritten::<i32>([1])?);
         let mut call = Call::new(Self::OP, device);
         let marcher = kernels::Marcher {
             rays: read_rays(Self::OP, &mut call, origins, directions)?,
@@ -136,12 +144,12 @@ impl MarchRays<'_> {
             counts: call.write("counts", counts.view_mut(), &rays)?.cast(),
         };
         let scanner = Scanner::new(&mut call, rays[0])?;
-        let sum = call.scratch::<u32>(&[1])?;
+        let sum = call.write("needed", needed.view_mut(), &[1])?.cast::<u32>();
         // SAFETY: the buffers have the sizes just given, and the scan writes the one word that is downloaded.
         let total = unsafe {
             call.launch(&PerRay(find))?;
             scanner.scan(&call, find.counts.as_input(), Input::ABSENT, Input::ABSENT, sum)?;
-            call.download_count(sum)?
+            if capacity > 0 && rays[0] > 0 { capacity } else { call.download_count(sum)? as usize }
         };
 
         let samples = [sample_limit(Self::OP, total as u128)?];
@@ -154,14 +162,15 @@ impl MarchRays<'_> {
             notes: find.notes.as_input(),
             counts: find.counts.as_input(),
             starts: scanner.sums.as_input(),
+            total: sum.as_input(),
             points: call.write("points", points.view_mut(), &samples)?,
             lower: call.write("lower", lower.view_mut(), &samples)?,
             upper: call.write("upper", upper.view_mut(), &samples)?,
             ray_index: call.write("ray_index", ray_index.view_mut(), &samples)?,
         };
-        // SAFETY: the notes, the counts and their sums are those just found, and the outputs as long as their total.
+        // SAFETY: the notes, the counts and their sums are those just found, and the kernel keeps to the outputs' length.
         unsafe { call.launch(&PerRay(write))? };
         call.finish()?;
-        Ok(MarchRaysOutputs { points, lower, upper, ray_index, counts })
+        Ok(MarchRaysOutputs { points, lower, upper, ray_index, counts, needed })
     }
 }

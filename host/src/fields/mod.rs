@@ -13,6 +13,7 @@ mod march;
 mod mlp;
 mod network;
 mod occupancy;
+mod wave;
 
 pub use contract::*;
 pub use distortion::*;
@@ -23,5 +24,6 @@ pub use layout::{Activation, GridLayout, Interpolation, NetworkLayout};
 pub use march::*;
 pub use mlp::*;
 pub use occupancy::*;
+pub use wave::*;
 
-operators![HashGrid, HashGridGradient, Mlp, Field, Contract, DistortionLoss, ShEncoding, MarchRays,];
+operators![HashGrid, HashGridGradient, Mlp, Field, Contract, DistortionLoss, ShEncoding, MarchRays, NextWave,];

@@ -2,10 +2,11 @@
 
 use gradiance_kernels::buffer::{Input, Output, Sink};
 use gradiance_kernels::hashgrid::Grid;
+use gradiance_kernels::kernel::Entry;
 use gradiance_kernels::matrix::Matrix;
 use gradiance_kernels::networks::{
-    Activation, Backward, Chain, CpuBackward, CpuForward, CpuNetwork, Forward, Gradients, Inference, Network, Pack,
-    Seed, Transpose,
+    Activation, Chain, CpuBackward, CpuForward, CpuNetwork, Cuts, Forward, Gradients, Inference, Network, Pack, Seed,
+    Shallow, Stretch, SumPanels, Transpose, Unfold, Upstream, is_shallow, shallow_slabs,
 };
 
 use super::layout::NetworkLayout;
@@ -40,9 +41,16 @@ pub(super) struct Loaded {
 
 /// The further buffers of a backward pass.
 pub(super) struct Slopes {
-    seed: Seed,
+    upstream: Upstream,
+    schedule: Schedule,
     d_weights: Output<f32>,
     d_bias: Output<f32>,
+}
+
+enum Schedule {
+    Cpu,
+    Shallow,
+    Deep { seeds: Output<u32>, units: Output<f32>, trail: Output<u32>, cuts: Cuts },
 }
 
 impl<'a> Layers<'a> {
@@ -121,21 +129,23 @@ impl<'a> Layers<'a> {
         let d_y = call.read_matrix("upstream", upstream, self.output_shape())?;
         let d_weights = call.sink("grads.weights", d_weights, &[network.weights()])?;
         let d_bias = call.sink("grads.bias", d_bias, &[network.biases()])?;
-        let (slabs, seeded) =
-            if self.device.is_gpu() { (Gradients::slabs(&network, rows), rows) } else { (CpuBackward::slabs(rows), 0) };
-        let seed = Seed {
-            network,
-            rows: rows as u32,
-            d_y,
-            y: Matrix::dense(
-                y.address(0, 0),
-                [if y.is_present() { self.kept_shape()[0] } else { 0 }, self.kept_shape()[1]],
-            ),
-            seeds: call.scratch(&Seed::shape(&network, seeded))?,
-            units: call.scratch(&[Chain::tiles(seeded), 16])?,
+        let upstream =
+            Upstream { network, rows: rows as u32, d_y, y: Matrix::dense(y.address(0, 0), self.kept_shape()) };
+        let has_sums = d_weights.is_wanted() || d_bias.is_wanted();
+        let (schedule, slabs) = if !self.device.is_gpu() {
+            (Schedule::Cpu, CpuBackward::slabs(rows))
+        } else if has_sums && is_shallow(&network) {
+            (Schedule::Shallow, shallow_slabs(rows))
+        } else {
+            let cuts = Cuts::new(&network, rows);
+            let seeds = call.scratch(&Seed::shape(&network, rows))?;
+            let units = call.scratch(&[Chain::tiles(rows), 16])?;
+            let trail =
+                call.scratch(&[if has_sums { cuts.per_stretch as usize } else { 0 }, Cuts::trail_words(&network)])?;
+            (Schedule::Deep { seeds, units, trail, cuts }, cuts.slabs())
         };
-        let slopes =
-            Slopes { seed, d_weights: call.partial_sums(slabs, d_weights)?, d_bias: call.partial_sums(slabs, d_bias)? };
+        let (d_weights, d_bias) = (call.partial_sums(slabs, d_weights)?, call.partial_sums(slabs, d_bias)?);
+        let slopes = Slopes { upstream, schedule, d_weights, d_bias };
         // The backward kernel only reads them.
         let masks = Output::new(masks.address(0, 0).cast_mut().cast(), self.mask_shape().iter().product());
         Ok((self.load(call, masks, 2)?, slopes))
@@ -182,23 +192,56 @@ impl Loaded {
     /// # Safety
     /// All must come from `call`, in the layers' shapes, and the slopes with this.
     pub unsafe fn backward(&self, call: &Call<'_>, slopes: Slopes, x: Matrix, d_x: Sink) -> Result<()> {
-        let Slopes { seed, d_weights, d_bias } = slopes;
-        let (seeds, units) = (seed.seeds.as_input(), seed.units.as_input());
-        let pass = Gradients { chain: self.chain, x, seeds, units, d_x, d_weights, d_bias };
+        let Slopes { upstream, schedule, d_weights, d_bias } = slopes;
+        let (pass, width) = (Gradients { chain: self.chain, x, d_x, d_weights, d_bias }, self.chain.network.width);
         // SAFETY: the caller's contract, and each kernel is that of the width.
         unsafe {
             self.order_weights(call)?;
-            if !call.device().is_gpu() {
-                let d_y = seed.d_y.floats().as_input();
-                return call.launch(&CpuBackward { pass: self.on_cpu(x), d_y, d_x, d_weights, d_bias });
-            }
-            call.launch(&seed)?;
-            match self.chain.network.width {
-                16 => call.launch(&Backward::<1, 2>::new(pass)),
-                32 => call.launch(&Backward::<2, 2>::new(pass)),
-                64 => call.launch(&Backward::<4, 2>::new(pass)),
-                _ => call.launch(&Backward::<8, 1>::new(pass)),
+            match schedule {
+                Schedule::Cpu => {
+                    let d_y = upstream.d_y.floats().as_input();
+                    call.launch(&CpuBackward { pass: self.on_cpu(x), d_y, d_x, d_weights, d_bias })
+                }
+                Schedule::Shallow => {
+                    let slabs = shallow_slabs(self.chain.rows as usize) as u32;
+                    match width {
+                        16 => call.launch(&Shallow::<1> { pass, upstream, slabs }),
+                        32 => call.launch(&Shallow::<2> { pass, upstream, slabs }),
+                        _ => call.launch(&Shallow::<4> { pass, upstream, slabs }),
+                    }
+                }
+                Schedule::Deep { seeds, units, trail, cuts } => {
+                    call.launch(&Seed { upstream, seeds, units })?;
+                    let (seeds, units) = (seeds.as_input(), units.as_input());
+                    (0..cuts.tiles).step_by(cuts.per_stretch as usize).try_for_each(|first_tile| {
+                        let stretch = Stretch { pass, seeds, units, trail, cuts, first_tile };
+                        match width {
+                            16 => launch_stretch::<1, 2, 1>(call, stretch),
+                            32 => launch_stretch::<2, 2, 1>(call, stretch),
+                            64 => launch_stretch::<4, 2, 2>(call, stretch),
+                            _ => launch_stretch::<8, 1, 4>(call, stretch),
+                        }
+                    })
+                }
             }
         }
+    }
+}
+
+/// # Safety
+/// The stretch's buffers must come from `call`, with its seeds filled, for a network of `B` blocks.
+unsafe fn launch_stretch<const B: usize, const T: usize, const D: usize>(
+    call: &Call<'_>,
+    stretch: Stretch,
+) -> Result<()>
+where
+    Unfold<B>: Entry,
+    SumPanels<B, T, D>: Entry,
+{
+    let has_sums = stretch.pass.d_weights.is_present() || stretch.pass.d_bias.is_present();
+    // SAFETY: the caller's contract.
+    unsafe {
+        call.launch(&Unfold::<B>(stretch))?;
+        if has_sums { call.launch(&SumPanels::<B, T, D>::new(stretch)) } else { Ok(()) }
     }
 }

@@ -27,17 +27,13 @@ impl<O, D> Bound<O, D> {
         operand.bind(name, &mut self.arguments);
         self
     }
-
-    /// What has been collected.
-    pub fn into_arguments(self) -> D {
-        self.arguments
-    }
 }
 
 /// What `D` takes for a parameter of type `A`.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot stand for a parameter of type `{A}`")]
 pub trait Operand<D, A> {
     /// Makes it the parameter of this name.
+    #[doc(hidden)]
     fn bind(self, name: &'static str, arguments: &mut D);
 }
 
@@ -65,6 +61,7 @@ pub trait Received {
     type By<R: Receiver>;
 
     /// Takes it from `receiver`. A struct goes by the names of its fields instead of `name`.
+    #[doc(hidden)]
     fn receive<R: Receiver>(name: &str, receiver: &mut R) -> Option<Self::By<R>>;
 }
 

@@ -129,7 +129,7 @@ unsafe fn find_pairs(
 ) -> Result<Input<i32>> {
     // SAFETY: the caller's contract.
     unsafe {
-        call.clear(Output::new(pairs.address(0, 1), 1))?;
+        call.clear(pairs.part(0, 1))?;
         call.launch(&FindPairs { rendering, copy, pairs })?;
     }
     Ok(pairs.as_input())

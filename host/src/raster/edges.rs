@@ -1,4 +1,4 @@
-use gradiance_kernels::buffer::{Input, Output, Sink};
+use gradiance_kernels::buffer::{Input, Sink};
 use gradiance_kernels::raster::{FindEdges, ForEachPair, MixAcrossEdges, MoveEdges, PassThrough, Surfaces, WeighEdges};
 
 use super::antialias::{AntialiasInputs, pair_list_len};
@@ -104,7 +104,7 @@ unsafe fn find_boundaries(call: &Call<'_>, find: FindEdges) -> Result<()> {
     let pass = WeighEdges { surfaces, weights };
     // SAFETY: the caller's contract.
     unsafe {
-        call.clear(Output::new(pairs.address(0, 1), 1))?;
+        call.clear(pairs.part(0, 1))?;
         call.launch(&find)?;
         call.launch(&ForEachPair { pass, pairs: pairs.as_input(), pixels: surfaces.frame.pixels })
     }

@@ -132,14 +132,19 @@ grads!(RasterizeGrads for Rasterize { positions: Vec4 });
 impl<'a> Rasterize<'a> {
     /// The shape of the outputs.
     fn shape(&self) -> Result<[usize; 3]> {
-        require(Self::OP, "layer", self.layer, self.layer <= MAX_LAYER, format_args!("at most {MAX_LAYER}"))?;
-        scene::triangle_count(Self::OP, self.inputs.indices, scene::MAX_TRIANGLES)?;
+        self.shape_for(Self::OP)
+    }
+
+    /// The same, with errors in the name of an operator that draws through this one.
+    pub(crate) fn shape_for(&self, op: &'static str) -> Result<[usize; 3]> {
+        require(op, "layer", self.layer, self.layer <= MAX_LAYER, format_args!("at most {MAX_LAYER}"))?;
+        scene::triangle_count(op, self.inputs.indices, scene::MAX_TRIANGLES)?;
         let images = match self.ranges {
-            Some(ranges) => axes(Self::OP, "ranges", ranges.shape(), ["B", "2"])?[0],
-            None => scene::position_axes(Self::OP, self.inputs.positions)?.0.unwrap_or(1),
+            Some(ranges) => axes(op, "ranges", ranges.shape(), ["B", "2"])?[0],
+            None => scene::position_axes(op, self.inputs.positions)?.0.unwrap_or(1),
         };
         let shape = [images, self.inputs.height, self.inputs.width];
-        scene::frame(Self::OP, shape).map(|_| shape)
+        scene::frame(op, shape).map(|_| shape)
     }
 
     fn bary_da_shape(&self, [images, height, width]: [usize; 3]) -> [usize; 3] {
@@ -158,10 +163,10 @@ impl<'a> Rasterize<'a> {
     }
 
     /// A canvas that has no keys yet.
-    fn canvas(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Canvas> {
+    pub(crate) fn canvas(&self, call: &mut Call<'a>, shape: [usize; 3]) -> Result<Canvas> {
         Ok(Canvas {
-            mesh: scene::mesh(Self::OP, call, self.inputs.positions, self.inputs.indices, shape[0])?,
-            frame: scene::frame(Self::OP, shape)?,
+            mesh: scene::mesh(call.op(), call, self.inputs.positions, self.inputs.indices, shape[0])?,
+            frame: scene::frame(call.op(), shape)?,
             ranges: call.read("ranges", self.ranges, &[shape[0], 2])?,
             keys: Output::ABSENT,
             peeled: Input::ABSENT,
@@ -174,7 +179,13 @@ impl<'a> Rasterize<'a> {
     }
 
     /// Draws the layer, and gives the kernel that resolves it, with `bary` as its only output so far.
-    fn draw(&self, call: &mut Call<'a>, mut canvas: Canvas, shape: [usize; 3], bary: Output<f32>) -> Result<Resolve> {
+    pub(crate) fn draw(
+        &self,
+        call: &mut Call<'a>,
+        mut canvas: Canvas,
+        shape: [usize; 3],
+        bary: Output<f32>,
+    ) -> Result<Resolve> {
         let behind = call.read("behind", self.behind, &shape)?;
         let on_gpu = self.inputs.positions.device().is_gpu();
         let pixels = canvas.frame.pixels as usize;
@@ -186,6 +197,7 @@ impl<'a> Rasterize<'a> {
         let mut queue = Queue {
             totals: Output::ABSENT,
             entries: call.scratch(&[capacity, 2])?,
+            first_image: 0,
             first_block: 0,
             blocks: 0,
             blocks_per_image: Divisor::new(blocks_per_image),
@@ -219,9 +231,11 @@ impl<'a> Rasterize<'a> {
                 call.clear(totals)?;
                 call.clear(canvas.keys)?;
                 for round in 0..rounds {
-                    queue.totals = Output::new(totals.address(round, 1), 1);
-                    queue.first_block = round * BLOCKS_PER_ROUND;
-                    queue.blocks = BLOCKS_PER_ROUND.min(blocks - queue.first_block);
+                    queue.totals = totals.part(round, 1);
+                    let first = round * BLOCKS_PER_ROUND;
+                    queue.first_image = (first / blocks_per_image) as u32;
+                    queue.first_block = (first % blocks_per_image) as u32;
+                    queue.blocks = BLOCKS_PER_ROUND.min(blocks - first);
                     call.launch(&Draw { canvas, queue })?;
                     call.launch(&DrawQueued { canvas, queue })?;
                 }
@@ -236,6 +250,14 @@ impl<'a> Rasterize<'a> {
             depth: Output::ABSENT,
             bary_da: Output::ABSENT,
         })
+    }
+
+    /// Each pixel's triangle, drawn again.
+    pub(crate) fn redraw(&self, call: &mut Call<'a>, canvas: Canvas, shape: [usize; 3]) -> Result<Input<i32>> {
+        let kernel = Resolve { triangles: call.scratch(&shape)?, ..self.draw(call, canvas, shape, Output::ABSENT)? };
+        // SAFETY: the scratch has an element for each pixel.
+        unsafe { call.launch(&kernel)? };
+        Ok(kernel.triangles.as_input())
     }
 
     /// Computes the outputs into new tensors.
@@ -284,16 +306,11 @@ impl<'a> Rasterize<'a> {
         if !d_position.is_wanted() {
             return call.finish();
         }
+        if !triangles.is_present() {
+            triangles = self.redraw(&mut call, canvas, shape)?;
+        }
         // SAFETY: each image has an element for each pixel, and the gradient has the shape of the positions.
         unsafe {
-            if !triangles.is_present() {
-                let redrawn = Resolve {
-                    triangles: call.scratch(&shape)?,
-                    ..self.draw(&mut call, canvas, shape, Output::ABSENT)?
-                };
-                call.launch(&redrawn)?;
-                triangles = redrawn.triangles.as_input();
-            }
             call.scatter([d_position], |[d_positions], _| RasterizeBackward {
                 mesh,
                 frame,

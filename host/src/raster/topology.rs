@@ -100,7 +100,7 @@ pub(super) unsafe fn insert_edges(call: &mut Call<'_>, mesh: Mesh, wings: Output
     let slots = (8 * sides).min(1 << 20).max(2 * sides);
     // One buffer, so that one pass clears both parts.
     let words = call.zeroed_scratch::<u32>(&[slots + sides])?;
-    let part = |start, len| Output::new(words.address(start, len), len);
+    let part = |start, len| words.part(start, len);
     let table = EdgeTable { mesh, slots: part(0, slots), other_apexes: part(slots, sides), wings };
     // SAFETY: the caller's contract, and the table has the sizes that it states.
     unsafe { call.launch(&InsertEdges(table))? };

@@ -1,5 +1,6 @@
-use gradiance_kernels::buffer::{Input, Output};
-use gradiance_kernels::sampling::{self as kernels, Derivatives, LIST_PIECE, ListChannels, PerPixel, Pixels, Surface};
+use gradiance_kernels::buffer::Input;
+use gradiance_kernels::runtime::WriteWords;
+use gradiance_kernels::sampling::{self as kernels, Derivatives, PerPixel, Pixels, Surface};
 
 use super::rows;
 use crate::call::{Call, axes};
@@ -183,11 +184,11 @@ impl<'a> Interpolate<'a, f32> {
     /// `derivatives`, on the device.
     fn list(&self, call: &mut Call<'a>) -> Result<Input<u32>> {
         let list = call.scratch::<u32>(&[self.derivatives.len()])?;
-        for (number, piece) in self.derivatives.chunks(LIST_PIECE).enumerate() {
-            let channels = std::array::from_fn(|place| piece.get(place).map_or(0, |&channel| channel as u32));
-            let piece = Output::new(list.address(number * LIST_PIECE, piece.len()), piece.len());
+        for (number, piece) in self.derivatives.chunks(WriteWords::MOST).enumerate() {
+            let words = std::array::from_fn(|place| piece.get(place).map_or(0, |&channel| channel as u32));
+            let target = list.part(number * WriteWords::MOST, piece.len());
             // SAFETY: the piece is part of this call's scratch.
-            unsafe { call.launch(&ListChannels { channels, piece })? };
+            unsafe { call.launch(&WriteWords { words, target })? };
         }
         Ok(list.as_input())
     }

@@ -3,7 +3,7 @@
 //! [`Interpolate`] carries attributes to the pixels. [`Texture`] and [`CubeTexture`] look an image up at the
 //! coordinates that it gives, and [`TextureMips`] builds a [`MipChain`] that several lookups can share. See Laine et
 //! al., "Modular Primitives for High-Performance Differentiable Rendering", ACM TOG 39(6), 2020. [`FillTexels`] pads
-//! the charts of a baked texture.
+//! the charts of a baked texture. [`RenderTextured`] goes from a mesh to its textured picture in one call.
 //!
 //! # Channels
 //! Shapes are written here with a last axis of `C` channels. A tensor of `f32` has that axis, of any length. In a
@@ -30,12 +30,15 @@ mod lookup;
 mod mips;
 mod options;
 mod pyramid;
+mod sampler;
 mod texture;
+mod textured;
 
 pub use fill::*;
 pub use interpolate::*;
 pub use mips::*;
 pub use options::*;
 pub use texture::*;
+pub use textured::*;
 
-operators![Interpolate<f32>, TextureMips<f32>, Texture<f32>, CubeTexture<f32>, FillTexels<f32>,];
+operators![Interpolate<f32>, TextureMips<f32>, Texture<f32>, CubeTexture<f32>, FillTexels<f32>, RenderTextured<f32>,];

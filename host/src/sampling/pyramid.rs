@@ -172,7 +172,7 @@ impl Pyramid {
         let channels = self.channels();
         let grid = self.grid(level);
         let [start, len] = [self.first_row(level), self.texels(level)].map(|rows| rows * channels.count as usize);
-        let rows = Output::new(d_levels.address(start, len), len);
+        let rows = d_levels.part(start, len);
         let (own, target) = match target {
             Some(target) => (rows.as_input(), target),
             None => (Input::ABSENT, Sink { target: rows, write: Write::Add }),

@@ -1,6 +1,7 @@
 use gradiance_kernels::sampling::{Cube, Planar};
 
-use super::lookup::{Coarser, Kind, Lookup, LookupGrads};
+use super::lookup::{Kind, Lookup, LookupGrads};
+use super::sampler::Coarser;
 use super::{Boundary, Filter, Levels};
 use crate::{Float, Grad, Result, Tensor, Vec2, Vec3, Vec4, View, ViewMut};
 

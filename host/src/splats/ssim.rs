@@ -293,7 +293,7 @@ pub(super) fn photo_loss(
     }
     let loss = Sink::set(call.write("loss", loss, &[1])?);
     let partials = call.partial_sums(2 * tiles, loss)?;
-    let [of_ssim, of_distance] = [0, tiles].map(|first| Output::new(partials.address(first, tiles), tiles));
+    let [of_ssim, of_distance] = [0, tiles].map(|first| partials.part(first, tiles));
     let slopes = windows.scratch_slopes(&mut call)?;
     let scale = -ssim_weight * windows.share();
     let similarity = Total { partials: of_ssim, scale, offset: ssim_weight };

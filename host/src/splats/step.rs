@@ -46,6 +46,7 @@ impl<'a> Shot<'a> {
 
 /// Adam's learning rates. The defaults are those of Kerbl et al. at the first step, for a scene of radius 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Rates {
     /// Default: 1.6e-4. Scale it by the scene's radius, and let it fall to a hundredth over the run.
     pub means: f32,

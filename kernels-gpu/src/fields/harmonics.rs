@@ -5,11 +5,12 @@
 
 use glam::{Vec2, Vec3};
 
-use crate::buffer::{Input, Output, Sink};
+use crate::buffer::{Input, Sink};
 use crate::gpu::form::{self, Form};
 use crate::gpu::{memory, thread};
 use crate::kernel::{Kernel, task_range};
 use crate::math::{half, legendre};
+use crate::matrix::{Format, Matrix};
 
 pub const MAX_DEGREE: usize = 8;
 const COLUMNS: usize = MAX_DEGREE * MAX_DEGREE;
@@ -83,42 +84,29 @@ fn harmonics_backward(direction: Vec3, degree: usize, d_values: &[f32; COLUMNS])
     gradient
 }
 
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Precision {
-    F32,
-    Bf16,
-    F16,
-}
-
 /// Bits of [`Form::paths`]: how a row is reached, if not float by float.
 const BF16: u32 = 1;
 const F16: u32 = 2;
 const QUADS: u32 = 4;
 
-/// `rows` by `degree²` features, with any strides.
+/// `rows` by `degree²` of them. Unlike other matrices, the CPU takes these in place too.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Matrix {
-    /// From the first feature to the end of the last. The gaps are not the kernel's.
-    pub bytes: Output<u8>,
+pub struct Features {
+    pub matrix: Matrix,
     pub rows: usize,
     /// From 1 to [`MAX_DEGREE`].
     pub degree: usize,
-    /// In bytes.
-    pub strides: [usize; 2],
-    pub precision: Precision,
 }
 
-impl Matrix {
+impl Features {
     #[inline(always)]
     fn paths(&self) -> u32 {
-        let is_aligned = (self.bytes.address(0, 0).addr() | self.strides[0]).is_multiple_of(16);
-        match self.precision {
-            Precision::Bf16 => BF16,
-            Precision::F16 => F16,
-            Precision::F32 if is_aligned && self.strides[1] == 4 && self.degree.is_multiple_of(2) => QUADS,
-            Precision::F32 => 0,
+        match self.matrix.format {
+            Format::Bf16 => BF16,
+            Format::F16 => F16,
+            Format::F32 if self.matrix.is_wide => QUADS,
+            Format::F32 => 0,
         }
     }
 
@@ -128,7 +116,7 @@ impl Matrix {
 
     #[inline(always)]
     fn address<T>(&self, row: usize, column: usize) -> *mut T {
-        self.bytes.address(row * self.strides[0] + column * self.strides[1], size_of::<T>()).cast()
+        self.matrix.element(if size_of::<T>() == 2 { Format::F16 } else { Format::F32 }, row, column)
     }
 
     /// # Safety
@@ -222,7 +210,7 @@ macro_rules! with_constant {
 #[derive(Clone, Copy)]
 pub struct Harmonics {
     pub directions: Input<f32>,
-    pub features: Matrix,
+    pub features: Features,
 }
 
 impl Harmonics {
@@ -278,7 +266,7 @@ impl Kernel for Harmonics {
 #[derive(Clone, Copy)]
 pub struct HarmonicsBackward {
     pub directions: Input<f32>,
-    pub upstream: Matrix,
+    pub upstream: Features,
     pub d_directions: Sink,
 }
 

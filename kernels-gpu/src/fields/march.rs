@@ -194,6 +194,8 @@ pub struct WriteSteps {
     pub notes: Input<u32>,
     pub counts: Input<u32>,
     pub starts: Input<u32>,
+    /// The sum of all counts. Where the outputs are shorter the last rays are cut, and where longer the rays are padded.
+    pub total: Input<u32>,
     pub points: Output<f32>,
     pub lower: Output<f32>,
     pub upper: Output<f32>,
@@ -201,36 +203,53 @@ pub struct WriteSteps {
 }
 
 impl WriteSteps {
-    /// Calls `visit` with each word of a ray's notes, the step of its first bit, and the samples still to be written.
+    /// Where a ray's samples go, and then its padding.
     ///
     /// # Safety
     /// The ray must be in range.
     #[inline(always)]
-    unsafe fn for_each_word(&self, ray: usize, visit: impl Fn(&Path, u32, u32, Range<u32>)) {
+    unsafe fn places(&self, ray: usize) -> [Range<u32>; 2] {
+        let room = self.lower.count() as u32;
+        // SAFETY: the caller's contract.
+        let (first, count, total) = unsafe { (self.starts.read(ray), self.counts.read(ray), self.total.read(0)) };
+        let spare = room.saturating_sub(total);
+        let each = spare.div_ceil((self.marcher.rays.count as u32).max(1));
+        let padded = (ray as u32 * each).min(spare);
+        let start = (first + padded).min(room);
+        let end = (start + count).min(room);
+        [start..end, end..end + each.min(spare - padded)]
+    }
+
+    /// Calls `visit` with each word of a ray's notes, the step of its first bit, and the samples still to be written.
+    ///
+    /// # Safety
+    /// The ray must be in range, and have at least as many samples as there are `places`.
+    #[inline(always)]
+    unsafe fn for_each_word(&self, ray: usize, places: Range<u32>, visit: impl Fn(u32, u32, Range<u32>)) {
+        let Range { start: mut next, end } = places;
         // SAFETY: the ray's count was reached within the words that were written.
         unsafe {
-            let mut next = self.starts.read(ray);
-            let end = next + self.counts.read(ray);
-            let path = self.marcher.path(ray);
             let mut index = 0;
             while next < end {
                 let word = self.notes.read(ray * self.marcher.words as usize + index as usize);
-                visit(&path, word, index * STEPS_PER_WORD, next..end);
+                visit(word, index * STEPS_PER_WORD, next..end);
                 next += word.count_ones();
                 index += 1;
             }
         }
     }
 
+    /// `length` is 1, or 0 for padding.
+    ///
     /// # Safety
     /// The sample must be in range and this thread's.
     #[inline(always)]
-    unsafe fn put(&self, sample: usize, ray: usize, path: &Path, step: u32) {
+    unsafe fn put(&self, sample: usize, ray: usize, path: &Path, step: u32, length: f32) {
         // SAFETY: the caller's contract.
         unsafe {
             self.points.write_array(3 * sample, self.marcher.point(path, step).to_array());
-            self.lower.write(sample, self.marcher.distance(path, step, 0.0));
-            self.upper.write(sample, self.marcher.distance(path, step, 1.0));
+            self.lower.write(sample, self.marcher.distance(path, step, 0.5 - 0.5 * length));
+            self.upper.write(sample, self.marcher.distance(path, step, 0.5 + 0.5 * length));
             self.ray_index.write(sample, ray as i32);
         }
     }
@@ -247,12 +266,18 @@ impl RayKernel for WriteSteps {
         let lane = warp::lane_id();
         // SAFETY: the ray's samples are this warp's, and each set bit has another rank among them.
         unsafe {
-            self.for_each_word(ray, |path, word, first, samples| {
+            let (path, [places, padding]) = (&self.marcher.path(ray), self.places(ray));
+            self.for_each_word(ray, places, |word, first, samples| {
                 let sample = samples.start + (word & !(u32::MAX << lane)).count_ones();
                 if (word >> lane & 1 == 1) & (sample < samples.end) {
-                    self.put(sample as usize, ray, path, first + lane);
+                    self.put(sample as usize, ray, path, first + lane, 1.0);
                 }
             });
+            let mut sample = padding.start + lane;
+            while sample < padding.end {
+                self.put(sample as usize, ray, path, path.steps, 0.0);
+                sample += warp::SIZE;
+            }
         }
     }
 
@@ -261,17 +286,38 @@ impl RayKernel for WriteSteps {
         for ray in rays {
             // SAFETY: the ray's samples are this task's.
             unsafe {
+                let (path, [places, padding]) = (&self.marcher.path(ray), self.places(ray));
+                padding.for_each(|sample| self.put(sample as usize, ray, path, path.steps, 0.0));
                 self.for_each_word(
                     ray,
+                    places,
                     #[inline(always)]
-                    |path, mut word, first, samples| {
+                    |mut word, first, samples| {
                         for sample in samples.take(word.count_ones() as usize) {
-                            self.put(sample as usize, ray, path, first + word.trailing_zeros());
+                            self.put(sample as usize, ray, path, first + word.trailing_zeros(), 1.0);
                             word &= word - 1;
                         }
                     },
                 );
             }
         }
+    }
+}
+
+/// From a wave's samples used and found, its limit and the count so far, to the next limit and the count.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct NextWave {
+    pub growth: i32,
+}
+
+impl Map for NextWave {
+    type In = (i32, i32, i32, i32);
+    type Out = (i32, i32);
+
+    #[inline(always)]
+    fn apply(&self, (used, found, limit, count): Self::In) -> Self::Out {
+        let (lit, limit) = (used.min(found), limit.max(0));
+        (if lit >= limit { limit.saturating_mul(self.growth) } else { 0 }, count.max(lit.min(limit)))
     }
 }

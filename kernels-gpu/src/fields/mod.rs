@@ -10,11 +10,11 @@ mod occupancy;
 pub use cascade::Cascade;
 pub use contract::Contract;
 pub use distortion::{Distortion, DistortionBackward, Intervals};
-pub use harmonics::{Harmonics, HarmonicsBackward, MAX_DEGREE, Matrix, Precision};
-pub use march::{FindSteps, Marcher, STEPS_PER_WORD, Steps, WriteSteps};
+pub use harmonics::{Features, Harmonics, HarmonicsBackward, MAX_DEGREE};
+pub use march::{FindSteps, Marcher, NextWave, STEPS_PER_WORD, Steps, WriteSteps};
 pub use occupancy::{ProbeCells, Round, UpdateCells};
 
-use crate::map::map_entries;
+use crate::map::{MapKernel, map_entries};
 use crate::volume::PerRay;
 
 map_entries!("fields":
@@ -28,6 +28,7 @@ entries!("fields":
     distortion_loss_backward = PerRay<DistortionBackward>,
     find_steps = PerRay<FindSteps>,
     write_steps = PerRay<WriteSteps>,
+    next_wave = MapKernel<NextWave>,
     probe_cells = ProbeCells,
     update_cells = UpdateCells,
 );

@@ -26,6 +26,23 @@ macro_rules! load_sized {
     }};
 }
 
+#[cfg(target_os = "cuda")]
+macro_rules! store_sized {
+    ($instruction:literal, $address:expr, $value:expr) => {{
+        let mut words = [0u32; 4];
+        words.as_mut_ptr().cast::<T>().write_unaligned($value);
+        let [x, y, z, w] = words;
+        match size_of::<T>() {
+            1 => asm!(concat!($instruction, ".u8 [{}], {};"), in(reg64) $address, in(reg32) x, options(nostack)),
+            2 => asm!(concat!($instruction, ".u16 [{}], {};"), in(reg64) $address, in(reg32) x, options(nostack)),
+            4 => asm!(concat!($instruction, ".b32 [{}], {};"), in(reg64) $address, in(reg32) x, options(nostack)),
+            8 => asm!(concat!($instruction, ".v2.b32 [{}], {{{}, {}}};"), in(reg64) $address, in(reg32) x, in(reg32) y, options(nostack)),
+            _ => asm!(concat!($instruction, ".v4.b32 [{}], {{{}, {}, {}, {}}};"),
+                in(reg64) $address, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, options(nostack)),
+        }
+    }};
+}
+
 #[inline(always)]
 fn check_access<T>(address: *const T) {
     const { assert!(cfg!(not(target_os = "cuda")) || size_of::<T>().is_power_of_two() && size_of::<T>() <= 16) };
@@ -102,22 +119,20 @@ pub unsafe fn store<T: Copy>(address: *mut T, value: T) {
     // SAFETY: the caller's contract; `words` is at least as large as `T`.
     unsafe {
         per_target!(
-            ptx: {
-                let mut words = [0u32; 4];
-                words.as_mut_ptr().cast::<T>().write_unaligned(value);
-                let [x, y, z, w] = words;
-                match size_of::<T>() {
-                    1 => asm!("st.global.u8 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
-                    2 => asm!("st.global.u16 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
-                    4 => asm!("st.global.b32 [{}], {};", in(reg64) address, in(reg32) x, options(nostack)),
-                    8 => asm!("st.global.v2.b32 [{}], {{{}, {}}};", in(reg64) address, in(reg32) x, in(reg32) y, options(nostack)),
-                    _ => asm!("st.global.v4.b32 [{}], {{{}, {}, {}, {}}};",
-                        in(reg64) address, in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, options(nostack)),
-                }
-            },
+            ptx: store_sized!("st.global", address, value),
             host: address.write_unaligned(value),
         )
     }
+}
+
+/// Like [`store`], for data that this kernel does not read, which then does not crowd out what it does.
+///
+/// # Safety
+/// As for [`store`].
+#[inline(always)]
+pub unsafe fn store_once<T: Copy>(address: *mut T, value: T) {
+    // SAFETY: the caller's contract.
+    unsafe { per_target!(ptx: store_sized!("st.global.cs", address, value), host: store(address, value)) }
 }
 
 /// `start + index * step` in one instruction, which the compiler does not find by itself.
@@ -141,6 +156,13 @@ pub fn offset(start: *mut u8, index: u32, step: u32) -> *mut u8 {
 #[inline(always)]
 pub fn shift_left(word: u32, shift: u32) -> u32 {
     per_target!(ptx: super::ptx_value!("shl.b32 {}, {}, {};", reg32, word, shift), host: word << shift)
+}
+
+/// Hints that the GPU's L2 cache should fetch `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch reads nothing that the program sees, and never faults.
+    per_target!(ptx: unsafe { asm!("prefetch.global.L2 [{}];", in(reg64) address, options(nostack)) }, host: _ = address)
 }
 
 /// Hints that a CPU core's L2 cache should fetch `address`, which need not be valid.

@@ -77,6 +77,15 @@ pub fn sum(mut value: f32) -> f32 {
     value
 }
 
+/// The bits that are set in any lane.
+#[inline(always)]
+pub fn any_bits(mut bits: u32) -> u32 {
+    for level in 0..5 {
+        bits |= shuffle_xor(bits, 1 << level);
+    }
+    bits
+}
+
 /// The sum over the lanes up to this one, which wraps.
 #[inline(always)]
 pub fn running_total(mut value: u32) -> u32 {
@@ -87,16 +96,16 @@ pub fn running_total(mut value: u32) -> u32 {
     value
 }
 
-/// Sums each of up to 16 `values` over the warp. Lane `i < values.len()` gets the total of `values[i]`.
+/// Sums each of up to 32 `values` over the warp. Lane `i < values.len()` gets the total of `values[i]`.
 ///
 /// Each step halves the values that a lane still carries, so 16 sums take 16 shuffles rather than 80.
 #[inline(always)]
 pub fn sum_each(values: &[f32]) -> f32 {
-    let mut carried: [f32; 16] = core::array::from_fn(|slot| values.get(slot).copied().unwrap_or(0.0));
+    let mut carried: [f32; 32] = core::array::from_fn(|slot| values.get(slot).copied().unwrap_or(0.0));
     for level in 0..5 {
         let upper = lane_id() >> level & 1 == 1;
         let left = values.len().div_ceil(1 << level);
-        for pair in 0..8 {
+        for pair in 0..16 {
             let even = carried[2 * pair];
             let odd = carried[2 * pair + 1];
             if 2 * pair + 1 < left {

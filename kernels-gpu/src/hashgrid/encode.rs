@@ -12,6 +12,8 @@ use crate::matrix::{Access, Matrix, Slot};
 
 /// Tasks come level by level, so that few of the table's rows are in use at a time.
 const POINTS_PER_TASK: usize = 4096;
+/// Up to this many, points and results stay in the L2 cache, so coarse levels may as well have the L1 to themselves.
+const FEW_POINTS: u32 = 1 << 19;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -26,7 +28,8 @@ pub struct Encode {
 
 impl Encode {
     pub fn new(grid: Grid, y: Matrix, adds: bool) -> Self {
-        Self { grid, y, adds, sweep: Sweep::new(&grid, grid.table.format, Self::THREADS as usize) }
+        let is_by_group = grid.count <= FEW_POINTS || !grid.fits_cache(grid.table.format);
+        Self { grid, y, adds, sweep: Sweep::new(&grid, is_by_group, Self::THREADS as usize) }
     }
 
     fn tasks_per_level(&self) -> usize {

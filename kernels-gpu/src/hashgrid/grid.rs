@@ -286,10 +286,9 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub(super) fn new(grid: &Grid, format: Format, points_per_block: usize) -> Self {
+    pub(super) fn new(grid: &Grid, is_by_group: bool, points_per_block: usize) -> Self {
         let (groups, pieces) =
             (grid.columns().div_ceil(GROUP) as usize, (grid.count as usize).div_ceil(points_per_block));
-        let is_by_group = !grid.fits_cache(format);
         Self { blocks: groups * pieces, inner: Divisor::new(if is_by_group { pieces } else { groups }), is_by_group }
     }
 

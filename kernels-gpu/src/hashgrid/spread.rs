@@ -34,7 +34,14 @@ impl Spread {
     pub fn new(grid: Grid, cotangent: Matrix, d_table: Accumulator, clears: bool) -> Self {
         let run = (grid.count as usize / ENOUGH_RUNS).clamp(4, 32);
         let runs = (Self::THREADS / 2 / GROUP * grid.table.columns.min(4)) as usize;
-        Self { grid, cotangent, d_table, clears, run: run as u32, sweep: Sweep::new(&grid, Format::F32, runs * run) }
+        Self {
+            grid,
+            cotangent,
+            d_table,
+            clears,
+            run: run as u32,
+            sweep: Sweep::new(&grid, !grid.fits_cache(Format::F32), runs * run),
+        }
     }
 
     /// # Safety

@@ -36,6 +36,27 @@ pub fn sqrt_rounded(x: f32) -> f32 {
     per_target!(ptx: ptx_value!("sqrt.rn.f32 {}, {};", reg32, x), host: x.sqrt())
 }
 
+/// `a / b`, rounded to nearest, for `|b|` from 1e-30 to 1e30 and an `a` and a result that are 0 or above 1e-30 in size.
+/// Without the branch that `/` has for other values, divisions overlap, and those by one `b` share its reciprocal.
+#[inline(always)]
+pub fn divide(a: f32, b: f32) -> f32 {
+    per_target!(
+        ptx: {
+            let rough = recip(b);
+            let inverse = mul_add(rough, mul_add(-b, rough, 1.0), rough);
+            let first = mul_rounded(a, inverse);
+            if first.is_finite() & (first != 0.0) { mul_add(mul_add(-b, first, a), inverse, first) } else { first }
+        },
+        host: a / b,
+    )
+}
+
+/// `⌊x⌋ + ROUNDER`, whose low bits are `⌊x⌋` if that is within ±2²².
+#[inline(always)]
+pub fn floor_plus_rounder(x: f32) -> f32 {
+    per_target!(ptx: ptx_value!("add.rm.f32 {}, {}, 12582912.0;", reg32, x), host: x.floor() + ROUNDER)
+}
+
 /// A product that is never fused into a sum.
 #[inline(always)]
 pub fn mul_rounded(a: f32, b: f32) -> f32 {

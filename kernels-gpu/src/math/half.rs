@@ -91,6 +91,16 @@ pub fn pack_positive_f16(low: f32, high: f32) -> u32 {
     )
 }
 
+/// [`to_bf16`] of two values in a word, `low` first. Which NaN they give is left open.
+#[inline(always)]
+pub fn pack_bf16(low: f32, high: f32) -> u32 {
+    let by_integers = u32::from(to_bf16(low)) | u32::from(to_bf16(high)) << 16;
+    per_target!(
+        ptx: ptx_value!("/*sm_90: cvt.rn.bf16x2.f32 {0}, {2}, {1}; //*/ mov.b32 {0}, {3};", reg32, low, high, by_integers),
+        host: by_integers,
+    )
+}
+
 /// The two f16 of a word, the low one first.
 #[inline(always)]
 pub fn unpack_f16(word: u32) -> [f32; 2] {

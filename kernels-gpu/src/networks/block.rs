@@ -3,7 +3,7 @@
 //! The tensor cores give a lane columns `2 t`, `2 t + 1`, `2 t + 8` and `2 t + 9`. Calling those `4 t` to `4 t + 3`
 //! costs nothing if the weights are ordered to match, and lets a lane move its four in one access.
 
-use crate::gpu::{tensor_core, warp};
+use crate::gpu::{per_target, tensor_core, warp};
 use crate::math::half;
 
 /// The words of a block of f16.
@@ -60,16 +60,25 @@ pub fn multiply_add(left: Block, right: [u32; 4], [upper, lower]: Sums) -> Sums 
     [[first[0], first[1], second[0], second[1]], [first[2], first[3], second[2], second[3]]]
 }
 
-/// Which values of a rectified block are above 0, as bits 0 to 3 of each half of a word.
+/// Which values of a rectified block are above 0, in the top two bits of each byte of a word.
 #[inline(always)]
 pub fn active_bits(block: Block) -> u32 {
-    let flags = |word: usize| ((block[word] & 0x7fff_7fff) + 0x7fff_7fff) >> (15 - word) & 0x1_0001 << word;
+    let flags = |word: usize| (((block[word] & 0x7fff_7fff) + 0x7fff_7fff) & 0x8000_8000) >> (word % 2 * 8 + word / 2);
     flags(0) | flags(1) | flags(2) | flags(3)
 }
 
 /// The block, with zeros where [`active_bits`] has none.
 #[inline(always)]
 pub fn masked(block: Block, bits: u32) -> Block {
-    let keep = |word: usize| block[word] & ((bits >> word & 0x1_0001) * 0xffff);
+    let keep = |word: usize| block[word] & spread_signs(bits << (word / 2), word % 2 == 0);
     [keep(0), keep(1), keep(2), keep(3)]
+}
+
+/// Fills each half of a word with the top bit of its upper byte, or else of its lower.
+#[inline(always)]
+fn spread_signs(word: u32, of_upper: bool) -> u32 {
+    per_target!(
+        ptx: crate::gpu::ptx_value!("prmt.b32 {}, {}, 0, {};", reg32, word, if of_upper { 0xbb99u32 } else { 0xaa88 }),
+        host: (word >> if of_upper { 15 } else { 7 } & 0x1_0001) * 0xffff,
+    )
 }

@@ -3,12 +3,17 @@
 use super::block::{self, BLOCK_WORDS, Block, Sums, ZEROS};
 use super::network::Network;
 use crate::buffer::{Input, Output};
-use crate::gpu::{form, warp};
+use crate::gpu::{form, memory, warp};
 use crate::matrix::{Access, Matrix, Slot};
 
 /// The rows of masks and seeds are padded to a multiple of this, which the rows of every thread block divide.
 pub const PADDED_ROWS: usize = 128;
 
+/// A warp takes two tiles, which halves the loads of weights. They would otherwise take longer than the products.
+pub(super) const TILES: usize = 2;
+
+/// The input needs no padding.
+const WHOLE_BLOCKS: u32 = 1 << 15;
 const BIASED: u32 = 1 << 16;
 
 /// One hidden layer's values, or their gradients.
@@ -51,6 +56,16 @@ impl Chain {
     fn mask_index<const B: usize>(&self, tile: u32, layer: u32, word: usize) -> usize {
         let layers = (tile * self.network.hidden_layers + layer) as usize;
         (layers * B.div_ceil(4) + word) * warp::SIZE as usize + warp::lane_id() as usize
+    }
+
+    /// Asks the cache for a warp's masks, if these tiles exist.
+    #[inline(always)]
+    pub(super) fn prefetch_masks<const B: usize>(&self, first_tile: u32) {
+        let words = TILES as u32 * self.network.hidden_layers * B.div_ceil(4) as u32 * warp::SIZE;
+        if 16 * first_tile < self.rows && 8 * warp::lane_id() < words {
+            let index = self.mask_index::<B>(first_tile, 0, 0) + 7 * warp::lane_id() as usize;
+            memory::prefetch(self.masks.address(index, 1).cast());
+        }
     }
 
     /// The word at which this lane's part of one of a layer's blocks starts.
@@ -115,19 +130,20 @@ impl Chain {
         }
     }
 
-    /// Takes the blocks that `source` gives, the input's or the seeds', through this many layers.
+    /// Takes the blocks that `source` gives, the input's or the seeds', through this many layers, and shows `visit`
+    /// what each step makes.
     ///
     /// # Safety
     /// The whole warp must call it, with `layers` from 1 to the hidden ones, and tiles within the padded rows. Going back
-    /// needs the masks. If it `keeps` them, they must be this warp's.
+    /// needs the masks.
     #[inline(always)]
     pub(super) unsafe fn run<const B: usize, const T: usize>(
         &self,
         way: Way,
         first_tile: u32,
         layers: u32,
-        keeps: bool,
         source: impl Fn(u32) -> [Block; T],
+        visit: impl Fn(u32, &Hidden<B, T>),
     ) -> Hidden<B, T> {
         let last = self.network.hidden_layers;
         let (outer, terms) = match way {
@@ -140,45 +156,58 @@ impl Chain {
         // SAFETY: the caller's contract, and the blocks are those of each layer's matrix.
         unsafe {
             let bits = self.read_masks::<B, T>(way, first_tile, made(0));
-            // A warp takes a lone tile for want of registers, and then makes its results in two halves too.
-            let part = if T == 1 { B / 2 } else { B };
-            for half in 0..B / part {
-                let mut sums = [[ZEROS; T]; B];
-                for result in 0..part {
-                    sums[result] = [self.offsets(way, outer, half * part + result); T];
-                }
-                for term in 0..terms.max(1) {
-                    let blocks = source(term);
-                    let first = self.first_word(way, outer, term * B as u32 + (half * part) as u32);
-                    for result in 0..part {
-                        let weights = self.packed.read_wide(first + result * BLOCK_WORDS as usize);
-                        for tile in 0..T {
-                            sums[result][tile] = block::multiply_add(blocks[tile], weights, sums[result][tile]);
-                        }
+            let mut sums = [[ZEROS; T]; B];
+            for result in 0..B {
+                sums[result] = [self.offsets(way, outer, result); T];
+            }
+            for term in 0..terms.max(1) {
+                let blocks = source(term);
+                let first = self.first_word(way, outer, term * B as u32);
+                for result in 0..B {
+                    let weights = self.packed.read_wide(first + result * BLOCK_WORDS as usize);
+                    for tile in 0..T {
+                        sums[result][tile] = block::multiply_add(blocks[tile], weights, sums[result][tile]);
                     }
                 }
-                for result in 0..part {
-                    hidden[half * part + result] = activate(way, sums[result], &bits, half * part + result);
-                }
+            }
+            for result in 0..B {
+                hidden[result] = activate(way, sums[result], &bits, result);
             }
             let mut step = 0;
             loop {
-                if keeps {
-                    self.write_masks(first_tile, step, &hidden);
-                }
+                visit(step, &hidden);
                 step += 1;
                 if step >= layers {
                     return hidden;
                 }
-                let bits = self.read_masks::<B, T>(way, first_tile, made(step));
-                let layer = if way == Way::Forth { step } else { last - step };
-                let before = hidden;
-                for result in 0..B {
-                    let sums = self.product(way, layer, &before, result as u32, self.offsets(way, layer, result));
-                    hidden[result] = activate(way, sums, &bits, result);
-                }
+                hidden = self.step(way, first_tile, made(step), &hidden);
             }
         }
+    }
+
+    /// Makes hidden layer `made`, or its gradient, from its neighbour's.
+    ///
+    /// # Safety
+    /// As for [`Chain::run`], and that neighbour must be a hidden layer too.
+    #[inline(always)]
+    pub(super) unsafe fn step<const B: usize, const T: usize>(
+        &self,
+        way: Way,
+        first_tile: u32,
+        made: u32,
+        before: &Hidden<B, T>,
+    ) -> Hidden<B, T> {
+        let layer = if way == Way::Forth { made } else { made + 1 };
+        let mut hidden = [[[0; 4]; T]; B];
+        // SAFETY: the caller's contract.
+        unsafe {
+            let bits = self.read_masks::<B, T>(way, first_tile, made);
+            for result in 0..B {
+                let sums = self.product(way, layer, before, result as u32, self.offsets(way, layer, result));
+                hidden[result] = activate(way, sums, &bits, result);
+            }
+        }
+        hidden
     }
 
     /// # Safety
@@ -202,13 +231,18 @@ impl Chain {
     }
 
     /// # Safety
-    /// As for [`Chain::run`].
+    /// The masks must be present, and these tiles this warp's.
     #[inline(always)]
-    unsafe fn write_masks<const B: usize, const T: usize>(&self, first_tile: u32, layer: u32, hidden: &Hidden<B, T>) {
+    pub(super) unsafe fn write_masks<const B: usize, const T: usize>(
+        &self,
+        first_tile: u32,
+        layer: u32,
+        hidden: &Hidden<B, T>,
+    ) {
         for tile in 0..T {
             let mut words = [0; 2];
             for result in 0..B {
-                words[result / 4] |= block::active_bits(hidden[result][tile]) << (result % 4 * 4);
+                words[result / 4] |= block::active_bits(hidden[result][tile]) >> (result % 4 * 2);
             }
             for word in 0..B.div_ceil(4) {
                 // SAFETY: the caller's contract.
@@ -224,7 +258,7 @@ fn activate<const T: usize>(way: Way, sums: [Sums; T], bits: &[[u32; 2]; T], res
     for tile in 0..T {
         blocks[tile] = match way {
             Way::Forth => block::rectified(sums[tile]),
-            Way::Back => block::masked(block::rounded(sums[tile]), bits[tile][result / 4] >> (result % 4 * 4)),
+            Way::Back => block::masked(block::rounded(sums[tile]), bits[tile][result / 4] << (result % 4 * 2)),
         };
     }
     blocks
@@ -236,16 +270,26 @@ pub(super) fn own_row(first_tile: u32, slot: usize) -> u32 {
     16 * first_tile + block::own_row() + 8 * slot as u32
 }
 
+pub(super) fn input_paths(x: &Matrix) -> u32 {
+    x.paths(Slot::Read) | u32::from(x.has_whole_blocks()) * WHOLE_BLOCKS
+}
+
 /// Block `term` of the input's tiles. Rows past the last repeat it.
 ///
 /// # Safety
-/// `x` must have the chain's rows, at least one, and the launch's form name its format.
+/// `x` must have the chain's rows, at least one, and the launch's form have its [`input_paths`].
 #[inline(always)]
 pub(super) unsafe fn read_input<const T: usize>(chain: &Chain, x: &Matrix, first_tile: u32, term: u32) -> [Block; T] {
     // Opaque, or the addresses of all elements would wait in registers between calls.
     let first_tile = form::opaque(first_tile);
     let row = |slot: usize| own_row(first_tile, slot % (2 * T)).min(chain.rows - 1);
     let (format, columns) = (Access::of(Slot::Read), [16 * term + block::own_column(), 4]);
+    if form::has_path(WHOLE_BLOCKS) {
+        // SAFETY: the rows are clamped, and the block is whole.
+        let read = |slot| unsafe { x.read_halves(format.format, row(slot), columns[0]) };
+        let halves = [read(0), read(1), read(2), read(3)];
+        return core::array::from_fn(|tile| block::of_rows(halves[2 * tile], halves[2 * tile + 1]));
+    }
     // SAFETY: the rows are clamped. They are read in one call, so that all loads are issued before the first is awaited.
     let values = unsafe { x.read(format, [row(0), row(1), row(2), row(3)], columns, chain.network.padding) };
     core::array::from_fn(|tile| block::rounded([values[2 * tile], values[2 * tile + 1]]))

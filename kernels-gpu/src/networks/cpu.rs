@@ -10,7 +10,7 @@ use crate::buffer::{Input, Output, Sink};
 use crate::kernel::{CpuKernel, pieces, task_range};
 use crate::math::float;
 
-const TILE: usize = 32;
+const TILE: usize = 64;
 const ROWS_PER_TASK: usize = 512;
 /// Each slab has a whole gradient of the weights to itself.
 const MAX_SLABS: usize = 128;

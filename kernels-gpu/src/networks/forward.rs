@@ -1,7 +1,7 @@
 //! The GPU's forward pass, from rows in memory or straight from a hash grid.
 
 use super::block;
-use super::chain::{Chain, PADDED_ROWS, Way, own_row, read_input};
+use super::chain::{Chain, PADDED_ROWS, TILES, Way, input_paths, own_row, read_input};
 use crate::gpu::form::{self, Form, has_path};
 use crate::gpu::{thread, warp};
 use crate::hashgrid::Grid;
@@ -9,10 +9,10 @@ use crate::kernel::Kernel;
 use crate::math::half::pack_f16;
 use crate::matrix::{Access, Format, Matrix, Slot};
 
-/// Two tiles halve the loads of weights, which would otherwise take longer than the products.
-const TILES: usize = 2;
 const ENCODES: u32 = 1 << 17;
 const KEEPS: u32 = 1 << 18;
+/// A warp asks the cache for the rows this far on, so that the warp that gets those need not wait for memory.
+const LOOK_AHEAD: u32 = 1 << 16;
 /// The lane with the same columns of the neighbouring row.
 const ROW_PARTNER: u32 = 4;
 
@@ -43,7 +43,7 @@ impl<const B: usize> Kernel for Forward<B> {
         let Inference { chain, grid, x, y } = &self.0;
         let source = match grid.points.is_present() {
             true => ENCODES | grid.paths() | grid.table.paths(Slot::Table),
-            false => x.paths(Slot::Read),
+            false => input_paths(x),
         };
         let keeps = u32::from(chain.masks.is_present()) * KEEPS;
         Form { paths: chain.paths() | keeps | source | y.paths(Slot::Written), variant: 0 }
@@ -59,13 +59,15 @@ impl<const B: usize> Kernel for Forward<B> {
         let network = &chain.network;
         let first_tile = thread::global_idx(Self::THREADS as usize) as u32 / warp::SIZE * TILES as u32;
         let levels = if has_path(ENCODES) { grid.deal_levels() } else { Default::default() };
+        if !has_path(ENCODES) {
+            x.prefetch(Access::of(Slot::Read), 16 * first_tile + warp::lane_id() + LOOK_AHEAD);
+        }
         // SAFETY: whole warps stay together, the tiles are this warp's, and rows past the last are not written.
         unsafe {
             let hidden = chain.run::<B, TILES>(
                 Way::Forth,
                 first_tile,
                 network.hidden_layers,
-                has_path(KEEPS),
                 #[inline(always)]
                 |term| {
                     if !has_path(ENCODES) {
@@ -83,6 +85,12 @@ impl<const B: usize> Kernel for Forward<B> {
                         }
                     }
                     [block::of_rows(halves[0], halves[1]), block::of_rows(halves[2], halves[3])]
+                },
+                #[inline(always)]
+                |layer, hidden| {
+                    if has_path(KEEPS) {
+                        chain.write_masks(first_tile, layer, hidden);
+                    }
                 },
             );
             for result in 0..network.rows(network.hidden_layers) / 16 {

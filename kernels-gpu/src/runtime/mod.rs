@@ -2,9 +2,11 @@
 
 mod clear;
 mod sum_rows;
+mod words;
 
 pub use clear::Clear;
 pub use sum_rows::{SumBatch, SumRows};
+pub use words::WriteWords;
 
 use core::marker::PhantomData;
 
@@ -53,5 +55,6 @@ entries!("runtime":
     copy_bytes = MapKernel<Identity<u8>>,
     sum_rows = SumBatch,
     resolve_fixed_point = ResolveFixedPoint,
+    write_words = WriteWords,
     delay = Delay,
 );

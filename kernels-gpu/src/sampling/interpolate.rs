@@ -4,7 +4,6 @@ use super::pixels::{Pixel, PixelBody};
 use super::rows::{Channels, gather};
 use super::scatter::NO_ROW;
 use crate::buffer::{Input, Output, Sink};
-use crate::kernel::ItemKernel;
 
 /// Which channels get pixel derivatives.
 #[repr(u32)]
@@ -62,13 +61,13 @@ impl Hit {
     }
 
     #[inline(always)]
-    fn value(&self, [first, second, third]: [f32; 3]) -> f32 {
+    pub fn value(&self, [first, second, third]: [f32; 3]) -> f32 {
         let weights = self.weights();
         weights[0] * first + weights[1] * second + weights[2] * third
     }
 
     #[inline(always)]
-    fn value_da(&self, [first, second, third]: [f32; 3]) -> [f32; 2] {
+    pub fn value_da(&self, [first, second, third]: [f32; 3]) -> [f32; 2] {
         let along = |axis: usize| self.bary_da[axis] * (first - third) + self.bary_da[2 + axis] * (second - third);
         [along(0), along(1)]
     }
@@ -199,34 +198,6 @@ impl<const W: usize> PixelBody for Interpolate<W> {
                     value_da = hit.value_da(channel_of(&corners, 0));
                 }
                 pixel.put(sink_da, derived, place, value_da);
-            }
-        }
-    }
-}
-
-/// The channels that one [`ListChannels`] carries.
-pub const LIST_PIECE: usize = 32;
-
-/// Writes a piece of [`Surface::list`] from its parameters: an upload could wait, and cannot be captured in a graph.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct ListChannels {
-    pub channels: [u32; LIST_PIECE],
-    /// At most [`LIST_PIECE`] long.
-    pub piece: Output<u32>,
-}
-
-impl ItemKernel for ListChannels {
-    fn items(&self) -> usize {
-        1
-    }
-
-    #[inline(always)]
-    unsafe fn item(&self, _: usize) {
-        for place in 0..LIST_PIECE {
-            if place < self.piece.count() {
-                // SAFETY: the place is in range, and there is one item.
-                unsafe { self.piece.write(place, self.channels[place]) }
             }
         }
     }

@@ -23,7 +23,12 @@ pub struct InterpolateBackward<const W: usize, const PLAIN: bool> {
 
 /// Adjoint of a channel's value: adds to `d_bary`, and gives the gradients of the corners.
 #[inline(always)]
-fn value_backward(hit: &Hit, [first, second, third]: [f32; 3], d_value: f32, d_bary: &mut [f32; 2]) -> [f32; 3] {
+pub(super) fn value_backward(
+    hit: &Hit,
+    [first, second, third]: [f32; 3],
+    d_value: f32,
+    d_bary: &mut [f32; 2],
+) -> [f32; 3] {
     d_bary[0] += d_value * (first - third);
     d_bary[1] += d_value * (second - third);
     let weights = hit.weights();
@@ -32,7 +37,12 @@ fn value_backward(hit: &Hit, [first, second, third]: [f32; 3], d_value: f32, d_b
 
 /// Adjoint of a channel's pixel derivatives: adds to `d_bary_da`, and gives the gradients of the corners.
 #[inline(always)]
-fn value_da_backward(hit: &Hit, corners: [f32; 3], [d_x, d_y]: [f32; 2], d_bary_da: &mut [f32; 4]) -> [f32; 3] {
+pub(super) fn value_da_backward(
+    hit: &Hit,
+    corners: [f32; 3],
+    [d_x, d_y]: [f32; 2],
+    d_bary_da: &mut [f32; 4],
+) -> [f32; 3] {
     let mut d_edges = [0.0; 2];
     for corner in 0..2 {
         let edge = corners[corner] - corners[2];

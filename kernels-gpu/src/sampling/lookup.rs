@@ -58,6 +58,8 @@ pub struct Lookup<P> {
     pub levels_read: u32,
     pub filter: Filter,
     pub boundary: Boundary,
+    /// Whether the queries have derivatives, from `coordinates_da` or from elsewhere.
+    pub has_derivatives: bool,
     pub projection: PhantomData<P>,
 }
 
@@ -65,7 +67,7 @@ pub struct Lookup<P> {
 #[derive(Clone, Copy)]
 pub struct Query {
     pub(super) coordinates: Differential<Vec3>,
-    bias: f32,
+    pub(super) bias: f32,
 }
 
 impl Query {
@@ -109,6 +111,7 @@ impl<P: Projection> Lookup<P> {
                 levels_read: 1,
                 coordinates_da: Input::ABSENT,
                 bias: Input::ABSENT,
+                has_derivatives: false,
                 ..common
             },
             TRILINEAR => Self { filter: Filter::LinearMipmapLinear, last_level: self.last_level.max(1), ..common },
@@ -178,7 +181,7 @@ impl<P: Projection> Lookup<P> {
         if self.last_level == 0 {
             return Blend::FIRST_LEVEL;
         }
-        let level = if self.coordinates_da.is_present() { self.footprint(point, query).level() } else { 0.0 };
+        let level = if self.has_derivatives { self.footprint(point, query).level() } else { 0.0 };
         Blend::new(level + query.bias, self.last_level, self.filter == Filter::LinearMipmapLinear)
     }
 
@@ -221,11 +224,33 @@ impl<P: Projection> Lookup<P> {
         values
     }
 
+    /// A chunk of what a point reads.
+    ///
+    /// # Safety
+    /// The chunk must be in range, the blend this lookup's, and on the GPU the levels shared.
+    #[inline(always)]
+    pub(super) unsafe fn value<const WARP: bool, const W: usize>(
+        &self,
+        pixel: Pixel<WARP>,
+        (point, blend): (&P, &Blend),
+        chunk: u32,
+    ) -> [f32; W] {
+        let mut value = [0.0; W];
+        for offset in 0..if blend.fraction > 0.0 { self.levels_read } else { point.is_valid().into() } {
+            // SAFETY: only valid points read a level, and a fraction above 0 means that there is a next one.
+            unsafe {
+                let at = self.taps(pixel, point, blend.finer + offset);
+                at.taps.add_blend(&mut value, blend.weight(offset), &self.values::<WARP, W>(&at, chunk));
+            }
+        }
+        value
+    }
+
     /// Turns the gradients of a valid point's `(u, v)` and level into those of its coordinates.
     #[inline(always)]
     pub(super) fn query_backward(&self, point: &P, query: &Query, d_uv: Vec2, d_level: f32) -> Differential<Vec3> {
         let mut d_uv = Differential { at: d_uv, steps: [Vec2::ZERO; 2] };
-        if self.coordinates_da.is_present() && d_level != 0.0 {
+        if self.has_derivatives && d_level != 0.0 {
             let [d_x, d_y] = self.footprint(point, query).level_backward(d_level);
             let size = self.extents.size();
             d_uv.steps = [d_x * size, d_y * size];

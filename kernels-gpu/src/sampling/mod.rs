@@ -20,12 +20,13 @@ mod scatter;
 mod staging;
 mod taps;
 mod texture;
+mod textured;
 
 pub use cube::Cube;
 pub use fill::{Coverage, Pull, PullBackward, Push, PushBackward, Rung};
 pub use fold::{Ancestor, FOLD_DEPTH, FoldLevels};
 pub use hand_out::HandOut;
-pub use interpolate::{Derivatives, Interpolate, LIST_PIECE, ListChannels, Surface};
+pub use interpolate::{Derivatives, Interpolate, Surface};
 pub use interpolate_backward::InterpolateBackward;
 pub use lookup::{ANY, BILINEAR, Filter, Level, Lookup, TRILINEAR};
 pub use mips::{Extents, HALVING_DEPTH, Halve, HalveTiles};
@@ -34,10 +35,10 @@ pub use planar::Planar;
 pub use rows::Channels;
 pub use staging::MAX_LEVELS;
 pub use taps::{Boundary, Projection};
-pub use texture::{Texture, TextureBackward};
+pub use texture::{LookupAdjoint, Texture, TextureBackward};
+pub use textured::{Textured, TexturedBackward, UvMesh};
 
 entries!("sampling":
-    list_channels = ListChannels,
     hand_out = HandOut,
     interpolate_1 = PerPixel<Interpolate<1>>,
     interpolate_2 = PerPixel<Interpolate<2>>,
@@ -70,6 +71,16 @@ entries!("sampling":
     cube_texture_backward_3 = PerPixel<TextureBackward<Cube, 3, ANY>>,
     cube_texture_backward_trilinear_3 = PerPixel<TextureBackward<Cube, 3, TRILINEAR>>,
     cube_texture_backward_4 = PerPixel<TextureBackward<Cube, 4, ANY>>,
+    textured_1 = PerPixel<Textured<1, ANY>>,
+    textured_3 = PerPixel<Textured<3, ANY>>,
+    textured_trilinear_3 = PerPixel<Textured<3, TRILINEAR>>,
+    textured_4 = PerPixel<Textured<4, ANY>>,
+    textured_trilinear_4 = PerPixel<Textured<4, TRILINEAR>>,
+    textured_backward_1 = PerPixel<TexturedBackward<1, ANY>>,
+    textured_backward_3 = PerPixel<TexturedBackward<3, ANY>>,
+    textured_backward_trilinear_3 = PerPixel<TexturedBackward<3, TRILINEAR>>,
+    textured_backward_4 = PerPixel<TexturedBackward<4, ANY>>,
+    textured_backward_trilinear_4 = PerPixel<TexturedBackward<4, TRILINEAR>>,
     halve_1 = PerPixel<Halve<1>>,
     halve_3 = PerPixel<Halve<3>>,
     halve_4 = PerPixel<Halve<4>>,

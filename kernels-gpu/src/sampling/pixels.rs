@@ -87,6 +87,7 @@ impl<const WARP: bool> Pixel<WARP> {
 pub trait PixelBody: Copy + Sync {
     const SHARED_BYTES: u32 = TRIPLES_END;
     const RESIDENT_BLOCKS: u32 = 8;
+    const SPILL_BYTES: u32 = 0;
 
     /// The values that all other loads depend on.
     type Fetched: Copy;
@@ -127,6 +128,7 @@ pub struct PerPixel<B> {
 impl<B: PixelBody> Kernel for PerPixel<B> {
     const THREADS: u32 = THREADS;
     const RESIDENT_BLOCKS: u32 = B::RESIDENT_BLOCKS;
+    const SPILL_BYTES: u32 = B::SPILL_BYTES;
     const SHARED_BYTES: u32 = B::SHARED_BYTES;
 
     fn blocks(&self) -> usize {

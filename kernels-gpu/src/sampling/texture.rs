@@ -64,17 +64,13 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for Texture<P, W, 
         }
         let point = P::of(query.coordinates.at, lookup.boundary);
         let blend = if point.is_valid() & !is_background { lookup.blend(&point, &query) } else { Blend::FIRST_LEVEL };
-        let levels = if blend.fraction > 0.0 { lookup.levels_read } else { point.is_valid().into() };
         for chunk in 0..lookup.channels.chunks {
-            let mut value = [0.0; W];
-            // SAFETY: only valid points read a level, and a fraction above 0 means that there is a next one.
-            unsafe {
-                for offset in 0..levels {
-                    let at = lookup.taps(pixel, &point, blend.finer + offset);
-                    at.taps.add_blend(&mut value, blend.weight(offset), &lookup.values::<WARP, W>(&at, chunk));
-                }
+            // SAFETY: the chunk is in range, and the block has shared the levels.
+            let value = unsafe {
+                let value = lookup.value(pixel, (&point, &blend), chunk);
                 pixel.put(sink, lookup.channels, chunk, value);
-            }
+                value
+            };
             if is_background {
                 *background = Some(value);
             }
@@ -82,38 +78,53 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for Texture<P, W, 
     }
 }
 
+/// What a lookup's adjoint reads and adds to, wherever its coordinates come from.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct TextureBackward<P, const W: usize, const CASE: u8> {
-    /// It must fall under `CASE`. Its texels are read only if one of the sinks is wanted.
+pub struct LookupAdjoint<P> {
+    /// Its texels are read only if the coordinates or the level get a gradient.
     pub lookup: Lookup<P>,
     pub d_value: Input<f32>,
     /// A row of channels for each texel of each level in use.
     pub d_texels: Accumulator,
-
-    pub d_coordinates: Sink,
-    pub d_coordinates_da: Sink,
-    pub d_bias: Sink,
 }
 
-impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> {
-    /// Adds to the texels' gradient, and gives those of the coordinates and the level.
+impl<P: Projection> LookupAdjoint<P> {
+    #[inline(always)]
+    pub(super) fn narrowed(self, case: u8, width: usize) -> Self {
+        Self { lookup: self.lookup.narrowed(case, width), ..self }
+    }
+
+    /// # Safety
+    /// The pixel must be in range.
+    #[inline(always)]
+    pub(super) unsafe fn first_chunk<const W: usize>(&self, pixel: usize) -> [f32; W] {
+        let channels = self.lookup.channels;
+        // SAFETY: the caller's contract, and there is a first chunk.
+        if channels.chunks == 0 { [0.0; W] } else { unsafe { self.d_value.read_chunk(channels.locate::<W>(pixel, 0)) } }
+    }
+
+    /// Adds to the texels' gradient. With `wants_slopes`, it gives those of the coordinates and the level.
     ///
     /// # Safety
     /// The pixel must be in range, and on the GPU the levels shared and the whole warp calling.
     #[inline(always)]
-    unsafe fn backward<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W]) -> (Differential<Vec3>, f32) {
+    pub(super) unsafe fn backward<const WARP: bool, const W: usize>(
+        &self,
+        pixel: Pixel<WARP>,
+        query: Query,
+        first: [f32; W],
+        wants_slopes: bool,
+    ) -> (Differential<Vec3>, f32) {
         let lookup = &self.lookup;
         let sums = (&self.d_texels, lookup.channels);
-        let wants_slopes = lookup.filter != Filter::Nearest
-            && (self.d_coordinates.is_wanted() | self.d_coordinates_da.is_wanted() | self.d_bias.is_wanted());
+        let wants_slopes = wants_slopes && lookup.filter != Filter::Nearest;
         let mut d_uv = Vec2::ZERO;
         let mut d_level = 0.0;
         let mut was_read = false;
         // SAFETY: only valid points read a level, a sloped blend has a next one, and the branches around exchanges
         // are the same in the whole warp.
         unsafe {
-            let query = lookup.query(pixel.index());
             let point = P::of(query.coordinates.at, lookup.boundary);
             let blend = lookup.blend(&point, &query);
             for chunk in 0..lookup.channels.chunks {
@@ -158,6 +169,16 @@ impl<P: Projection, const W: usize, const CASE: u8> TextureBackward<P, W, CASE> 
     }
 }
 
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct TextureBackward<P, const W: usize, const CASE: u8> {
+    /// It must fall under `CASE`.
+    pub adjoint: LookupAdjoint<P>,
+    pub d_coordinates: Sink,
+    pub d_coordinates_da: Sink,
+    pub d_bias: Sink,
+}
+
 impl<P: Projection, const W: usize, const CASE: u8> PixelBody for TextureBackward<P, W, CASE> {
     const SHARED_BYTES: u32 = RECORDS_END;
 
@@ -166,6 +187,8 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for TextureBackwar
         (false, TRILINEAR) => 8,
         _ => 6,
     };
+    /// On sm_75 alone.
+    const SPILL_BYTES: u32 = if P::IS_CUBE && CASE == TRILINEAR { 8 } else { 0 };
 
     /// The first chunk of the upstream gradient. Where all of that is 0, as on a background, nothing else is read.
     type Fetched = [f32; W];
@@ -173,29 +196,33 @@ impl<P: Projection, const W: usize, const CASE: u8> PixelBody for TextureBackwar
 
     #[inline(always)]
     fn narrowed(self) -> Self {
-        Self { lookup: self.lookup.narrowed(CASE, W), ..self }
+        Self { adjoint: self.adjoint.narrowed(CASE, W), ..self }
     }
 
     #[inline(always)]
     unsafe fn fetch(&self, pixel: usize) -> [f32; W] {
-        let channels = self.lookup.channels;
-        // SAFETY: the caller's contract, and there is a first chunk.
-        if channels.chunks == 0 { [0.0; W] } else { unsafe { self.d_value.read_chunk(channels.locate::<W>(pixel, 0)) } }
+        // SAFETY: the caller's contract.
+        unsafe { self.adjoint.first_chunk(pixel) }
     }
 
     #[inline(always)]
     unsafe fn prepare_block(&self) {
         // SAFETY: the caller's contract.
-        unsafe { self.lookup.share_levels() }
+        unsafe { self.adjoint.lookup.share_levels() }
     }
 
     #[inline(always)]
     unsafe fn run<const WARP: bool>(&self, pixel: Pixel<WARP>, first: [f32; W], (): &mut ()) {
+        let lookup = &self.adjoint.lookup;
+        let wants_slopes = self.d_coordinates.is_wanted() | self.d_coordinates_da.is_wanted() | self.d_bias.is_wanted();
         // SAFETY: the branch is the same in the whole warp, and each sink has the shape of its input.
         unsafe {
-            let has_work = pixel.any((self.lookup.channels.chunks > 1) | !is_zero(first));
-            let (Differential { at, steps: [x, y] }, d_bias) =
-                if has_work { self.backward(pixel, first) } else { Default::default() };
+            let has_work = pixel.any((lookup.channels.chunks > 1) | !is_zero(first));
+            let (Differential { at, steps: [x, y] }, d_bias) = if has_work {
+                self.adjoint.backward(pixel, lookup.query(pixel.index()), first, wants_slopes)
+            } else {
+                Default::default()
+            };
             if P::IS_CUBE {
                 pixel.put_row(self.d_coordinates, at.to_array());
                 for pair in 0..3 {

@@ -121,6 +121,9 @@ pub struct ListEntries {
 }
 
 impl ItemKernel for ListEntries {
+    /// Short, since only the first few tasks have work if the room is ample.
+    const ITEMS_PER_TASK: usize = 512;
+
     fn items(&self) -> usize {
         self.capacity as usize / 4
     }
@@ -184,6 +187,8 @@ impl MarkEntries {
 }
 
 impl ItemKernel for MarkEntries {
+    const ITEMS_PER_TASK: usize = 256;
+
     fn items(&self) -> usize {
         self.entries.most.div_ceil(32 * Self::TURNS) * 32
     }

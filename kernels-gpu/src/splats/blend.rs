@@ -2,7 +2,7 @@
 
 use super::pixel::{Row, add_product_if};
 use super::splat::REGION;
-use super::walk::{Lists, REGIONS, THREADS, Walk, own_pixels, own_walk};
+use super::walk::{Lists, THREADS, WALKS_PER_TASK, Walk, own_pixels, own_walk};
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::warp;
 use crate::kernel::{Kernel, task_range};
@@ -192,13 +192,13 @@ impl<const C: usize> Kernel for Blend<C> {
     }
 
     fn tasks(&self) -> usize {
-        self.canvas.lists.walks::<C>() / REGIONS as usize
+        self.canvas.lists.walks::<C>() / WALKS_PER_TASK
     }
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        for index in task_range(task, REGIONS as usize, usize::MAX) {
-            // SAFETY: the bin's walks are this task's.
+        for index in task_range(task, WALKS_PER_TASK, usize::MAX) {
+            // SAFETY: these walks are this task's.
             unsafe {
                 if let Some(walk) = self.canvas.lists.walk::<C>(index) {
                     self.region_on_cpu(&walk);

@@ -167,13 +167,13 @@ macro_rules! kernel_by_degree {
             }
 
             fn tasks(&self) -> usize {
-                self.blocks().div_ceil(8)
+                self.blocks().div_ceil(2)
             }
 
             #[inline(always)]
             unsafe fn cpu(&self, task: usize) {
                 let $this = self;
-                for row in $crate::kernel::task_range(task, 8 * Self::THREADS as usize, $rows) {
+                for row in $crate::kernel::task_range(task, 2 * Self::THREADS as usize, $rows) {
                     // SAFETY: the row is in range and this task's.
                     unsafe { self.row(row, self.coefficients.reading()) }
                 }

@@ -8,7 +8,7 @@ use super::projection::{Camera, CameraGradient, Ellipse, Gaussian, GaussianGradi
 use super::target::Target;
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::form::{self, Form};
-use crate::gpu::{thread, warp};
+use crate::gpu::{memory, thread, warp};
 use crate::kernel::{ItemKernel, Kernel, task_range};
 
 /// Each output is `[V, N, ..]`, or absent.
@@ -74,6 +74,9 @@ pub trait Upstream: Copy + Sync {
         Reading::default()
     }
 
+    /// Asks the GPU's cache for what [`Upstream::backward`] will read of a pair that is in range.
+    fn prefetch(&self, index: usize);
+
     /// Adds the pair's share to `sums`, and returns the camera's.
     ///
     /// # Safety
@@ -102,6 +105,15 @@ pub(super) unsafe fn row_or_zeros<const N: usize>(buffer: Input<f32>, index: usi
 }
 
 impl Upstream for EllipseGradients {
+    #[inline(always)]
+    fn prefetch(&self, index: usize) {
+        for (buffer, width) in [(self.means2d, 2), (self.depths, 1), (self.conics, 3), (self.compensations, 1)] {
+            if buffer.is_present() {
+                memory::prefetch(buffer.address(width * index, 1).cast());
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn backward(&self, pair: &Pair<'_>, sums: &mut GaussianGradient) -> CameraGradient {
         let Pair { scene, gaussian, ref camera, index, .. } = *pair;
@@ -139,7 +151,7 @@ pub struct ProjectBackward<U> {
 }
 
 /// The Gaussians of a CPU task.
-const TASK: usize = 1024;
+const TASK: usize = 256;
 
 /// The rows of partial sums for the view matrices.
 pub fn camera_groups(count: usize, on_gpu: bool) -> usize {
@@ -262,6 +274,9 @@ impl<U: Upstream> Kernel for ProjectBackward<U> {
         let Scene { count, views, .. } = kernel.scene;
         if row - lane >= count {
             return;
+        }
+        if row < count && views > 0 {
+            self.upstream.prefetch(row);
         }
         // SAFETY: each row has one thread, and each row of partial sums one warp. An idle lane repeats the last
         // Gaussian, which its own warp writes only after the last exchange.

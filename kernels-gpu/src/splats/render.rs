@@ -100,6 +100,11 @@ impl Upstream for SplatGradients {
     }
 
     #[inline(always)]
+    fn prefetch(&self, index: usize) {
+        crate::gpu::memory::prefetch(self.rows.values.address(index * self.rows.stride, 1).cast());
+    }
+
+    #[inline(always)]
     unsafe fn backward(&self, pair: &Pair<'_>, sums: &mut GaussianGradient) -> CameraGradient {
         let Pair { scene, gaussian, ref camera, row, index, reading } = *pair;
         let rows = &self.rows;

@@ -3,10 +3,12 @@
 //! Gradients are linear in the pixel's, so each chunk of channels goes alone. The sums of absolute values are not: for
 //! those, the first chunk shades with all channels, and the others give colours only.
 
+use glam::Vec2;
+
 use super::blend::{Canvas, Depth, MIN_COVERAGE, MIN_PEAK, SIDE};
-use super::pixel::{Moments, Row, add_product_if};
+use super::pixel::{Moments, Row, Sample, add_product_if};
 use super::splat::MOMENTS;
-use super::walk::{REGIONS, Stop, THREADS, Walk, own_pixels, own_walk};
+use super::walk::{Stop, THREADS, WALKS_PER_TASK, Walk, own_pixels, own_walk};
 use crate::accumulator::Accumulator;
 use crate::buffer::Input;
 use crate::gpu::form::{self, Form};
@@ -38,6 +40,14 @@ struct Start<const C: usize> {
     transmittance: f32,
     behind: f32,
     end: u32,
+}
+
+/// A splat at a lane's two pixels.
+struct Seen<const C: usize> {
+    stop: Stop<C>,
+    row: Row,
+    samples: [Sample; 2],
+    blended: [bool; 2],
 }
 
 impl<const C: usize> Unblend<C> {
@@ -126,36 +136,105 @@ impl<const C: usize> Unblend<C> {
     }
 
     #[inline(always)]
-    fn row_start(&self, stop: &Stop<C>) -> usize {
-        stop.id as usize * (MOMENTS + self.canvas.lists.color_stride as usize)
+    fn row_start(&self, id: u32) -> usize {
+        id as usize * (MOMENTS + self.canvas.lists.color_stride as usize)
     }
 
-    /// Sums the first `count` of the signed moments, the colours and the absolute moments over the warp, and adds them
-    /// to the splat's row, a lane for each.
+    /// Takes a splat off this lane's two pixels. Gives their signed moments, colours and absolute moments, in that order.
     ///
     /// # Safety
-    /// The whole warp must call it with the same stop.
+    /// The stop must be the walk's, and the pixels this lane's.
     #[inline(always)]
-    unsafe fn add_warp(&self, walk: &Walk<'_, C>, stop: &Stop<C>, values: &[f32; 24], count: usize) {
-        let lane = warp::lane_id() as usize;
-        let add = |first: usize, sum: f32| {
-            let index = first + lane;
-            let color = index + MOMENTS - SIGNED + walk.first_channel;
-            let cell = if index < SIGNED {
-                index
-            } else if index < SIGNED + C {
-                color
-            } else {
-                index - C
-            };
-            if index < count.min(first + 16) {
-                // SAFETY: the cell is within the splat's row.
-                unsafe { self.rows.add(self.row_start(stop) + cell, [sum]) }
+    unsafe fn take_off(&self, walk: &Walk<'_, C>, seen: &Seen<C>, pixels: &mut [Start<C>; 2]) -> [f32; 24] {
+        let Seen { stop, row, samples, blended } = seen;
+        let shades_all = self.shades_all(form::has_path(ABSOLUTE));
+        let (mut moments, mut d_color, mut others) = (Moments::NONE, [0.0; C], [-0.0; 2]);
+        if shades_all && walk.first_channel == 0 {
+            let (column, line) = own_pixels();
+            // SAFETY: the caller's contract.
+            others = unsafe { [0, 1].map(|side| self.other_shade_of(walk.pixel(column + side, line), stop)) };
+        }
+        for side in 0..2 {
+            let Start { gradient, transmittance, behind, .. } = &mut pixels[side];
+            let shade = (0..C).fold(others[side], |sum, slot| sum + stop.color[slot] * gradient[slot]);
+            let (weight, d_log_alpha) = samples[side].unblend(blended[side], shade, transmittance, behind);
+            let counts = !shades_all || walk.first_channel == 0;
+            moments.add(&stop.splat, row, samples[side], if counts { d_log_alpha } else { 0.0 });
+            for slot in 0..C {
+                d_color[slot] = add_product_if(blended[side], weight, gradient[slot], d_color[slot]);
             }
+        }
+        let moments = moments.finish(&stop.splat, row);
+        let mut values = [0.0; 24];
+        values[..SIGNED].copy_from_slice(&moments[..SIGNED]);
+        values[SIGNED..SIGNED + C].copy_from_slice(&d_color);
+        values[SIGNED + C..MOMENTS + C].copy_from_slice(&moments[SIGNED..]);
+        values
+    }
+
+    /// The cell of a splat's row for this lane's sum, or `u32::MAX`, when `G` splats are summed together.
+    #[inline(always)]
+    fn own_cell<const G: usize>(walk: &Walk<'_, C>) -> u32 {
+        let index = warp::lane_id() as usize / G;
+        let cell = if index < SIGNED {
+            index
+        } else if index < SIGNED + C {
+            index + MOMENTS - SIGNED + walk.first_channel
+        } else {
+            index - C
         };
-        add(0, warp::sum_each(&values[..count.min(16)]));
-        if count > 16 {
-            add(16, warp::sum_each(&values[16..count]));
+        // Opaque, or it would be worked out again for each splat.
+        form::opaque(if index < C + if form::has_path(ABSOLUTE) { MOMENTS } else { SIGNED } {
+            cell as u32
+        } else {
+            u32::MAX
+        })
+    }
+
+    /// Takes off the `count` staged splats, `G` at a time, which is 1 or 2. Two overlap their waits and share their sums.
+    ///
+    /// # Safety
+    /// The whole warp must call it, for the batch that is being visited, with its own pixels.
+    #[inline(always)]
+    unsafe fn take_batch<const G: usize>(
+        &self,
+        walk: &Walk<'_, C>,
+        count: u32,
+        centre: Vec2,
+        pixels: &mut [Start<C>; 2],
+    ) {
+        let (mut first, cell) = (0, Self::own_cell::<G>(walk));
+        while first < count {
+            let see = |slot: u32| {
+                // SAFETY: the slot is clamped to the batch.
+                let stop = unsafe { Walk::<C>::staged(if slot == first { slot } else { slot.min(count - 1) }) };
+                let row = Row::new(&stop.splat, centre.y);
+                let samples = [row.at(&stop.splat, centre.x), row.at(&stop.splat, centre.x + 1.0)];
+                let position = if slot < count { stop.position } else { u32::MAX };
+                let blended = [0, 1].map(|side| samples[side].is_hit() & (position < pixels[side].end));
+                Seen { stop, row, samples, blended }
+            };
+            let seen = [see(first), see(first + G as u32 - 1)];
+            first += G as u32;
+            if warp::ballot(seen[0].blended[0] | seen[0].blended[1] | seen[1].blended[0] | seen[1].blended[1]) == 0 {
+                continue;
+            }
+            let (mut ids, mut values) = ([0; G], [[0.0; 24]; G]);
+            // SAFETY: the caller's contract.
+            unsafe {
+                for own in 0..G {
+                    (ids[own], values[own]) = (seen[own].stop.id, self.take_off(walk, &seen[own], pixels));
+                }
+                let dealt: [f32; 32] = core::array::from_fn(|slot| values[slot % G][slot / G % 24]);
+                let sum = match form::has_path(ABSOLUTE) {
+                    true => warp::sum_each(&dealt[..G * (MOMENTS + C)]),
+                    false => warp::sum_each(&dealt[..G * (SIGNED + C)]),
+                };
+                if cell != u32::MAX {
+                    let id = if warp::lane_id() as usize % G == 0 { ids[0] } else { ids[G - 1] };
+                    self.rows.add(self.row_start(id) + cell as usize, [sum]);
+                }
+            }
         }
     }
 
@@ -225,9 +304,9 @@ impl<const C: usize> Unblend<C> {
                 }
                 let total = |[a, b, c, d, e, f, g, h]: [f32; SIDE]| ((a + e) + (c + g)) + ((b + f) + (d + h));
                 if !shades_all || walk.first_channel == 0 {
-                    self.rows.add(self.row_start(&stop), moments.map(total));
+                    self.rows.add(self.row_start(stop.id), moments.map(total));
                 }
-                self.rows.add(self.row_start(&stop) + MOMENTS + walk.first_channel, d_color.map(total));
+                self.rows.add(self.row_start(stop.id) + MOMENTS + walk.first_channel, d_color.map(total));
             }
         }
     }
@@ -273,42 +352,10 @@ impl<const C: usize> Kernel for Unblend<C> {
                 true,
                 #[inline(always)]
                 |count| {
-                    for slot in 0..count {
-                        let stop = Walk::<C>::staged(slot);
-                        let row = Row::new(&stop.splat, centre.y);
-                        let samples = [row.at(&stop.splat, centre.x), row.at(&stop.splat, centre.x + 1.0)];
-                        let blended = [0, 1].map(|side| samples[side].is_hit() & (stop.position < pixels[side].end));
-                        if warp::ballot(blended[0] | blended[1]) == 0 {
-                            continue;
-                        }
-                        let mut moments = Moments::NONE;
-                        let mut d_color = [0.0; C];
-                        let mut others = [-0.0; 2];
-                        if shades_all && walk.first_channel == 0 {
-                            others[0] = self.other_shade_of(walk.pixel(column, line), &stop);
-                            others[1] = self.other_shade_of(walk.pixel(column + 1, line), &stop);
-                        }
-                        for side in 0..2 {
-                            let Start { gradient, transmittance, behind, .. } = &mut pixels[side];
-                            let shade = (0..C).fold(others[side], |sum, slot| sum + stop.color[slot] * gradient[slot]);
-                            let (weight, d_log_alpha) =
-                                samples[side].unblend(blended[side], shade, transmittance, behind);
-                            let counts = !shades_all || walk.first_channel == 0;
-                            moments.add(&stop.splat, &row, samples[side], if counts { d_log_alpha } else { 0.0 });
-                            for slot in 0..C {
-                                d_color[slot] = add_product_if(blended[side], weight, gradient[slot], d_color[slot]);
-                            }
-                        }
-                        let moments = moments.finish(&stop.splat, &row);
-                        let mut values = [0.0; 24];
-                        values[..SIGNED].copy_from_slice(&moments[..SIGNED]);
-                        values[SIGNED..SIGNED + C].copy_from_slice(&d_color);
-                        values[SIGNED + C..MOMENTS + C].copy_from_slice(&moments[SIGNED..]);
-                        if form::has_path(ABSOLUTE) {
-                            self.add_warp(&walk, &stop, &values, MOMENTS + C);
-                        } else {
-                            self.add_warp(&walk, &stop, &values, SIGNED + C);
-                        }
+                    if C <= 4 {
+                        self.take_batch::<2>(&walk, count, centre, &mut pixels);
+                    } else {
+                        self.take_batch::<1>(&walk, count, centre, &mut pixels);
                     }
                     true
                 },
@@ -317,12 +364,12 @@ impl<const C: usize> Kernel for Unblend<C> {
     }
 
     fn tasks(&self) -> usize {
-        self.canvas.lists.walks::<C>() / REGIONS as usize
+        self.canvas.lists.walks::<C>() / WALKS_PER_TASK
     }
 
     #[inline(always)]
     unsafe fn cpu(&self, task: usize) {
-        for index in task_range(task, REGIONS as usize, usize::MAX) {
+        for index in task_range(task, WALKS_PER_TASK, usize::MAX) {
             // SAFETY: the index is in range.
             unsafe {
                 if let Some(walk) = self.canvas.lists.walk::<C>(index) {

@@ -10,6 +10,8 @@ use crate::gpu::{thread, warp};
 
 /// The regions of a bin.
 pub const REGIONS: u32 = 16;
+/// A CPU task is a row of regions too: whole bins differ too much in cost to keep many cores busy.
+pub const WALKS_PER_TASK: usize = 4;
 /// A block is a row of regions.
 pub const THREADS: u32 = 128;
 /// Entries that a warp sifts at once.

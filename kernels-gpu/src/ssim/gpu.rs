@@ -6,7 +6,8 @@
 
 use super::stage::{Place, RADIUS, Stage, TAPS, WINDOW};
 use super::tiles::{COLUMNS, Column, RUN, Tiles, pixels};
-use crate::gpu::{block, form, per_target, shared::Shared, thread};
+use crate::gpu::form::opaque;
+use crate::gpu::{block, form, shared::Shared, thread};
 use crate::math::float::mul_add;
 
 /// What a run of outputs reads.
@@ -42,12 +43,6 @@ fn filter<S: Stage>(input: impl Fn(usize) -> [f32; 4], mut output: impl FnMut(us
             }
         }
     }
-}
-
-/// `row`, hidden from the optimiser, which would otherwise keep a running index in a register for each of 8 rows.
-#[inline(always)]
-fn opaque(row: u32) -> u32 {
-    per_target!(ptx: crate::gpu::ptx_value!("mov.u32 {}, {};", reg32, row), host: row)
 }
 
 /// The sources in `N` rows of a column from `top` on, or zeros outside the image.

@@ -15,11 +15,11 @@ use crate::math::vector::keep_if;
 /// The most nodes along an axis, which is as far as `to_integer` reaches.
 pub const MAX_AXIS_NODES: usize = 1 << 22;
 
-/// Converts a whole number within ±2^22; anything else, NaN too, gives a number outside `0..2^22`. Unlike a cast, it
+/// Rounds a number within ±2^22 down; anything else, NaN too, gives a number outside `0..2^22`. Unlike a cast, it
 /// vectorises, and spares the GPU's slow conversion unit.
 #[inline(always)]
-pub fn to_integer(whole: f32) -> i32 {
-    (whole + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
+pub fn to_integer(x: f32) -> i32 {
+    float::floor_plus_rounder(x).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
 }
 
 /// The nodes of a grid, spread over a box.
@@ -72,9 +72,8 @@ impl Lattice {
 
     #[inline(always)]
     fn tap(&self, cells: [f32; 3], axis: usize, parity: u32) -> Tap {
-        let whole = float::floor(cells[axis]);
-        let low = to_integer(whole) as u32;
-        let fraction = cells[axis] - whole;
+        let low = to_integer(cells[axis]) as u32;
+        let fraction = cells[axis] - (float::floor_plus_rounder(cells[axis]) - ROUNDER);
         let rise = (low ^ parity) & 1;
         let node = low.wrapping_add(rise);
         let (weight, slope) = if rise == 1 { (fraction, 1.0) } else { (1.0 - fraction, -1.0) };

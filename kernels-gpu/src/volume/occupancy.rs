@@ -42,8 +42,8 @@ impl Occupancy {
         let mut node = 0u32;
         let mut in_range = true;
         for axis in 0..3 {
-            let nearest = float::floor(float::mul_add(point[axis], self.scale[axis], self.offset[axis]) + ALMOST_HALF);
-            let nearest = to_integer(nearest) as u32;
+            let nearest =
+                to_integer(float::mul_add(point[axis], self.scale[axis], self.offset[axis]) + ALMOST_HALF) as u32;
             in_range &= nearest < self.size[axis];
             node = node.wrapping_mul(self.size[axis]).wrapping_add(nearest);
         }

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use crate::gpu::form::Form;
 use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
 
@@ -14,6 +15,13 @@ pub trait RayKernel: Copy + Sync {
     const SHARED_BYTES: u32 = 0;
     /// See [`Kernel::RESIDENT_BLOCKS`].
     const RESIDENT_BLOCKS: u32 = 0;
+    /// See [`Kernel::SPILL_BYTES`].
+    const SPILL_BYTES: u32 = 0;
+
+    /// See [`Form::paths`].
+    fn paths(&self) -> u32 {
+        0
+    }
 
     fn rays(&self) -> usize;
 
@@ -33,7 +41,12 @@ pub struct PerRay<K>(pub K);
 impl<K: RayKernel> Kernel for PerRay<K> {
     const THREADS: u32 = K::WARPS * warp::SIZE;
     const RESIDENT_BLOCKS: u32 = K::RESIDENT_BLOCKS;
+    const SPILL_BYTES: u32 = K::SPILL_BYTES;
     const SHARED_BYTES: u32 = K::SHARED_BYTES;
+
+    fn form(&self) -> Form {
+        Form { paths: self.0.paths(), variant: 0 }
+    }
 
     fn blocks(&self) -> usize {
         self.0.rays().div_ceil(K::WARPS as usize)

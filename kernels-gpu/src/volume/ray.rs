@@ -77,7 +77,8 @@ impl Ray {
 
     #[inline(always)]
     fn unit(&self) -> Vec3 {
-        self.direction / if self.valid { self.length } else { 1.0 }
+        let length = if self.valid { self.length } else { 1.0 };
+        self.direction.to_array().map(|component| float::divide(component, length)).into()
     }
 
     #[inline(always)]
@@ -152,7 +153,7 @@ impl Clip {
         let low = self.bounds.min[axis] - origin;
         let high = self.bounds.max[axis] - origin;
         let (earlier, later) = if slope > 0.0 { (low, high) } else { (high, low) };
-        Slab { parallel, earlier: earlier / slope, later: later / slope }
+        Slab { parallel, earlier: float::divide(earlier, slope), later: float::divide(later, slope) }
     }
 
     /// The slab test.
@@ -193,6 +194,7 @@ impl Clip {
 impl Map for Clip {
     type In = (Vec3, Vec3);
     type Out = (f32, f32);
+    const ITEMS: usize = 2;
 
     #[inline(always)]
     fn apply(&self, ray: Self::In) -> Self::Out {

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::driver::*;
 use super::launch;
 use super::modules::Modules;
-use super::staging::{self, Staging};
+use super::staging::{self, Downloads, Uploads};
 use crate::device::grid::{Function, Grid};
 use crate::error::{Error, Result};
 
@@ -34,9 +34,9 @@ pub struct Stream {
     rehearsed: Mutex<HashSet<&'static str>>,
     /// Single floats, by their bits.
     constants: Mutex<BTreeMap<u32, *mut u8>>,
-    uploads: Mutex<Staging>,
+    uploads: Mutex<Uploads>,
     /// Apart, since a download holds its lock while it waits.
-    downloads: Mutex<Staging>,
+    downloads: Mutex<Downloads>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and every call makes the context current first.
@@ -88,8 +88,8 @@ impl Stream {
                 modules: Modules::default(),
                 rehearsed: Mutex::default(),
                 constants: Mutex::default(),
-                uploads: Mutex::new(Staging::UPLOADS),
-                downloads: Mutex::new(Staging::DOWNLOADS),
+                uploads: Mutex::default(),
+                downloads: Mutex::default(),
             };
             // By default the pool gives its memory back at every wait, and the next allocation costs 155 µs, not 2.
             cuMemPoolSetAttribute(pool, POOL_RELEASE_THRESHOLD, &mut { u64::MAX })?;
@@ -220,8 +220,8 @@ impl Stream {
         self.refuse_if_capturing("upload")?;
         // SAFETY: the caller's contract; either way `host` has been read on return.
         unsafe {
-            // The ring is reused once our own stream has drained, so it serves no other.
-            if host.len() <= staging::MAX_BYTES && self.handle() == self.own {
+            // The ring's events follow our own stream, so it serves no other.
+            if host.len() <= staging::MAX_UPLOAD_BYTES && self.handle() == self.own {
                 return lock(&self.uploads).upload(host, target, self.own);
             }
             cuMemcpyHtoDAsync_v2(target, host.as_ptr(), host.len(), self.handle())
@@ -236,7 +236,7 @@ impl Stream {
         self.refuse_if_capturing("download")?;
         // SAFETY: the caller's contract; we wait even after an error, so nothing writes `host` later.
         unsafe {
-            if host.len() <= staging::MAX_BYTES {
+            if host.len() <= staging::MAX_DOWNLOAD_BYTES {
                 return lock(&self.downloads).download(source, host, self.handle());
             }
             cuMemcpyDtoHAsync_v2(host.as_mut_ptr(), source, host.len(), self.handle())

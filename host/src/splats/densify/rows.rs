@@ -52,7 +52,7 @@ impl Gaussians {
 /// # let opacities = Parameter::new(old.opacities.view().to_tensor()?);
 /// # let mut adam = Adam::new([Group::new(0.05).with(&opacities)])?;
 /// # let mut statistics = Statistics::new(&cpu, 2)?;
-/// # statistics.add(cpu.full(Vec2::X, [1, 2])?.view(), cpu.full(3, [1, 2, 2])?.view(), 640, 480)?;
+/// # statistics.add(cpu.full(Vec2::X, [1, 2])?.view(), cpu.full(3, [1, 2, 2])?.view(), 480, 640)?;
 /// # let densified = Densify::new(1.0, 7).after_step(3000, old.views(), &mut statistics)?.unwrap();
 /// let Densified { gaussians, sources, opacities_were_reset, .. } = densified;
 /// let inherited = if opacities_were_reset { cpu.full(-1, sources.shape())? } else { sources };

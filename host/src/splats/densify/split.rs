@@ -32,7 +32,7 @@ settings! {
     /// // A backward pass gives these.
     /// let d_means2d = cpu.upload(&[Vec2::X, Vec2::ZERO], [1, 2])?;
     /// let radii = cpu.full(3, [1, 2, 2])?;
-    /// statistics.add(d_means2d.view(), radii.view(), 640, 480)?;
+    /// statistics.add(d_means2d.view(), radii.view(), 480, 640)?;
     ///
     /// let densify = Densify::new(1.0, 7);
     /// assert!(densify.after_step(599, gaussians.views(), &mut statistics)?.is_none());

@@ -20,7 +20,7 @@ impl Statistics {
         Ok(Self { gradients: device.zeros([count])?, views: device.zeros([count])? })
     }
 
-    /// Adds `V` views of `width` by `height` pixels. It does not wait.
+    /// Adds `V` views of `height` rows and `width` columns. It does not wait.
     ///
     /// `d_means2d [V, N]` is the gradient of `means2d`, or `means2d_abs`, and `radii [V, N, 2]` comes from the forward pass.
     /// A gradient whose length is not finite is left out, with its view. The usual thresholds expect a loss that is the
@@ -29,7 +29,7 @@ impl Statistics {
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) or [`Error::Device`](crate::Error::Device) for tensors that do not agree, and
     /// [`Error::Limit`](crate::Error::Limit) if `V N` passes 2³⁰.
-    pub fn add(&mut self, d_means2d: View<'_, Vec2>, radii: View<'_, i32>, width: usize, height: usize) -> Result<()> {
+    pub fn add(&mut self, d_means2d: View<'_, Vec2>, radii: View<'_, i32>, height: usize, width: usize) -> Result<()> {
         const OP: &str = "statistics";
         let [views, _] = axes(OP, "d_means2d", d_means2d.shape(), ["V", "N"])?;
         let [count] = axes(OP, "gradients", self.gradients.shape(), ["N"])?;

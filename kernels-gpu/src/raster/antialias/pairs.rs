@@ -95,7 +95,9 @@ pub struct FindPairs {
 
 impl Kernel for FindPairs {
     const THREADS: u32 = THREADS;
-    const RESIDENT_BLOCKS: u32 = 8;
+    const RESIDENT_BLOCKS: u32 = 10;
+    /// One word, for a quarter more warps.
+    const SPILL_BYTES: u32 = 8;
     const SHARED_BYTES: u32 = 2 * BLOCK_PIXELS * 4;
 
     fn blocks(&self) -> usize {

@@ -9,7 +9,7 @@ use core::ops::Range;
 use super::outline::{Bounds, Outline, Projected};
 use super::queue::{Queue, THREADS};
 use crate::buffer::{Input, Output};
-use crate::gpu::form::{Form, has_path};
+use crate::gpu::form::{self, Form, has_path};
 use crate::gpu::{atomic, thread, warp};
 use crate::kernel::{ItemKernel, Kernel};
 use crate::raster::scene::{Frame, Mesh};
@@ -17,17 +17,27 @@ use crate::raster::scene::{Frame, Mesh};
 const WARPS: u32 = THREADS / warp::SIZE;
 /// The most pixels in the bounds of a triangle that one thread draws.
 const SMALL_AREA: u32 = 256;
+/// If no triangle of a warp has more, it tests each pixel, which is quicker than finding spans.
+const TINY_AREA: u32 = 6;
 /// The pixels in one part of the bounds of a queued triangle.
 const PART_AREA: u32 = 4096;
 /// A warp draws a strip of rows at once, with this many lanes in each, whose keys fill a sector.
 const ROW_LANES: u32 = 4;
 const STRIP_ROWS: u32 = warp::SIZE / ROW_LANES;
-/// The path of a launch that culls.
+
 const CULLS: u32 = 1;
+const RANGES: u32 = 2;
+const PEELS: u32 = 4;
 
 #[inline(always)]
 fn key(nearness: u32, triangle: u32) -> u64 {
     u64::from(nearness) << 32 | u64::from(triangle)
+}
+
+/// The triangle that a key names, or -1.
+#[inline(always)]
+pub fn triangle_of(key: u64) -> i32 {
+    if key == 0 { -1 } else { key as i32 }
 }
 
 #[inline(always)]
@@ -61,7 +71,20 @@ pub struct Canvas {
 
 impl Canvas {
     fn form(&self) -> Form {
-        Form { paths: if self.cull == Cull::None { 0 } else { CULLS }, variant: 0 }
+        let flags =
+            [(CULLS, self.cull != Cull::None), (RANGES, self.ranges.is_present()), (PEELS, self.peeled.is_present())];
+        Form { paths: form::chosen(flags), variant: 0 }
+    }
+
+    /// The same canvas with what its form says as constants.
+    #[inline(always)]
+    fn of_form(self) -> Self {
+        Self {
+            cull: if has_path(CULLS) { self.cull } else { Cull::None },
+            ranges: if has_path(RANGES) { self.ranges } else { Input::ABSENT },
+            peeled: if has_path(PEELS) { self.peeled } else { Input::ABSENT },
+            ..self
+        }
     }
 
     #[inline(always)]
@@ -122,6 +145,22 @@ impl Canvas {
             column += STEP as i32;
         }
     }
+
+    /// Draws a triangle by testing each pixel of its bounds.
+    ///
+    /// # Safety
+    /// The image and the bounds must be in range.
+    #[inline(always)]
+    unsafe fn fill_each(&self, drawn: (u32, u32), outline: &Outline, Bounds { columns, rows }: &Bounds) {
+        let (mut column, mut row) = (columns.start, rows.start);
+        while row < rows.end {
+            if outline.covers(column, row) {
+                // SAFETY: the caller's contract.
+                unsafe { self.fill::<1, true>(drawn, outline, row, column..column + 1, 0) }
+            }
+            (column, row) = if column + 1 < columns.end { (column + 1, row) } else { (columns.start, row + 1) };
+        }
+    }
 }
 
 /// The GPU's first pass over the triangles.
@@ -134,6 +173,9 @@ pub struct Draw {
 
 impl Kernel for Draw {
     const THREADS: u32 = THREADS;
+    const RESIDENT_BLOCKS: u32 = 5;
+    /// One word, for a quarter more warps.
+    const SPILL_BYTES: u32 = 8;
 
     fn form(&self) -> Form {
         self.canvas.form()
@@ -146,27 +188,34 @@ impl Kernel for Draw {
     #[inline(always)]
     unsafe fn gpu(&self) {
         // Backwards, so that this starts where clearing the keys ended, and ends where resolving them starts.
-        let thread = (self.queue.blocks as u32 - 1 - thread::block_idx()) * THREADS + thread::thread_idx();
-        let (image, triangle) = self.queue.locate(thread);
+        let block = self.queue.blocks as u32 - 1 - thread::block_idx();
+        let (image, triangle) = self.queue.locate(block, thread::thread_idx());
+        let canvas = self.canvas.of_form();
         let mut parts = 0;
         // SAFETY: the grid spans the images, bounds lie within one, and the whole warp reaches `push`.
         unsafe {
-            if self.canvas.triangles_of(image).contains(&triangle)
-                && let Some(projected) = self.canvas.project(image, triangle)
-            {
+            let is_drawn = canvas.triangles_of(image).contains(&triangle);
+            let projected = if is_drawn { canvas.project(image, triangle) } else { None };
+            let area = projected.as_ref().map_or(0, |projected| projected.bounds.area());
+            let are_tiny = warp::ballot(area > TINY_AREA) == 0;
+            if let Some(projected) = projected {
                 let bounds = &projected.bounds;
                 if !projected.is_snapped() || projected.is_cut() || bounds.area() > SMALL_AREA {
                     parts = count_parts(bounds, &self.queue);
                 } else if let Some(outline) = projected.snapped_outline()
-                    && !(has_path(CULLS) && self.canvas.culls(&outline))
+                    && !canvas.culls(&outline)
                 {
-                    for row in bounds.rows.clone() {
-                        let span = outline.span(row, bounds.columns.clone());
-                        self.canvas.fill::<1, true>((image, triangle), &outline, row, span, 0);
+                    if are_tiny {
+                        canvas.fill_each((image, triangle), &outline, bounds);
+                    } else {
+                        for row in bounds.rows.clone() {
+                            let span = outline.span(row, bounds.columns.clone());
+                            canvas.fill::<1, true>((image, triangle), &outline, row, span, 0);
+                        }
                     }
                 }
             }
-            self.queue.push(thread, parts);
+            self.queue.push(block * THREADS + thread::thread_idx(), parts);
         }
     }
 
@@ -202,7 +251,7 @@ impl Kernel for DrawQueued {
 
     #[inline(always)]
     unsafe fn gpu(&self) {
-        let canvas = &self.canvas;
+        let canvas = self.canvas.of_form();
         let lane = warp::lane_id();
         // SAFETY: entries name images in range, bounds lie within one, and a warp's lanes share their part.
         unsafe {
@@ -210,11 +259,11 @@ impl Kernel for DrawQueued {
             let mut part = thread::block_idx() * WARPS + thread::thread_idx() / warp::SIZE;
             while part < totals as u32 {
                 let [thread, first_part] = self.queue.find(part, totals);
-                let (image, triangle) = self.queue.locate(thread);
+                let (image, triangle) = self.queue.locate(thread / THREADS, thread % THREADS);
                 // It was queued because this succeeded.
                 let Some(projected) = canvas.project(image, triangle) else { return };
                 if let Some(outline) = projected.outline(&canvas.frame)
-                    && !(has_path(CULLS) && canvas.culls(&outline))
+                    && !canvas.culls(&outline)
                 {
                     let bounds = &projected.bounds;
                     let mut row = bounds.rows.start + ((part - first_part) * STRIP_ROWS + lane / ROW_LANES) as i32;

@@ -17,7 +17,8 @@ mod resolve;
 
 #[cfg(not(target_os = "cuda"))]
 pub use bands::{Bands, DrawBands, MarkBands};
-pub(super) use barycentric::{Fragment, Sample};
+pub(crate) use barycentric::{Fragment, Sample};
+pub(crate) use draw::triangle_of;
 pub use draw::{Canvas, Cull, Draw, DrawQueued, RecallDepth};
 pub(super) use outline::{SUBPIXELS, snap};
 pub use queue::Queue;

@@ -108,6 +108,14 @@ pub fn snap([x, y, z, w]: [f32; 4], frame: &Frame) -> (Point, bool) {
     ([round(x) + middle(frame)[0], round(y) + middle(frame)[1]], snapped)
 }
 
+/// `z / w` of a snapped corner, from the reciprocal that snapping took and one correction.
+#[inline(always)]
+fn depth_of([_, _, z, w]: [f32; 4]) -> f32 {
+    let inverse = 1.0 / w;
+    let first = mul_rounded(z, inverse);
+    mul_add(mul_add(-w, first, z), inverse, first)
+}
+
 /// Whether all corners lie beyond the same one of the two clipping planes of an axis.
 #[inline(always)]
 fn is_outside([a, b, c]: &Corners, axis: usize) -> bool {
@@ -175,7 +183,7 @@ impl Projected {
     #[inline(always)]
     pub fn snapped_outline(&self) -> Option<Outline> {
         // Sorted, so that a triangle listed twice has one depth, whatever the order of its corners.
-        let corner = |k: usize| (self.points[k], self.corners[k][2] / self.corners[k][3]);
+        let corner = |k: usize| (self.points[k], depth_of(self.corners[k]));
         let sorted = |a: (Point, f32), b: (Point, f32)| {
             if (a.0[1] < b.0[1]) | ((a.0[1] == b.0[1]) & (a.0[0] < b.0[0])) { (a, b) } else { (b, a) }
         };
@@ -306,6 +314,12 @@ impl Outline {
             span.end = span.end.min(if opens { i32::MAX } else { boundary });
         }
         span
+    }
+
+    /// Whether a pixel is inside all edges.
+    #[inline(always)]
+    pub fn covers(&self, column: i32, row: i32) -> bool {
+        self.edges[0].at([column, row]) | self.edges[1].at([column, row]) | self.edges[2].at([column, row]) >= 0
     }
 
     /// A number that grows as the depth at a pixel falls, and is 0 beyond the near and far planes.

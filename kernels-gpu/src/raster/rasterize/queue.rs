@@ -14,7 +14,9 @@ pub struct Queue {
     pub totals: Output<u64>,
     /// `[blocks * BLOCK, 2]`: the thread that queued a triangle, and the number of parts before its own.
     pub entries: Output<u32>,
-    pub first_block: usize,
+    /// The image that the run starts in, and the block within that.
+    pub first_image: u32,
+    pub first_block: u32,
     pub blocks: usize,
     pub blocks_per_image: Divisor,
     /// At least 1, and at most `u32::MAX / (2 * blocks * BLOCK)`.
@@ -25,11 +27,11 @@ impl Queue {
     /// The triangles that a block sees.
     pub const BLOCK: usize = THREADS as usize;
 
-    /// The image and the triangle of a thread of [`Draw`](super::Draw).
+    /// The image and the triangle of a thread of a block of [`Draw`](super::Draw).
     #[inline(always)]
-    pub(super) fn locate(&self, thread: u32) -> (u32, u32) {
-        let (image, block) = self.blocks_per_image.div_rem(self.first_block + (thread / THREADS) as usize);
-        (image as u32, block as u32 * THREADS + thread % THREADS)
+    pub(super) fn locate(&self, block: u32, thread: u32) -> (u32, u32) {
+        let (image, block) = self.blocks_per_image.div_rem32(self.first_block + block);
+        (self.first_image + image, block * THREADS + thread)
     }
 
     /// Queues the triangle of each lane that has parts. One atomic takes both the slots and the parts' numbers, so

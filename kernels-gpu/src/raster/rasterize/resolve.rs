@@ -2,6 +2,7 @@
 
 use super::barycentric::{Fragment, Sample};
 use super::batch::{Batch, LANES, set_lane};
+use super::draw::triangle_of;
 use crate::accumulator::Accumulator;
 use crate::buffer::{Input, Output};
 use crate::gpu::{thread, warp};
@@ -32,8 +33,7 @@ impl Resolve {
     #[inline(always)]
     unsafe fn triangle(&self, pixel: usize) -> i32 {
         // SAFETY: the caller passes a pixel in range.
-        let key = unsafe { self.keys.read(pixel) };
-        if key == 0 { -1 } else { key as i32 }
+        triangle_of(unsafe { self.keys.read(pixel) })
     }
 
     /// # Safety

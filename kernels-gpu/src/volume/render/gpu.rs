@@ -3,7 +3,9 @@
 use glam::Vec3;
 
 use super::walker::{BATCH, MEDIUM, SHORT, Walker};
-use super::{Pixel, Render, RenderBackward};
+use super::{DETERMINISTIC, Pixel, Render, RenderBackward};
+use crate::accumulator::{Accumulator, Mode};
+use crate::gpu::form::has_path;
 use crate::gpu::shared::Shared;
 use crate::gpu::warp;
 use crate::volume::composite::{goes_on, scan_backward};
@@ -31,20 +33,27 @@ pub unsafe fn forward(render: &Render, ray: usize) {
     let scene = &render.scene;
     let mut pixel = Pixel::default();
     let mut transmittance = 1.0;
-    let mut first = 0;
+    let (mut first, mut is_met) = (0, false);
     // SAFETY: the caller passes a ray of this warp's own.
     unsafe {
         let mut walker = Walker::new(scene, ray);
         while first < walker.path.steps && goes_on(transmittance, scene.stop) {
             walker.scout(first);
-            if let Some(sample) = walker.take(first, &mut transmittance)
-                && let Some((weight, color)) = sample.shade(scene)
-            {
-                pixel.add(weight, color, sample.t);
+            if !walker.is_busy(first) {
+                first = walker.skip_empty(first);
+                continue;
+            }
+            if let Some(sample) = walker.take(first, &mut transmittance) {
+                is_met = true;
+                if let Some((weight, color)) = sample.shade(scene) {
+                    pixel.add(weight, color, sample.t);
+                }
             }
             first += warp::SIZE;
         }
-        let pixel = Pixel { rgb: sum_over_warp(pixel.rgb), depth: warp::sum(pixel.depth) };
+        if is_met {
+            pixel = Pixel { rgb: sum_over_warp(pixel.rgb), depth: warp::sum(pixel.depth) };
+        }
         if warp::lane_id() == 0 {
             render.put(ray, pixel, transmittance);
         }
@@ -81,6 +90,10 @@ impl<const LEN: u32> Checkpoints<LEN> {
             if LEN > SHORT {
                 walker.scout(whole.first + offset);
             }
+            if !walker.is_busy(whole.first + offset) {
+                offset = walker.skip_empty(whole.first + offset) - whole.first;
+                continue;
+            }
             if walker.take(whole.first + offset, &mut transmittance).is_some() {
                 checkpoints.pending |= 1 << (offset / LEN);
                 if warp::lane_id() > offset / LEN {
@@ -89,7 +102,8 @@ impl<const LEN: u32> Checkpoints<LEN> {
             }
             offset += warp::SIZE;
         }
-        checkpoints.pending |= u32::from(goes_on(transmittance, stop)) << last;
+        let may_hold = LEN > SHORT || walker.is_busy(whole.first + last * LEN);
+        checkpoints.pending |= u32::from(may_hold & goes_on(transmittance, stop)) << last;
         checkpoints
     }
 
@@ -104,28 +118,24 @@ impl<const LEN: u32> Checkpoints<LEN> {
 }
 
 /// Hands the gradients of a ray's samples to the grids. Each lane follows one corner in one channel.
-struct Spreader<'a, const RAYS: bool> {
-    pass: &'a RenderBackward<RAYS>,
+struct Spreader {
+    /// This lane's grid, and its channel there.
+    grid: Accumulator,
+    channel: Channels<1>,
     sum: NodeSum<1>,
 }
 
-impl<const RAYS: bool> Spreader<'_, RAYS> {
-    /// # Safety
-    /// The closure must be given nodes of the lattice only.
+impl Spreader {
     #[inline(always)]
-    unsafe fn emitter(pass: &RenderBackward<RAYS>) -> impl FnOnce(u32, [f32; 1]) {
-        #[inline(always)]
-        |node, sum| {
-            let channel = warp::lane_id() % 4;
-            // SAFETY: the caller's contract.
-            unsafe {
-                if channel == DENSITY_CHANNEL {
-                    Channels::ALL.add(&pass.d_density, node, sum);
-                } else {
-                    Channels { first: channel, count: 3 }.add(&pass.d_color, node, sum);
-                }
-            }
+    fn new<const RAYS: bool>(pass: &RenderBackward<RAYS>) -> Self {
+        let (mut grid, channel) = match warp::lane_id() % 4 {
+            DENSITY_CHANNEL => (pass.d_density, Channels::ALL),
+            first => (pass.d_color, Channels { first, count: 3 }),
+        };
+        if !has_path(DETERMINISTIC) {
+            grid.mode = if grid.is_wanted() { Mode::Atomic } else { Mode::Skip };
         }
+        Self { grid, channel, sum: NodeSum::EMPTY }
     }
 
     /// Takes in the sample of each lane where it `counts`, from back to front.
@@ -157,7 +167,7 @@ impl<const RAYS: bool> Spreader<'_, RAYS> {
                     batch[turn] = (node, weighted([gradient], if first + (turn as u32) < len { weight } else { 0.0 }));
                 }
                 for turn in 0..BATCH {
-                    self.sum.push(batch[turn].0, batch[turn].1, Self::emitter(self.pass));
+                    self.sum.push(batch[turn].0, batch[turn].1, |node, sum| self.channel.add(&self.grid, node, sum));
                 }
                 first += BATCH as u32;
             }
@@ -196,7 +206,7 @@ pub unsafe fn backward<const RAYS: bool>(pass: &RenderBackward<RAYS>, ray: usize
 unsafe fn march_back<const RAYS: bool>(pass: &RenderBackward<RAYS>, ray: usize) -> PathGradient {
     let mut d_path = PathGradient::default();
     let scene = &pass.scene;
-    let mut spreader = Spreader { pass, sum: NodeSum::EMPTY };
+    let mut spreader = Spreader::new(pass);
     // SAFETY: the caller passes a ray in range.
     let (mut walker, (d_pixel, mut behind)) = unsafe { (Walker::new(scene, ray), pass.upstream(ray)) };
     let whole = Stretch { first: 0, end: walker.path.steps, transmittance: 1.0 };
@@ -235,6 +245,6 @@ unsafe fn march_back<const RAYS: bool>(pass: &RenderBackward<RAYS>, ray: usize) 
         }
     }
     // SAFETY: the sum holds a corner of one of the lattice's cells.
-    spreader.sum.flush(unsafe { Spreader::emitter(pass) });
+    spreader.sum.flush(|node, sum| unsafe { spreader.channel.add(&spreader.grid, node, sum) });
     d_path
 }

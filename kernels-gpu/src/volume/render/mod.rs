@@ -15,13 +15,16 @@ use super::opacity::Opacity;
 use super::optional::{read_or_zeros, write_if_present};
 use super::per_ray::RayKernel;
 use super::ray::{March, Path, PathGradient, Ray};
-use crate::accumulator::Accumulator;
+use crate::accumulator::{Accumulator, Mode};
 use crate::buffer::{Input, Output, Sink};
 use crate::gpu::per_target;
 use crate::math::vector::keep_if;
 
 /// The most steps along a ray: as many as the GPU's three levels of checkpoints cover.
 pub const MAX_STEPS: usize = 1 << 20;
+
+/// The path of a backward pass that sums in fixed point.
+const DETERMINISTIC: u32 = 1;
 
 /// `density` has a float for each node of `lattice`, and `color` three. The occupancy's mask is optional.
 #[repr(C)]
@@ -108,6 +111,10 @@ pub struct Render {
 }
 
 impl Render {
+    fn own_paths(&self) -> u32 {
+        0
+    }
+
     /// # Safety
     /// The ray must be in range and this thread's.
     #[inline(always)]
@@ -142,6 +149,11 @@ pub struct RenderBackward<const RAYS: bool> {
 }
 
 impl<const RAYS: bool> RenderBackward<RAYS> {
+    fn own_paths(&self) -> u32 {
+        let is_fixed = |grid: Accumulator| matches!(grid.mode, Mode::Measure | Mode::Fixed);
+        if is_fixed(self.d_density) || is_fixed(self.d_color) { DETERMINISTIC } else { 0 }
+    }
+
     /// Maps the gradients of a sample's raw density and, if it shows, of its raw colour to that of its point.
     ///
     /// # Safety
@@ -201,12 +213,17 @@ impl<const RAYS: bool> RenderBackward<RAYS> {
 }
 
 macro_rules! schedules {
-    ($($kernel:ty: $pass:ident, $shared_bytes:expr, $resident_blocks:expr;)*) => {$(
+    ($($kernel:ty: $pass:ident, $warps:expr, $shared_bytes:expr, $resident_blocks:expr, $spill_bytes:expr;)*) => {$(
         impl RayKernel for $kernel {
             // A ray that meets something takes many times as long as one that does not.
-            const WARPS: u32 = 1;
+            const WARPS: u32 = $warps;
             const SHARED_BYTES: u32 = $shared_bytes;
             const RESIDENT_BLOCKS: u32 = $resident_blocks;
+            const SPILL_BYTES: u32 = $spill_bytes;
+
+            fn paths(&self) -> u32 {
+                self.own_paths()
+            }
 
             #[inline(always)]
             fn rays(&self) -> usize {
@@ -229,7 +246,8 @@ macro_rules! schedules {
 }
 
 schedules! {
-    Render: forward, 0, 28;
-    RenderBackward<false>: backward, gpu::STAGE_BYTES, 20;
-    RenderBackward<true>: backward, gpu::STAGE_BYTES, 12;
+    Render: forward, 2, 0, 14, 0;
+    // The outer checkpoints spill, for more warps.
+    RenderBackward<false>: backward, 1, gpu::STAGE_BYTES, 22, 64;
+    RenderBackward<true>: backward, 1, gpu::STAGE_BYTES, 12, 0;
 }

@@ -25,6 +25,8 @@ pub struct Walker<'a> {
     scouted: u32,
     /// Bit `i` is for step `scouted + 32 i + lane`.
     occupied: u32,
+    /// Bit `i` is set if the ray gets that far, and it is set in any lane's `occupied`.
+    busy: u32,
 }
 
 impl<'a> Walker<'a> {
@@ -33,7 +35,7 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     pub unsafe fn new(scene: &'a Scene, ray: usize) -> Self {
         // SAFETY: the caller passes a ray in range.
-        Self { scene, path: unsafe { scene.path(ray) }, scouted: u32::MAX, occupied: u32::MAX }
+        Self { scene, path: unsafe { scene.path(ray) }, scouted: u32::MAX, occupied: u32::MAX, busy: u32::MAX }
     }
 
     /// Makes sure that the step `first` is among those scouted.
@@ -55,6 +57,20 @@ impl<'a> Walker<'a> {
             }
             bit += BATCH as u32;
         }
+        self.busy = warp::any_bits(self.occupied) & u32::MAX >> (32 - len.div_ceil(SHORT));
+    }
+
+    /// The first multiple of 32 steps from `first` on that may hold a sample, or else the end of the scouted steps.
+    #[inline(always)]
+    pub fn skip_empty(&self, first: u32) -> u32 {
+        let turn = first / SHORT % 32;
+        first + SHORT * (self.busy >> turn).trailing_zeros().min(32 - turn)
+    }
+
+    /// Whether the scouted steps from `first` on are worth taking.
+    #[inline(always)]
+    pub fn is_busy(&self, first: u32) -> bool {
+        self.busy >> (first / SHORT % 32) & 1 == 1
     }
 
     /// Takes `transmittance` through the 32 scouted steps from `first` on. `None`, in all lanes, if none is kept.
@@ -63,9 +79,6 @@ impl<'a> Walker<'a> {
         let scene = self.scene;
         let step = first + warp::lane_id();
         let live = (self.occupied >> (first / SHORT % 32) & 1 == 1) & (step < self.path.steps);
-        if warp::ballot(live) == 0 {
-            return None;
-        }
         let position = scene.lattice.locate(self.path.point(step));
         // SAFETY: the cell is the lattice's.
         let raw = if live { unsafe { scene.raw_density(&scene.lattice.cell(position)) } } else { 0.0 };

@@ -119,8 +119,9 @@ class MarchRaysOutputs(NamedTuple):
     upper: Tensor
     ray_index: Tensor
     counts: Tensor
+    needed: Tensor
 
-def march_rays(origins: Tensor, directions: Tensor, occupancy: Tensor, spacing: float, *, jitter: Tensor | None = None, limits: Tensor | None = None, growth: float = 0.0, near: float = 0.0, far: float = float('inf')) -> MarchRaysOutputs: ...
+def march_rays(origins: Tensor, directions: Tensor, occupancy: Tensor, spacing: float, *, jitter: Tensor | None = None, limits: Tensor | None = None, growth: float = 0.0, near: float = 0.0, far: float = float('inf'), capacity: int = 0) -> MarchRaysOutputs: ...
 
 class MarchingTetrahedraOutputs(NamedTuple):
     vertices: Tensor
@@ -142,6 +143,12 @@ def multiply(x: Tensor, y: Tensor) -> Tensor: ...
 def ndf_ggx(alpha_sq: Tensor, cosine: Tensor) -> Tensor: ...
 
 def neighbor_distance(points: Tensor) -> Tensor: ...
+
+class NextWaveOutputs(NamedTuple):
+    limits: Tensor
+    counts: Tensor
+
+def next_wave(used: Tensor, found: Tensor, limits: Tensor, counts: Tensor, *, growth: int = 4) -> NextWaveOutputs: ...
 
 def norm_weighted_sum(features: Tensor, alphas: Tensor, indices: Tensor) -> Tensor: ...
 
@@ -217,6 +224,13 @@ class RenderRaysOutputs(NamedTuple):
     final_transmittance: Tensor
 
 def render_rays(origins: Tensor, directions: Tensor, density: Tensor, color: Tensor, bounds: Sequence[float], spacing: float, *, occupancy: Tensor | None = None, near: float = 0.0, far: float = float('inf'), bias: float = 0.0, thickness: float = 1.0, stop: float = 0.001, cull: float = 0.0, background: Sequence[float] = (0.0, 0.0, 0.0)) -> RenderRaysOutputs: ...
+
+class RenderTexturedOutputs(NamedTuple):
+    color: Tensor
+    triangle: Tensor
+    depth: Tensor
+
+def render_textured(positions: Tensor, indices: Tensor, uvs: Tensor, uv_indices: Tensor, texture: Tensor, height: int, width: int, *, filter: Literal['nearest', 'linear', 'linear_mipmap_nearest', 'linear_mipmap_linear', 'auto'] = 'linear_mipmap_linear', boundary: Literal['wrap', 'clamp', 'zero'] = 'wrap', levels: int | Plan | Sequence[Tensor] | None = None, cull: Literal['none', 'back', 'front'] = 'none') -> RenderTexturedOutputs: ...
 
 def resample_grid(grid: Tensor, size: Sequence[int]) -> Tensor: ...
 
