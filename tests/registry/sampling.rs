@@ -75,6 +75,19 @@ fn lookup(random: &mut Gen, boundary: &str) -> Problem {
     problem.param("prebuilt", random.rng.bool())
 }
 
+/// Moves the corners to the steps on which coverage is decided. A covered centre could otherwise lie just outside its
+/// triangle, where the barycentrics are clamped and their gradient is not.
+fn snap_corners(problem: Problem, height: usize, width: usize) -> Problem {
+    let positions = &problem.inputs["position"];
+    let snapped = Array::from_fn(&positions.shape, |slot| {
+        let value = positions.values[slot];
+        let Some(side) = [width, height].get(slot % 4).copied() else { return value as f32 };
+        let step = 2.0 * positions.values[slot | 3] / (256 * side.max(1)) as f64;
+        ((value / step).round() * step) as f32
+    });
+    problem.input("position", snapped)
+}
+
 /// The coordinates follow the corners' places on screen, so that a pixel spans about a texel whatever its triangle.
 fn textured(random: &mut Gen) -> Problem {
     let images = random.size(3);
@@ -96,14 +109,15 @@ fn textured(random: &mut Gen) -> Problem {
         problem = problem.input("mip1", random.uniform(&level(1), -1.0, 1.0));
     }
     // The filters that step with the level would let rounding choose it.
-    problem
+    let problem = problem
         .param("filter", FILTERS[random.pick(&[1, 3, 3])])
         .param("boundary", random.pick(&["wrap", "clamp", "zero"]))
         .param("max_level", random.pick(&[-1, -1, 1]))
         .param("prebuilt", random.rng.bool())
-        .param("cull", random.pick(&["none", "none", "back"]))
-        .param("height", random.length(30))
-        .param("width", random.length(50))
+        .param("cull", random.pick(&["none", "none", "back"]));
+    let height = random.length(30);
+    let width = random.length(50);
+    snap_corners(problem, height, width).param("height", height).param("width", width)
 }
 
 fn gaps(random: &mut Gen) -> Problem {
@@ -141,8 +155,15 @@ operators! {
     };
     render_textured = Operator {
         names: &[("positions", "position")],
-        // Equal texels have no slope whatever their value, unless that is NaN.
-        spreads: &[("in.mip", "din.position"), ("in.mip", "din.uvs"), ("in.texture", "din.position"), ("in.texture", "din.uvs")],
+        // Equal texels have no slope whatever their value or their pixel's upstream gradient, unless that is NaN.
+        spreads: &[
+            ("in.mip", "din.position"),
+            ("in.mip", "din.uvs"),
+            ("in.texture", "din.position"),
+            ("in.texture", "din.uvs"),
+            ("dout.color", "din.position"),
+            ("dout.color", "din.uvs"),
+        ],
         step: 4e-3,
         steps: &[("texture", 0.25), ("mip", 0.25)],
         ..Operator::of::<RenderTextured<f32>>(textured)
