@@ -7,3 +7,4 @@ mod adam;
 mod expressions;
 mod misuse;
 mod operators;
+mod wild;

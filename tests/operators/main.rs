@@ -66,3 +66,4 @@ mod tensors;
 mod textured;
 mod transforms;
 mod volume;
+mod wild;

@@ -10,6 +10,7 @@ mod problem;
 mod run;
 mod slot;
 mod training;
+mod wild;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +22,7 @@ pub use passes::Plans;
 pub use problem::Problem;
 pub use run::{Fault, Outcome, Repeat, Run, Settings};
 pub use training::Training;
+pub use wild::{WILD_FLOATS, WILD_INDICES, Wild, assert_survives};
 
 fn open_devices() -> Vec<Device> {
     vec![

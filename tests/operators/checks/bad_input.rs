@@ -3,7 +3,9 @@
 use gradiance::Error;
 
 use super::{mixed_problems, problems};
-use crate::support::{Array, Fault, Gen, Operator, Scale, Settings, deterministic_devices, devices};
+use crate::support::{
+    Array, Fault, Gen, Operator, Scale, Settings, WILD_FLOATS, WILD_INDICES, deterministic_devices, devices,
+};
 
 pub fn bad_tensors_are_refused(operator: &Operator) {
     for ((seed, problem), device) in problems(operator, Scale::Small, devices().len() as u64).zip(devices()) {
@@ -37,15 +39,13 @@ pub fn bad_tensors_are_refused(operator: &Operator) {
 
 /// Replaces none, a few, half or all of the values, at times with denormals only.
 fn scatter_wild_values(array: &Array, random: &mut Gen) -> Array {
-    const FLOATS: [f32; 9] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, -1e30, 3e9, 1e-42, 0.0, -0.0];
     const DENORMALS: [f32; 5] = [1e-45, -1e-45, 1e-42, -1e-39, f32::MIN_POSITIVE.next_down()];
-    const INDICES: [i32; 6] = [i32::MIN, i32::MAX, -2, -1, 1 << 24, 0];
     let share = random.pick(&[0.0, 0.0, 0.02, 0.02, 0.5, 1.0]);
-    let floats = random.pick(&[&FLOATS[..], &FLOATS, &DENORMALS]);
+    let floats = random.pick(&[&WILD_FLOATS[..], &WILD_FLOATS, &DENORMALS]);
     array.map(|value| match random.rng.f32() < share {
         true if array.is_float() => random.pick(floats).into(),
         true if array.is_mask() => random.pick(&[2.0, 128.0, 255.0]),
-        true => random.pick(&INDICES).into(),
+        true => random.pick(&WILD_INDICES).into(),
         false => value,
     })
 }
