@@ -118,8 +118,8 @@ impl Layout {
                     Some((&size, &step)) if run == 1 => (run, stride) = (size, step),
                     Some((&size, &step)) if step == stride * run => run *= size,
                     _ => {
-                        let expected =
-                            format_args!("strides that allow {shape:?} without a copy; call `to_tensor` first");
+                        let copy = "call `to_tensor` first, or on a variable `contiguous`";
+                        let expected = format_args!("strides that allow {shape:?} without a copy; {copy}");
                         return Err(Error::argument("reshape", "self.strides()", &self.strides[..], expected));
                     }
                 }
