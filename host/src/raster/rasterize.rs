@@ -54,7 +54,8 @@ operator! {
     ///
     /// # Gradients
     /// `bary`, `bary_da` and `depth` pass their exact derivatives to `positions`, summed over the images if they are
-    /// shared. Coverage is held fixed. A sliver that snapping has opened passes none. Give
+    /// shared. Coverage is held fixed, and the clamps are ignored: a centre that only snapping has covered passes the
+    /// gradient of its unclamped values. A sliver that snapping has opened passes none. Give
     /// [`saved_triangle`](Self::saved_triangle) to spare the backward pass drawing the mesh again.
     ///
     /// # Errors
