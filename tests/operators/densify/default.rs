@@ -61,7 +61,7 @@ fn statistics_sum_the_views_that_saw_each_gaussian() -> Result<()> {
         let radii = device.upload(&radii, [2, 3, 2])?;
         let mut statistics = Statistics::new(device, 3)?;
         statistics.add(gradients.view(), radii.view(), 4, 10)?;
-        statistics.add(gradients.view().slice(0, 1..)?, radii.view().slice(0, 1..)?, 20, 8)?;
+        statistics.add(gradients.view().slice(0, 1..)?, radii.view().slice(0, 1..)?, 8, 20)?;
         approx::assert_abs_diff_eq!(
             statistics.gradients.to_vec()?[..],
             [15.0 + 5.0 + 10.0, 0.0, 0.0][..],
