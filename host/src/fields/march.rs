@@ -149,7 +149,7 @@ impl MarchRays<'_> {
         let total = unsafe {
             call.launch(&PerRay(find))?;
             scanner.scan(&call, find.counts.as_input(), Input::ABSENT, Input::ABSENT, sum)?;
-            if capacity > 0 && rays[0] > 0 { capacity } else { call.download_count(sum)? as usize }
+            if capacity > 0 && rays[0] > 0 { capacity } else { call.download_count(sum)? }
         };
 
         let samples = [sample_limit(Self::OP, total as u128)?];

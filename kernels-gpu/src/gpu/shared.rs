@@ -128,29 +128,6 @@ impl Shared<u32> {
         )
     }
 
-    /// Writes the four matrices that [`Shared::read_transposed`] reads: word `i` of a lane goes to `index + 32 i + lane`.
-    ///
-    /// # Safety
-    /// The whole warp must call it with one `index`, a multiple of 4. Otherwise as for [`Shared::write`], for 128 words.
-    #[inline(always)]
-    pub unsafe fn write_matrices(self, index: u32, [x, y, z, w]: [u32; 4]) {
-        let lane = super::warp::lane_id();
-        super::per_target!(
-            // SAFETY: the caller's contract.
-            ptx: unsafe {
-                core::arch::asm!("/*sm_90: stmatrix.sync.aligned.m8n8.x4.shared.b16 [{4}], {{{0}, {1}, {2}, {3}}}; //*/ \
-                    st.shared.b32 [{5}], {0}; st.shared.b32 [{5}+128], {1}; st.shared.b32 [{5}+256], {2}; \
-                    st.shared.b32 [{5}+384], {3};",
-                    in(reg32) x, in(reg32) y, in(reg32) z, in(reg32) w, in(reg32) self.address(index + 4 * lane),
-                    in(reg32) self.address(index + lane), options(nostack))
-            },
-            host: for (matrix, word) in (0..).zip([x, y, z, w]) {
-                // SAFETY: the caller's contract.
-                unsafe { self.write(index + 32 * matrix + lane, word) }
-            },
-        )
-    }
-
     /// Adds atomically and returns the value before.
     ///
     /// # Safety

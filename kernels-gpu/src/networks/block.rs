@@ -70,7 +70,7 @@ pub fn active_bits(block: Block) -> u32 {
 /// The block, with zeros where [`active_bits`] has none.
 #[inline(always)]
 pub fn masked(block: Block, bits: u32) -> Block {
-    let keep = |word: usize| block[word] & spread_signs(bits << (word / 2), word % 2 == 0);
+    let keep = |word: usize| block[word] & spread_signs(bits << (word / 2), word.is_multiple_of(2));
     [keep(0), keep(1), keep(2), keep(3)]
 }
 

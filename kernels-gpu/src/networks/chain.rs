@@ -73,7 +73,8 @@ impl Chain {
     fn first_word(&self, way: Way, layer: u32, block: u32) -> usize {
         let skipped = if way == Way::Back { self.network.weights() as u32 } else { 0 };
         // Opaque, so that the next blocks are offsets in the instructions, and not addresses in registers.
-        form::opaque((skipped + self.network.start(layer)) / 2 + block * BLOCK_WORDS + 4 * warp::lane_id()) as usize
+        form::opaque((skipped + self.network.start(layer)) / 2 + 4 * warp::lane_id()) as usize
+            + (block * BLOCK_WORDS) as usize
     }
 
     /// What a block of a hidden layer's results starts from.
@@ -271,7 +272,7 @@ pub(super) fn own_row(first_tile: u32, slot: usize) -> u32 {
 }
 
 pub(super) fn input_paths(x: &Matrix) -> u32 {
-    x.paths(Slot::Read) | u32::from(x.has_whole_blocks()) * WHOLE_BLOCKS
+    x.paths(Slot::Read) | if x.has_whole_blocks() { WHOLE_BLOCKS } else { 0 }
 }
 
 /// Block `term` of the input's tiles. Rows past the last repeat it.

@@ -89,9 +89,8 @@ impl Stretch {
     #[inline(always)]
     unsafe fn units<const T: usize>(&self, tile: u32) -> [[f32; 2]; T] {
         // SAFETY: the caller's contract.
-        core::array::from_fn(|own| {
-            [0, 1].map(|half| unsafe { self.units.read(own_row(tile, 2 * own + half) as usize) })
-        })
+        let unit = |slot| unsafe { self.units.read(own_row(tile, slot) as usize) };
+        core::array::from_fn(|own| [unit(2 * own), unit(2 * own + 1)])
     }
 
     /// # Safety

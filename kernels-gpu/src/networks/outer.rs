@@ -37,13 +37,14 @@ impl<const P: usize, const T: usize> Shelf<P, T> {
     pub const BYTES: u32 = (WARPS * T * P) as u32 * BLOCK_WORDS * 4;
 
     /// # Safety
-    /// The whole warp must call it, with `place` below `P`, while no other warp reads.
+    /// `place` must be below `P`, and no other warp be reading.
     #[inline(always)]
     pub unsafe fn put(self, warp: u32, place: u32, blocks: [Block; T]) {
-        let first = form::opaque(warp * (T * P) as u32 * BLOCK_WORDS);
-        for tile in 0..T {
-            // SAFETY: the block is this warp's.
-            unsafe { self.0.write_matrices(first + ((tile * P) as u32 + place) * BLOCK_WORDS, blocks[tile]) }
+        let first = form::opaque(warp * (T * P) as u32 * BLOCK_WORDS) + warp::lane_id();
+        for slot in 0..4 * T {
+            let index = first + ((slot / 4 * P) as u32 + place) * BLOCK_WORDS + slot as u32 % 4 * warp::SIZE;
+            // SAFETY: the word is this thread's.
+            unsafe { self.0.write(index, blocks[slot / 4][slot % 4]) }
         }
     }
 

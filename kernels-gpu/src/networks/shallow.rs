@@ -127,7 +127,7 @@ impl<const B: usize> Kernel for Shallow<B> {
             while step * (PADDED_ROWS as u32) < chain.rows {
                 let tile = (step * WARPS as u32 + warp) * TILES as u32;
                 step += self.slabs;
-                let next_row = step * PADDED_ROWS as u32 + thread::thread_idx();
+                let next_row = form::opaque(step * PADDED_ROWS as u32 + thread::thread_idx());
                 x.prefetch(Access::of(Slot::Read), next_row);
                 self.upstream.prefetch(next_row);
                 chain.prefetch_masks::<B>((step * WARPS as u32 + warp) * TILES as u32);
@@ -175,11 +175,9 @@ impl<const B: usize> Kernel for Shallow<B> {
                 for place in 0..B {
                     LATER.put(warp, place as u32, values[place]);
                 }
-                // The same.
-                warp::sync_warp();
-                let mut slopes = chain.run::<B, TILES>(Way::Back, tile, 1, |_| seeds, |_, _| {});
                 thread::sync_threads();
                 last.add::<1, 4, TILES, 8>(&panels[2], SEEDS, LATER);
+                let mut slopes = chain.run::<B, TILES>(Way::Back, tile, 1, |_| seeds, |_, _| {});
                 thread::sync_threads();
                 if has_path(TWO_LAYERS) {
                     for place in 0..B {
@@ -187,7 +185,7 @@ impl<const B: usize> Kernel for Shallow<B> {
                     }
                     slopes = chain.step(Way::Back, tile, 0, &slopes);
                     thread::sync_threads();
-                    middle.add::<4, 4, TILES, 4>(&panels[1], LATER, EARLIER);
+                    middle.add::<4, 4, TILES, 2>(&panels[1], LATER, EARLIER);
                     thread::sync_threads();
                 }
                 // Many inputs are read again, since a shelf of their own would not fit.

@@ -231,7 +231,7 @@ impl<const C: usize> Unblend<C> {
                     false => warp::sum_each(&dealt[..G * (SIGNED + C)]),
                 };
                 if cell != u32::MAX {
-                    let id = if warp::lane_id() as usize % G == 0 { ids[0] } else { ids[G - 1] };
+                    let id = if warp::lane_id().is_multiple_of(G as u32) { ids[0] } else { ids[G - 1] };
                     self.rows.add(self.row_start(id) + cell as usize, [sum]);
                 }
             }

@@ -195,6 +195,7 @@ impl Map for Clip {
     type In = (Vec3, Vec3);
     type Out = (f32, f32);
     const ITEMS: usize = 2;
+    const RESIDENT_BLOCKS: u32 = 4;
 
     #[inline(always)]
     fn apply(&self, ray: Self::In) -> Self::Out {
