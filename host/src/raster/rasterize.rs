@@ -193,7 +193,9 @@ impl<'a> Rasterize<'a> {
         let images = canvas.frame.images as usize;
         let blocks_per_image = (canvas.mesh.triangles as usize).div_ceil(Queue::BLOCK);
         let blocks = if on_gpu { images * blocks_per_image } else { 0 };
-        let rounds = blocks.div_ceil(BLOCKS_PER_ROUND);
+        // The meta device only looks for limits, and no round is larger than the first.
+        let most_rounds = if call.device().is_meta() { 1 } else { usize::MAX };
+        let rounds = blocks.div_ceil(BLOCKS_PER_ROUND).min(most_rounds);
         let capacity = blocks.min(BLOCKS_PER_ROUND) * Queue::BLOCK;
         let mut queue = Queue {
             totals: Output::ABSENT,
