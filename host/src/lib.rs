@@ -27,7 +27,7 @@ pub mod volume;
 
 pub use catalogue::{find_operator, operators};
 pub use device::{Device, Graph, Recording};
-pub use error::{Error, Result};
+pub use error::{Error, Result, host_could_hold};
 pub use glam;
 pub use glam::{Mat4, Vec2, Vec3, Vec4};
 pub use tensor::{Element, Float, Grad, HostElement, Scalar, Shape, Storage, Tensor, Triangle, View, ViewMut};

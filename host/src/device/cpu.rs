@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use gradiance_kernels::kernel::Entry;
 use rayon::prelude::*;
 
+use crate::error::host_could_hold;
+
 /// Runs all tasks of a kernel. Given several variants of it, each is used by one thread at a time.
 ///
 /// # Safety
@@ -119,7 +121,7 @@ impl Pool {
 
     /// `bytes` is not 0. The memory is initialised, to unspecified values.
     pub fn allocate(&self, bytes: usize) -> Option<*mut u8> {
-        let layout = layout_for(bytes)?;
+        let layout = layout_for(bytes).filter(|_| host_could_hold(bytes))?;
         let reused = {
             let mut idle = self.idle();
             idle.iter().rposition(|block| block.layout == layout).and_then(|place| idle.remove(place))
