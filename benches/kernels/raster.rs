@@ -55,9 +55,8 @@ fn antialias(bench: &Bench, workload: &str, torus: &Torus) -> Result<()> {
         op.saved_silhouettes(&silhouettes).backward(d_image.view(), grads)
     })?;
 
-    let neighbours = Neighbours::new(indices, topology.vertices())?;
-    let op =
-        AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbours(&neighbours);
+    let neighbors = TriangleNeighbors::new(indices, topology.vertices())?;
+    let op = AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbors(&neighbors);
     bench.row(workload, "antialias_edges", "fwd", moved, || op.forward_saving())?;
 
     let boundaries = op.forward_saving()?.1;

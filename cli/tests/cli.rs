@@ -217,7 +217,7 @@ fn a_capture_whose_lists_disagree_is_refused() -> Result<()> {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_bits() -> Result<()> {
+fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     let run = "splat --device cpu --size 16 --steps 300 --deterministic --out";
@@ -225,13 +225,17 @@ fn ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_bits() -> Result<()> {
     fails(folder, &format!("{run} whole --resume"), "no run to resume");
 
     let checkpoint = folder.join("parts/checkpoint.safetensors");
-    let mut child = command(folder, &format!("{run} parts --checkpoint-every 0")).stdout(Stdio::null()).spawn()?;
-    while !checkpoint.exists() && child.try_wait()?.is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(1));
+    for (signal, status, flags) in [("INT", 130, ""), ("TERM", 143, " --resume")] {
+        let earlier = std::fs::read(&checkpoint).ok();
+        let mut run = command(folder, &format!("{run} parts --checkpoint-every 0{flags}"));
+        let mut child = run.stdout(Stdio::null()).spawn()?;
+        while std::fs::read(&checkpoint).ok() == earlier && child.try_wait()?.is_none() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        // Twice, as `timeout` does.
+        Command::new("sh").arg("-c").arg(format!("kill -{signal} {0}; kill -{signal} {0}", child.id())).status()?;
+        assert_eq!(child.wait()?.code(), Some(status));
     }
-    // Twice, as `timeout` does.
-    Command::new("sh").arg("-c").arg(format!("kill -INT {0}; kill -INT {0}", child.id())).status()?;
-    assert_eq!(child.wait()?.code(), Some(130));
 
     fails(folder, &format!("{run} parts"), "--resume");
     fails(folder, &format!("{run} parts --resume --seed 1"), "--seed was 0");
@@ -341,7 +345,7 @@ unsafe impl Allocator for Scarce {
     fn allocate(&self, bytes: usize, scalars: Option<ScalarType>) -> Option<Allocation> {
         (scalars.is_none() || bytes <= self.0.load(Ordering::Relaxed)).then(|| {
             let mut memory = vec![0_u128; bytes.div_ceil(16)];
-            Allocation { start: memory.as_mut_ptr().cast(), owner: Box::new(memory) }
+            Allocation::new(memory.as_mut_ptr().cast(), Box::new(memory))
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use gradiance::autodiff::Var;
 use gradiance::mesh::{FaceNormals, VertexNormals};
-use gradiance::raster::{Neighbours, Topology};
+use gradiance::raster::{Topology, TriangleNeighbors};
 use gradiance::{Triangle, Vec2, Vec3};
 
 use crate::tensors::upload;
@@ -23,7 +23,7 @@ pub enum Antialiasing {
 /// What each kind of [`Antialiasing`] knows of the triangles.
 pub enum Connectivity {
     Silhouettes(Arc<Topology>),
-    Edges(Arc<Neighbours>),
+    Edges(Arc<TriangleNeighbors>),
 }
 
 pub struct Mesh {
@@ -49,7 +49,7 @@ impl Mesh {
         let indices = device.upload(indices, [indices.len()])?;
         let connectivity = match antialiasing {
             Antialiasing::Silhouettes => Connectivity::Silhouettes(Topology::new(indices.view(), vertices)?.into()),
-            Antialiasing::Edges => Connectivity::Edges(Neighbours::new(indices.view(), vertices)?.into()),
+            Antialiasing::Edges => Connectivity::Edges(TriangleNeighbors::new(indices.view(), vertices)?.into()),
         };
         Ok(Self {
             positions,

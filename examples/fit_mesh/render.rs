@@ -68,8 +68,8 @@ impl<'a> Visibility<'a> {
             Connectivity::Silhouettes(topology) => {
                 Antialias::of(image, &seen.triangle, depth, clip, &mesh.indices).topology(topology).run()?
             }
-            Connectivity::Edges(neighbours) => {
-                AntialiasEdges::of(image, &seen.triangle, depth, clip, &mesh.indices).neighbours(neighbours).run()?
+            Connectivity::Edges(neighbors) => {
+                AntialiasEdges::of(image, &seen.triangle, depth, clip, &mesh.indices).neighbors(neighbors).run()?
             }
         })
     }

@@ -223,7 +223,7 @@ impl Camera {
         let Pinhole { width, height, .. } = self.pinhole;
         let origins = device.full(self.position(), [width * height])?;
         let centres = (0..height).flat_map(|row| (0..width).map(move |column| Vec2::new(column as f32, row as f32)));
-        let mut directions = crate::error::host_zeros::<Vec3>(width * height)?;
+        let mut directions = crate::host_memory::host_zeros::<Vec3>(width * height)?;
         directions.iter_mut().zip(centres).for_each(|(direction, corner)| *direction = self.direction(corner + 0.5));
         Ok(PixelRays { origins, directions: device.upload(&directions, [width * height])? })
     }

@@ -1,5 +1,4 @@
 use std::fmt::{Debug, Display};
-use std::sync::LazyLock;
 
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -82,29 +81,4 @@ pub(crate) fn limit(op: &'static str, what: &'static str, found: u128, limit: us
     } else {
         Err(Error::Limit { op, what, found, limit: limit as u128 })
     }
-}
-
-/// Whether memory and swap together hold `bytes`. A system that overcommits, as many containers do, grants more, and
-/// kills the process that then uses it. It is public for `gradiance-io` alone.
-#[doc(hidden)]
-pub fn host_could_hold(bytes: usize) -> bool {
-    static CAPACITY: LazyLock<u128> = LazyLock::new(|| {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the structure is plain numbers, and the call only fills it.
-        unsafe {
-            let mut system: libc::sysinfo = std::mem::zeroed();
-            if libc::sysinfo(&mut system) == 0 {
-                return (u128::from(system.totalram) + u128::from(system.totalswap)) * u128::from(system.mem_unit);
-            }
-        }
-        u128::MAX
-    });
-    bytes as u128 <= *CAPACITY
-}
-
-/// A vector whose length a caller chose, so that too long a one is an error and not an abort.
-pub(crate) fn host_zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
-    let bytes = count.saturating_mul(size_of::<T>());
-    let zeros = if host_could_hold(bytes) { bytemuck::allocation::try_zeroed_vec(count).ok() } else { None };
-    zeros.ok_or_else(|| Error::OutOfMemory { device: "the host".into(), bytes })
 }

@@ -7,6 +7,7 @@ mod call;
 mod catalogue;
 mod device;
 mod error;
+mod host_memory;
 mod primitives;
 mod tensor;
 
@@ -27,7 +28,8 @@ pub mod volume;
 
 pub use catalogue::{find_operator, operators};
 pub use device::{Device, Graph, Recording};
-pub use error::{Error, Result, host_could_hold};
+pub use error::{Error, Result};
 pub use glam;
 pub use glam::{Mat4, Vec2, Vec3, Vec4};
+pub use host_memory::host_could_hold;
 pub use tensor::{Element, Float, Grad, HostElement, Scalar, Shape, Storage, Tensor, Triangle, View, ViewMut};

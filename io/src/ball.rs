@@ -7,7 +7,7 @@ use gradiance::Vec3;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ball {
     /// In the file's coordinates.
-    pub centre: [f64; 3],
+    pub center: [f64; 3],
     /// In the file's units.
     pub radius: f64,
 }
@@ -15,29 +15,29 @@ pub struct Ball {
 impl Default for Ball {
     /// The unit ball.
     fn default() -> Self {
-        Self { centre: [0.0; 3], radius: 1.0 }
+        Self { center: [0.0; 3], radius: 1.0 }
     }
 }
 
 impl Ball {
     /// Around the middle of the points' box, and through the furthest. `None` if all are in one place.
     pub fn around(points: &[[f64; 3]]) -> Option<Self> {
-        let centre = [0, 1, 2].map(|axis| {
+        let center = [0, 1, 2].map(|axis| {
             let along = points.iter().map(|point| point[axis]);
             along.clone().fold(f64::MAX, f64::min).midpoint(along.fold(f64::MIN, f64::max))
         });
-        let distance = |point: &[f64; 3]| (0..3).map(|axis| point[axis] - centre[axis]).fold(0.0, f64::hypot);
+        let distance = |point: &[f64; 3]| (0..3).map(|axis| point[axis] - center[axis]).fold(0.0, f64::hypot);
         let radius = points.iter().map(distance).fold(0.0, f64::max);
-        radius.is_normal().then_some(Self { centre, radius })
+        radius.is_normal().then_some(Self { center, radius })
     }
 
     /// Into the coordinates in which this is the unit ball.
     pub fn place(&self, point: [f64; 3]) -> Vec3 {
-        [0, 1, 2].map(|axis| ((point[axis] - self.centre[axis]) / self.radius) as f32).into()
+        [0, 1, 2].map(|axis| ((point[axis] - self.center[axis]) / self.radius) as f32).into()
     }
 
     /// Back to the file's.
     pub fn restore(&self, point: Vec3) -> [f64; 3] {
-        [0, 1, 2].map(|axis| self.centre[axis] + self.radius * f64::from(point[axis]))
+        [0, 1, 2].map(|axis| self.center[axis] + self.radius * f64::from(point[axis]))
     }
 }

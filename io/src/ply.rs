@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{BufReader, Chain, Read, Take};
+use std::io::{BufRead, BufReader, Chain, Read, Take};
 use std::path::Path;
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -27,6 +27,18 @@ fn cause(error: serde_ply::DeserializeError) -> String {
     error.to_string().replace("Error while deserializing ply: ", "")
 }
 
+/// `serde_ply` skips a line that it does not know. If that was a property, every row would be read out of step.
+fn check_keywords(path: &Path) -> Parsed<()> {
+    for (number, line) in (1..).zip(BufReader::new(File::open(path)?).lines()) {
+        match line?.split_whitespace().next() {
+            Some("end_header") => break,
+            None | Some("ply" | "format" | "comment" | "obj_info" | "element" | "property") => {}
+            Some(word) => return Err(format!("line {number} starts with {word:?}, which no PLY header has").into()),
+        }
+    }
+    Ok(())
+}
+
 impl Ply {
     pub fn open(path: &Path) -> Parsed<Self> {
         let length = path.metadata()?.len();
@@ -36,6 +48,7 @@ impl Ply {
         };
         // In text, the last number is read only if a space follows it.
         let is_text = open(MAX_HEADER, b"")?.header().format == PlyFormat::Ascii;
+        check_keywords(path)?;
         let reader = open(length, if is_text { b"\n" } else { b"" })?;
         let vertex = reader.header().get_element("vertex").ok_or("it has no `element vertex`")?.clone();
         ensure!(

@@ -309,8 +309,8 @@ fn plans_of_another_scene_are_refused() -> Result<()> {
     let seen = scene.op().forward()?;
     let color = cpu.full(1.0, [1, 1, 2, 1])?;
     let inputs = inputs(&scene, &seen, &color);
-    let neighbours = Neighbours::new(inputs.indices, 4)?;
-    assert_refused(AntialiasEdges::new(inputs).neighbours(&neighbours).forward(), &["neighbours", "4 vertices"]);
+    let neighbors = TriangleNeighbors::new(inputs.indices, 4)?;
+    assert_refused(AntialiasEdges::new(inputs).neighbors(&neighbors).forward(), &["neighbors", "4 vertices"]);
 
     let boundaries = AntialiasEdges::new(inputs).forward_saving()?.1;
     let (color, triangle, depth) = (cpu.full(1.0, [1, 2, 1, 1])?, cpu.zeros([1, 2, 1])?, cpu.zeros([1, 2, 1])?);

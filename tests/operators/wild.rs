@@ -100,7 +100,7 @@ fn step_options(wild: &mut Wild) -> StepOptions {
     let mut options = StepOptions::default();
     options.degree = wild.size_among(&[0, 1, 3]);
     options.entries = wild.size_among(&[0, 0, 1, 40]);
-    options.statistic = wild.pick(&[Statistic::None, Statistic::Signed, Statistic::Absolute]);
+    options.means2d_gradient = wild.pick(&[Means2dGradient::None, Means2dGradient::Signed, Means2dGradient::Absolute]);
     options.model = wild.pick(&[CameraModel::Pinhole, CameraModel::Orthographic, CameraModel::Fisheye]);
     options.viewmat_gradient = wild.rng.bool();
     options.antialias = wild.rng.bool();

@@ -14,8 +14,8 @@ use syn::{Item, UseTree};
 const HOST: &str = "host/src";
 const CRATES: [&str; 4] = [HOST, "cli/src", "io/src", "kernels-gpu/src"];
 /// Each may use only those after it. `*` stands for the families, which may use each other.
-const HOST_LAYERS: [&str; 9] =
-    ["autodiff", "catalogue", "*", "operator", "primitives", "call", "tensor", "device", "error"];
+const HOST_LAYERS: [&str; 10] =
+    ["autodiff", "catalogue", "*", "operator", "primitives", "call", "tensor", "device", "host_memory", "error"];
 
 type ModulePath = Vec<String>;
 

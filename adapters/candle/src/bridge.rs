@@ -30,7 +30,7 @@ fn zeroed<T: bytemuck::Zeroable, Owner: Send + Sync + 'static>(
     own: impl FnOnce(Vec<T>) -> Owner,
 ) -> Option<Allocation> {
     let mut values = bytemuck::allocation::try_zeroed_vec::<T>(bytes.div_ceil(size_of::<T>())).ok()?;
-    Some(Allocation { start: values.as_mut_ptr().cast(), owner: Box::new(own(values)) })
+    Some(Allocation::new(values.as_mut_ptr().cast(), Box::new(own(values))))
 }
 
 // SAFETY: each vector is new, zeroed, aligned to its type, and lives as long as its owner.

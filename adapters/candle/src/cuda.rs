@@ -18,7 +18,7 @@ impl Slices {
         // SAFETY: gradiance writes all of a result before it hands that over.
         let mut values = unsafe { self.0.alloc::<S>(bytes.div_ceil(size_of::<S>())) }.ok()?;
         let start = values.device_ptr_mut(&stream).0 as *mut c_void;
-        Some(Allocation { start, owner: Box::new(Storage::Cuda(CudaStorage::wrap_cuda_slice(values, self.0.clone()))) })
+        Some(Allocation::new(start, Box::new(Storage::Cuda(CudaStorage::wrap_cuda_slice(values, self.0.clone())))))
     }
 }
 

@@ -85,7 +85,7 @@ impl Memory {
             return Err(PyRuntimeError::new_err("torch.empty gave a tensor without aligned memory"));
         }
         let owner = Box::new(Owner { tensor: tensor.unbind(), shape });
-        Ok(Allocation { start: std::ptr::with_exposed_provenance_mut(start), owner })
+        Ok(Allocation::new(std::ptr::with_exposed_provenance_mut(start), owner))
     }
 
     /// Hands a result to torch. One that is empty, or of the meta device, has no memory to hand over.

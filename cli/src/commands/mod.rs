@@ -8,6 +8,7 @@ mod mesh;
 mod render;
 mod results;
 mod session;
+mod signals;
 mod splat;
 
 use std::process::ExitCode;

@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -14,13 +13,10 @@ use serde_json::{Value, json};
 
 use super::common::{DeviceArgs, progress_bar, say, tell, up_to, warn};
 use super::results::{CHECKPOINT, Finished, check_spared, check_unused, prepare};
+use super::signals::StopRequest;
 use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, train};
 
 const BUILT_IN_SIZE: usize = 160;
-/// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED_STATUS: u8 = 130;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
 pub struct SessionArgs {
@@ -46,7 +42,7 @@ pub struct SessionArgs {
     /// Trains on every picture. The scores are then of pictures that it has seen.
     #[arg(long)]
     pub train_all: bool,
-    /// The time between checkpoints. Ctrl-C also writes one.
+    /// The time between checkpoints. Ctrl-C and SIGTERM also write one.
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     checkpoint_every: u64,
     /// Goes on from the checkpoint in --out. Give the other flags as before.
@@ -178,14 +174,7 @@ impl Session {
         }
         prepare(&self.args.out)?;
 
-        // A second Ctrl-C does not wait for the checkpoint. Programs such as `timeout` send their one signal twice.
-        let mut first = None;
-        ctrlc::set_handler(move || {
-            INTERRUPTED.store(true, Ordering::Relaxed);
-            if first.get_or_insert_with(Instant::now).elapsed().as_secs() >= 1 {
-                std::process::exit(INTERRUPTED_STATUS.into());
-            }
-        })?;
+        let stop = StopRequest::listen()?;
         let bar = progress_bar(self.steps)?.with_position(trainer.steps_taken());
         bar.reset_eta();
         let start = Instant::now();
@@ -206,7 +195,7 @@ impl Session {
                 checkpoint.put_value("seconds", &seconds())?;
                 checkpoint.save(&path)
             };
-            if INTERRUPTED.load(Ordering::Relaxed) {
+            if stop.status().is_some() {
                 return save().map(ControlFlow::Break);
             }
             if saved.elapsed().as_secs() >= self.args.checkpoint_every {
@@ -217,12 +206,12 @@ impl Session {
             Ok(ControlFlow::Continue(()))
         });
         bar.finish_and_clear();
-        if outcome?.is_break() {
+        if let (ControlFlow::Break(()), Some(status)) = (outcome?, stop.status()) {
             tell(format_args!(
                 "stopped at step {}: run the same command with --resume to go on",
                 trainer.steps_taken()
             ));
-            return Ok(INTERRUPTED_STATUS.into());
+            return Ok(status.into());
         }
         self.device.synchronize()?;
         let device = self.device.name().into();

@@ -70,7 +70,7 @@ impl Hull {
     /// A box around the hull, with a margin: its ball, and half its sides within that.
     pub fn bounds(&self, placement: &Placement) -> Result<(Ball, Vec3)> {
         let centre = placement.centre.to_array().map(f64::from);
-        let mut ball = Ball { centre, radius: f64::from(placement.unit * (placement.radius + 1.5)) };
+        let mut ball = Ball { center: centre, radius: f64::from(placement.unit * (placement.radius + 1.5)) };
         let mut half = Vec3::ONE;
         for _ in 0..SEARCH_ROUNDS {
             let step = 2.0 * half / SEARCH_SIDE as f32;
@@ -92,7 +92,7 @@ impl Hull {
             // As coarse as the cameras, so that a checkpoint keeps it exactly.
             let rounded = |length: f64| f64::from(length as f32);
             let radius = rounded(ball.radius * f64::from(half.length()));
-            ball = Ball { centre: ball.restore(low.midpoint(high)).map(rounded), radius };
+            ball = Ball { center: ball.restore(low.midpoint(high)).map(rounded), radius };
             half = half.normalize();
         }
         Ok((ball, half))

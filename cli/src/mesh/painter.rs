@@ -77,7 +77,7 @@ impl AssetPainter {
 
     /// The centre and the radius of a ball that holds it.
     pub(crate) fn ball(&self) -> (Vec3, f32) {
-        (self.ball.centre.map(|number| number as f32).into(), self.ball.radius as f32)
+        (self.ball.center.map(|number| number as f32).into(), self.ball.radius as f32)
     }
 
     fn surface(&self, visibility: &Visibility<'_>) -> Result<Surface> {

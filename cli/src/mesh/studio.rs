@@ -6,7 +6,7 @@ use gradiance::autodiff::{Var, Vars};
 use gradiance::camera::{Camera, Convention, Pinhole};
 use gradiance::cubemap::{PrefilterChain, PrefilterChainOutputs, PrefilterPlan, TexelArea};
 use gradiance::mesh::{BlendBackground, FaceNormals, SplitSum, VertexNormals, brdf_table};
-use gradiance::raster::{AntialiasEdges, Neighbours, Rasterize, RasterizeOutputs};
+use gradiance::raster::{AntialiasEdges, Rasterize, RasterizeOutputs, TriangleNeighbors};
 use gradiance::sampling::Interpolate;
 use gradiance::shading::{PrepareShadingNormal, TransformPoints};
 use gradiance::{Device, Element, Float, Mat4, Result, Triangle, Vec2, Vec3, Vec4};
@@ -75,13 +75,13 @@ impl Shots {
 pub struct Geometry {
     pub positions: Var<Vec3>,
     pub triangles: Var<Triangle>,
-    neighbours: Arc<Neighbours>,
+    neighbors: Arc<TriangleNeighbors>,
 }
 
 impl Geometry {
     pub fn new(positions: Var<Vec3>, triangles: Var<Triangle>) -> Result<Self> {
-        let neighbours = Neighbours::new(triangles.read()?.view(), positions.shape()?[0])?.into();
-        Ok(Self { positions, triangles, neighbours })
+        let neighbors = TriangleNeighbors::new(triangles.read()?.view(), positions.shape()?[0])?.into();
+        Ok(Self { positions, triangles, neighbors })
     }
 
     pub fn smooth_normals(&self) -> Result<Var<Vec3>> {
@@ -167,7 +167,7 @@ impl Studio {
             SplitSum::of(base_color, finish, position, normal, &shots.eyes, specular, diffuse, &self.brdf_table);
         let image = BlendBackground::of(srgb(&color.run()?), &seen.triangle, &self.black).run()?;
         let image = AntialiasEdges::of(image, &seen.triangle, seen.depth.detach(), clip, &geometry.triangles)
-            .neighbours(&geometry.neighbours)
+            .neighbors(&geometry.neighbors)
             .run()?;
         let Shots { width, height, samples, .. } = **shots;
         if samples == 1 {

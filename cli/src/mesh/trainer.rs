@@ -283,7 +283,7 @@ impl Trainer for MeshTrainer<'_> {
             }
         };
         checkpoint.put_value("stage", &stage)?;
-        checkpoint.put_value("centre", &self.ball.centre.map(|length| length as f32))?;
+        checkpoint.put_value("centre", &self.ball.center.map(|length| length as f32))?;
         checkpoint.put_value("radius", &(self.ball.radius as f32))?;
         checkpoint.put_value("cell", &self.cell)?;
         Ok(checkpoint)
@@ -297,7 +297,7 @@ impl Trainer for MeshTrainer<'_> {
         let cell: f32 = checkpoint.value("cell")?;
         ensure!(radius.is_normal() && radius > 0.0, "`radius` is not positive");
         ensure!((MIN_CELL..=1.0).contains(&cell), "`cell` is {cell}, expected from {MIN_CELL} to 1");
-        let ball = Ball { centre: centre.map(f64::from), radius: radius.into() };
+        let ball = Ball { center: centre.map(f64::from), radius: radius.into() };
         if ball != self.ball {
             self.views = Views::new(device, &self.capture.training, &ball, self.views.batch, self.recipe.seed)?;
         }

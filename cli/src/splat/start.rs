@@ -37,12 +37,12 @@ pub(super) fn points(
         let views = &capture.training;
         let wanted = (views[0].colors.len() / PIXELS_PER_POINT).clamp(POINTS[0], POINTS[1]);
         let rngs: Vec<Rng> = views.iter().map(|_| rng.fork()).collect();
-        let each = wanted.div_ceil(views.len());
+        let share = |view: usize| wanted * (view + 1) / views.len() - wanted * view / views.len();
         let eye = |view: usize| placement.place(views[view].camera.position()).to_array();
         let eyes = RTree::bulk_load((0..views.len()).map(|view| GeomWithData::new(eye(view), view)).collect());
         let guess = |(own, rng): (usize, Rng)| {
             let nearest = eyes.nearest_neighbor_iter(eye(own)).filter(|other| other.data != own).take(NEIGHBOURS);
-            guessed(&views[own], nearest.map(|other| &views[other.data]), each, placement.unit, backdrop, rng)
+            guessed(&views[own], nearest.map(|other| &views[other.data]), share(own), placement.unit, backdrop, rng)
         };
         points.par_extend(rngs.into_par_iter().enumerate().flat_map_iter(guess));
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use gradiance::camera::Camera;
-use gradiance::splats::{Gaussians, Shot, Statistic, Statistics, StepOptions, StepOutputs, Training};
+use gradiance::splats::{Gaussians, Means2dGradient, Shot, Statistics, StepOptions, StepOutputs, Training};
 use gradiance::{Device, Error, Tensor, Vec3};
 use gradiance_io::Splats;
 
@@ -167,7 +167,7 @@ impl Trainer for SplatTrainer<'_> {
         let mut options = self.recipe.step_options(step);
         options.entries = self.entries;
         if self.may_grow && matches!(&growth, Growth::Densify(rule) if rule.needs_statistics(step)) {
-            options.statistic = Statistic::Signed;
+            options.means2d_gradient = Means2dGradient::Signed;
         }
         if self.capture.training[view].mask.is_some() {
             // A window across a mask's edge would pull on hidden pixels, which nothing pulls back.
@@ -177,9 +177,9 @@ impl Trainer for SplatTrainer<'_> {
             Err(Error::OutOfMemory { .. }) if self.targets.release() => self.update(view, &options)?,
             outputs => outputs?,
         };
-        if options.statistic != Statistic::None {
+        if options.means2d_gradient != Means2dGradient::None {
             let pinhole = self.capture.training[view].camera.pinhole();
-            self.statistics.add(outputs.statistic.view(), outputs.radii.view(), pinhole.height, pinhole.width)?;
+            self.statistics.add(outputs.d_means2d.view(), outputs.radii.view(), pinhole.height, pinhole.width)?;
         }
         if step.is_multiple_of(100) {
             // Too little room only costs time. Other views may need more than this one.

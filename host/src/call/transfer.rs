@@ -64,7 +64,7 @@ impl<'a, T: Element> View<'a, T> {
 
     /// Like [`View::to_vec`], into plain arrays or nalgebra's types.
     pub fn download<H: HostElement<Element = T>>(self) -> Result<Vec<H>> {
-        let mut host = crate::error::host_zeros(self.shape().count())?;
+        let mut host = crate::host_memory::host_zeros(self.shape().count())?;
         self.raw.download(bytemuck::cast_slice_mut(&mut host))?;
         Ok(host)
     }

@@ -56,10 +56,18 @@ pub unsafe trait Allocator: Send + Sync {
 
 /// What an [`Allocator`] hands out.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Allocation {
     /// The first byte.
     pub start: *mut c_void,
     /// Whatever frees the memory when it is dropped.
     /// [`AnyTensor::into_owner`](crate::operator::AnyTensor::into_owner) hands it back.
     pub owner: Box<dyn Any + Send + Sync>,
+}
+
+impl Allocation {
+    /// The memory at `start`, which lives until `owner` is dropped.
+    pub fn new(start: *mut c_void, owner: Box<dyn Any + Send + Sync>) -> Self {
+        Self { start, owner }
+    }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use gradiance_kernels::kernel::Entry;
 use rayon::prelude::*;
 
-use crate::error::host_could_hold;
+use crate::host_memory::host_could_hold;
 
 /// Runs all tasks of a kernel. Given several variants of it, each is used by one thread at a time.
 ///

@@ -1,7 +1,7 @@
 //! Sorting edges by their ends, on the host.
 
 use crate::Result;
-use crate::error::host_zeros;
+use crate::host_memory::host_zeros;
 
 /// Vertex `v` is joined to `list[starts[v]..starts[v + 1]]`, which rises. Starts wrap if the list passes 2³¹.
 pub(super) struct NeighborLists {

@@ -2,7 +2,8 @@ use gradiance_kernels::surfaces::Grid;
 
 use super::neighbor_lists::NeighborLists;
 use crate::call::{Call, require_shape};
-use crate::error::{host_zeros, limit, require};
+use crate::error::{limit, require};
+use crate::host_memory::host_zeros;
 use crate::{Device, Result, Tensor, Vec3, View};
 
 /// Each has two slots for triangles, which are counted in an `i32`.

@@ -1,7 +1,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::iter::successors;
 
-use crate::error::{host_zeros, limit, require};
+use crate::error::{limit, require};
+use crate::host_memory::host_zeros;
 use crate::{Result, Triangle, Vec3};
 
 /// What [`weld`] returns.

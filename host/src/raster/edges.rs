@@ -2,7 +2,7 @@ use gradiance_kernels::buffer::{Input, Sink};
 use gradiance_kernels::raster::{FindEdges, ForEachPair, MixAcrossEdges, MoveEdges, PassThrough, Surfaces, WeighEdges};
 
 use super::antialias::{AntialiasInputs, pair_list_len};
-use super::neighbours::{Neighbours, find_twins};
+use super::neighbors::{TriangleNeighbors, find_twins};
 use super::scene;
 use crate::call::Call;
 use crate::{Float, Grad, Result, Tensor, Triangle, Vec2, Vec4, View, ViewMut};
@@ -44,7 +44,7 @@ operator! {
     /// [`Rasterize`](super::Rasterize), which holds how colours move within a surface.
     ///
     /// # Speed
-    /// Build the [`neighbours`](Self::neighbours) once, and pass [`saved_boundaries`](Self::saved_boundaries) what
+    /// Build the [`neighbors`](Self::neighbors) once, and pass [`saved_boundaries`](Self::saved_boundaries) what
     /// [`forward_saving`](Self::forward_saving) returns. Without them each pass works both out again.
     ///
     /// # Limits
@@ -54,7 +54,7 @@ operator! {
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) if shapes do not agree, [`Error::Device`](crate::Error::Device) if devices
-    /// differ, [`Error::Argument`](crate::Error::Argument) for neighbours of another number of vertices, and
+    /// differ, [`Error::Argument`](crate::Error::Argument) for `neighbors` of another number of vertices, and
     /// [`Error::Limit`](crate::Error::Limit) past the [family's limits](super).
     ///
     /// # Examples
@@ -66,11 +66,11 @@ operator! {
     /// let positions = cpu.upload(&[[0.25, -4.0, 0.0, 1.0], [0.25, 4.0, 0.0, 1.0], [-4.0, 0.0, 0.0, 1.0]], [3])?;
     /// let (indices, color) = (cpu.upload(&[[0, 1, 2]], [1])?, cpu.upload(&[1.0, 0.0], [1, 1, 2, 1])?);
     /// let (positions, indices, color) = (positions.view(), indices.view(), color.view());
-    /// let neighbours = Neighbours::new(indices, 3)?;
+    /// let neighbors = TriangleNeighbors::new(indices, 3)?;
     ///
     /// let seen = Rasterize::new(RasterizeInputs { positions, indices, height: 1, width: 2 }).forward()?;
     /// let (triangle, depth) = (seen.triangle.view(), seen.depth.view());
-    /// let op = AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbours(&neighbours);
+    /// let op = AntialiasEdges::new(AntialiasInputs { color, triangle, depth, positions, indices }).neighbors(&neighbors);
     /// let (image, boundaries) = op.forward_saving()?;
     /// assert_eq!(image.to_vec()?, [1.0, 0.25]);
     ///
@@ -84,7 +84,7 @@ operator! {
     inputs AntialiasInputs;
     references {
         /// The neighbours in `indices`.
-        neighbours: &'a Neighbours,
+        neighbors: &'a TriangleNeighbors,
         /// What the forward pass found for the same inputs, for the backward pass. The forward pass ignores it.
         saved_boundaries: &'a Boundaries,
     }
@@ -112,8 +112,8 @@ unsafe fn find_boundaries(call: &Call<'_>, find: FindEdges) -> Result<()> {
 
 impl<'a, T: Float> AntialiasEdges<'a, T> {
     fn open_channels(&self) -> Result<AntialiasEdges<'a, f32>> {
-        let Self { inputs, neighbours, saved_boundaries } = *self;
-        Ok(AntialiasEdges { inputs: inputs.open_channels()?, neighbours, saved_boundaries })
+        let Self { inputs, neighbors, saved_boundaries } = *self;
+        Ok(AntialiasEdges { inputs: inputs.open_channels()?, neighbors, saved_boundaries })
     }
 
     /// Computes `image`, shaped like `color`, into a new tensor.
@@ -161,9 +161,9 @@ impl<'a> AntialiasEdges<'a, f32> {
         let triangles = call.read("triangle", triangle, &shape)?;
         let depths = call.read("depth", depth, &shape)?;
         let mesh = scene::mesh(Self::OP, call, positions, indices, shape[0])?;
-        let twins = if let Some(neighbours) = self.neighbours {
-            scene::require_vertices(Self::OP, "neighbours", neighbours.vertices(), positions)?;
-            call.read("neighbours", neighbours.twins.view(), &indices.shape())?
+        let twins = if let Some(neighbors) = self.neighbors {
+            scene::require_vertices(Self::OP, "neighbors", neighbors.vertices(), positions)?;
+            call.read("neighbors", neighbors.twins.view(), &indices.shape())?
         } else {
             let twins = call.scratch(&[mesh.triangles as usize, 3])?;
             // SAFETY: both come from this call, with these sizes, and `shape` has limited the triangles.

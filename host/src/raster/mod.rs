@@ -18,15 +18,15 @@
 #[macro_use]
 mod antialias;
 mod edges;
-mod neighbours;
+mod neighbors;
 mod rasterize;
 mod scene;
 mod topology;
 
 pub use antialias::*;
 pub use edges::*;
-pub use neighbours::Neighbours;
+pub use neighbors::TriangleNeighbors;
 pub use rasterize::*;
 pub use topology::Topology;
 
-operators![Antialias<f32>, AntialiasEdges<f32>, Rasterize, neighbours::BuildNeighbours, topology::BuildTopology,];
+operators![Antialias<f32>, AntialiasEdges<f32>, Rasterize, neighbors::BuildNeighbors, topology::BuildTopology,];

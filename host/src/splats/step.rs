@@ -71,7 +71,7 @@ impl Default for Rates {
 /// Which [statistic](super#statistics) a step gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Statistic {
+pub enum Means2dGradient {
     /// None.
     #[default]
     None,
@@ -99,8 +99,8 @@ pub struct StepOptions {
     pub opacity_penalty: f32,
     /// The weight of the mean scale in the gradient; MCMC takes 0.01. Default: 0.
     pub scale_penalty: f32,
-    /// What to give for densifying. Default: nothing.
-    pub statistic: Statistic,
+    /// What to give for [`Statistics::add`](super::Statistics::add), and so for densifying. Default: nothing.
+    pub means2d_gradient: Means2dGradient,
     /// Whether to give the view matrix's gradient, for refining poses. Default: no.
     pub viewmat_gradient: bool,
     /// See [`RenderGaussians::model`](super::RenderGaussians::model), which has the same default, as do those below.
@@ -127,7 +127,7 @@ impl Default for StepOptions {
             ssim_weight: 0.2,
             opacity_penalty: 0.0,
             scale_penalty: 0.0,
-            statistic: Statistic::None,
+            means2d_gradient: Means2dGradient::None,
             viewmat_gradient: false,
             model: CameraModel::Pinhole,
             near: 0.01,
@@ -147,10 +147,10 @@ pub struct StepOutputs {
     pub loss: Tensor<f32>,
     /// `[1, H, W, C]`.
     pub image: Tensor<f32>,
-    /// `[1, N, 2]` with a statistic, else `[1, 0, 2]`.
+    /// `[1, N, 2]` if `d_means2d` is asked for, else `[1, 0, 2]`.
     pub radii: Tensor<i32>,
-    /// `[1, N]` if it is asked for, else `[1, 0]`.
-    pub statistic: Tensor<Vec2>,
+    /// `[1, N]` if [`StepOptions::means2d_gradient`] asks for it, else `[1, 0]`.
+    pub d_means2d: Tensor<Vec2>,
     /// `[1]` if it is asked for, else `[0]`.
     pub d_viewmat: Tensor<Mat4>,
     /// `[1]`: the [tile entries](super#tile-entries) that it needed, up to 2³¹ − 1. Read it when you wait anyway, and
@@ -237,12 +237,12 @@ impl Training {
         let mut coefficients = coefficients(OP, self.gaussians.coeffs.shape(), options.degree)?;
         let plan = Plan::new(OP, pairs, [height, width, channels], Depth::None, options.entries)?;
 
-        let counted = if options.statistic == Statistic::None { 0 } else { count };
+        let counted = if options.means2d_gradient == Means2dGradient::None { 0 } else { count };
         let mut outputs = StepOutputs {
             loss: device.unwritten([1])?,
             image: device.unwritten(plan.image())?,
             radii: device.unwritten([1, counted, 2])?,
-            statistic: device.unwritten([1, counted])?,
+            d_means2d: device.unwritten([1, counted])?,
             d_viewmat: device.unwritten([usize::from(options.viewmat_gradient)])?,
             entries: device.unwritten([1])?,
         };
@@ -280,8 +280,8 @@ impl Training {
         let renderer = Renderer { plan, scene, coefficients, colors: None, background };
 
         let radii = call.write("radii", outputs.radii.view_mut(), &[1, counted, 2])?.or_absent();
-        let statistic = Sink::set(call.write("statistic", outputs.statistic.view_mut(), &[1, counted])?);
-        let statistic_if = |kind| if options.statistic == kind { statistic } else { Sink::SKIP };
+        let statistic = Sink::set(call.write("d_means2d", outputs.d_means2d.view_mut(), &[1, counted])?);
+        let statistic_if = |kind| if options.means2d_gradient == kind { statistic } else { Sink::SKIP };
         let d_viewmat = options.viewmat_gradient.then(|| Grad::set(&mut outputs.d_viewmat));
         let destinations = Destinations {
             means,
@@ -294,8 +294,8 @@ impl Training {
             colors: Sink::SKIP,
             background: call.scattered_into(Sink::SKIP)?,
             viewmat_partials: viewmat_partials(&mut call, &scene, d_viewmat)?,
-            means2d: statistic_if(Statistic::Signed),
-            means2d_abs: statistic_if(Statistic::Absolute),
+            means2d: statistic_if(Means2dGradient::Signed),
+            means2d_abs: statistic_if(Means2dGradient::Absolute),
         };
         let parts = plan.room(&mut call, None)?;
         let mut blending = Blending::new(&mut call, plan, parts)?;

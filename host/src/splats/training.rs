@@ -17,10 +17,10 @@ use crate::Result;
 /// let mut statistics = Statistics::new(&cpu, 3)?;
 /// let densify = Densify::new(1.0, 0).start(10).every(20).stop(100);
 /// let mut options = StepOptions::default();
-/// options.statistic = Statistic::Signed;
+/// options.means2d_gradient = Means2dGradient::Signed;
 /// for step in 0..300 {
 ///     let outputs = training.step(shot, &options)?;
-///     statistics.add(outputs.statistic.view(), outputs.radii.view(), 16, 16)?;
+///     statistics.add(outputs.d_means2d.view(), outputs.radii.view(), 16, 16)?;
 ///     if let Some(densified) = densify.after_step(step, training.gaussians.views(), &mut statistics)? {
 ///         training.adopt(densified)?;
 ///     }

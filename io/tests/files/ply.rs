@@ -80,6 +80,8 @@ fn broken_files_name_the_cause() {
     let open = |text: String| PointCloud::open(&Folder::new().write("a.ply", text));
     assert_fails(open(header("binary_little_endian", 1 << 60, "float", "x y z") + "twelve bytes"), &["row 2"]);
     assert_fails(open(header("ascii", 2, "float", "x y z") + "1 2 3\n4 five 6\n"), &["row 2"]);
+    let garbled = header("ascii", 2, "float", "x y z w").replace("property float w", "proprety float w");
+    assert_fails(open(garbled + "1 2 3 0\n4 5 6 0\n"), &["line 7", "proprety"]);
     let endless = header("ascii", 0, "float", "x y z").replace("element", "element void 999999999999999\nelement");
     assert_fails(open(endless), &["`void`"]);
 }

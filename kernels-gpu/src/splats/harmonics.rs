@@ -7,9 +7,9 @@ use super::target::Target;
 use crate::buffer::{Input, Output, Sink, Write};
 use crate::gpu::form::{self, Form};
 use crate::gpu::shared::Shared;
-use crate::gpu::{memory, thread, warp};
+use crate::gpu::{thread, warp};
 use crate::kernel::{Kernel, task_range};
-use crate::math::{Divisor, high_product, resize};
+use crate::math::{Divisor, high_product};
 
 /// `[N, terms, channels]`, of which `degree` uses the first terms.
 #[repr(C)]
@@ -314,10 +314,7 @@ impl CoefficientGradients {
         let grad = terms.map(|(grad, _)| grad);
         // SAFETY: the caller's contract; the same thread has put these elements for the views before.
         unsafe {
-            let Target { sink, .. } = self.target;
-            if N == 4 && self.directions.views == 1 && sink.write == Write::Set && !self.target.steps() {
-                memory::store_once(sink.target.address(index, 4).cast(), resize::<_, N, 4>(grad));
-            } else if view == 0 {
+            if view == 0 {
                 self.target.put_sized(index, grad, terms.map(|(_, size)| size));
             } else if grad.iter().fold(false, |any, &grad| any | (grad != 0.0)) {
                 Target::from(Sink { write: Write::Add, ..self.target.sink }).put(index, grad);

@@ -31,7 +31,7 @@ unsafe impl Allocator for Vectors {
     fn allocate(&self, bytes: usize, _: Option<ScalarType>) -> Option<Allocation> {
         let mut memory = (bytes <= MAX_BYTES).then(|| vec![u128::MAX; bytes.div_ceil(16)])?;
         self.live.fetch_add(1, Relaxed);
-        Some(Allocation { start: memory.as_mut_ptr().cast(), owner: Box::new(Owner(memory, self.live.clone())) })
+        Some(Allocation::new(memory.as_mut_ptr().cast(), Box::new(Owner(memory, self.live.clone()))))
     }
 }
 

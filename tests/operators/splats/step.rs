@@ -35,8 +35,8 @@ fn separate_step(
     let mut d = scene.gaussians.zeros_like()?;
     let (mut statistic, mut d_viewmat) = (device.zeros([1, count])?, device.zeros([1])?);
     let grads = grads_into(&mut d).viewmats(Grad::set(&mut d_viewmat));
-    let grads = match options.statistic {
-        Statistic::Absolute => grads.means2d_abs(Grad::set(&mut statistic)),
+    let grads = match options.means2d_gradient {
+        Means2dGradient::Absolute => grads.means2d_abs(Grad::set(&mut statistic)),
         _ => grads.means2d(Grad::set(&mut statistic)),
     };
     op.backward(RenderGaussiansUpstream::default().image(d_image.view()), grads)?;
@@ -70,7 +70,7 @@ fn shot<'a>(scene: &'a Scene, photo: View<'a, f32>) -> Shot<'a> {
 #[test]
 fn a_step_equals_the_separate_operators() -> Result<()> {
     for device in deterministic_devices() {
-        for (count, degree, statistic) in [(203, 3, Statistic::Signed), (61, 1, Statistic::Absolute)] {
+        for (count, degree, statistic) in [(203, 3, Means2dGradient::Signed), (61, 1, Means2dGradient::Absolute)] {
             let scene = || Scene::random(device, count, [27, 38]);
             let (start, mut separate) = (scene()?, scene()?);
             let mut moments = [start.gaussians.zeros_like()?, start.gaussians.zeros_like()?];
@@ -79,7 +79,7 @@ fn a_step_equals_the_separate_operators() -> Result<()> {
             let background = device.upload(&[0.9, 0.2, 0.4], [1, 3])?;
             let shot = shot(&start, photo.view()).background((degree == 1).then(|| background.view()));
             let mut options = StepOptions::default();
-            (options.degree, options.statistic, options.viewmat_gradient) = (degree, statistic, true);
+            (options.degree, options.means2d_gradient, options.viewmat_gradient) = (degree, statistic, true);
             if degree == 1 {
                 (options.antialias, options.opacity_penalty, options.scale_penalty) = (true, 0.01, 0.02);
             }
@@ -89,7 +89,7 @@ fn a_step_equals_the_separate_operators() -> Result<()> {
                 assert_eq!(got.entries.item()? as usize, needed);
                 let [loss, statistic, d_viewmat] = separate_step(&mut separate, &mut moments, shot, &options, step)?;
                 assert_close("loss", &got.loss.to_vec()?, &loss, 1e-5);
-                assert_close("statistic", &got.statistic.view().scalars()?.to_vec()?, &statistic, 1e-4);
+                assert_close("statistic", &got.d_means2d.view().scalars()?.to_vec()?, &statistic, 1e-4);
                 assert_close("d_viewmat", &got.d_viewmat.view().scalars()?.to_vec()?, &d_viewmat, 1e-4);
             }
             assert_eq!(training.steps, 3);
@@ -158,11 +158,11 @@ fn moments_follow_their_gaussians_until_none_is_left() -> Result<()> {
         let photo = device.full(0.5, [16, 16, 3])?;
         let mut training = Training::new(Scene::random(device, 60, [16, 16])?.gaussians)?;
         let mut options = StepOptions::default();
-        options.statistic = Statistic::Signed;
+        options.means2d_gradient = Means2dGradient::Signed;
         let mut statistics = Statistics::new(device, 60)?;
         for (min_opacity, is_emptied) in [(0.2, false), (0.999, true), (0.999, true)] {
             let outputs = training.step(shot(&scene, photo.view()), &options)?;
-            statistics.add(outputs.statistic.view(), outputs.radii.view(), 16, 16)?;
+            statistics.add(outputs.d_means2d.view(), outputs.radii.view(), 16, 16)?;
             let rule = Densify::new(1.0, 0).min_opacity(min_opacity).threshold(1e-3);
             let densified = rule.after_step(600, training.gaussians.views(), &mut statistics)?.unwrap();
             let (sources, old) = (densified.sources.to_vec()?, training.mean.means.to_vec()?);

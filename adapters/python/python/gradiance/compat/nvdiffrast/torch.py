@@ -199,7 +199,7 @@ class _Topology:
     def plan(self, vertices: int) -> ops.Plan:
         key = _settings.true_silhouettes, vertices
         if key not in self._plans:
-            build = ops.triangle_neighbours if _settings.true_silhouettes else ops.antialias_topology
+            build = ops.triangle_neighbors if _settings.true_silhouettes else ops.antialias_topology
             self._plans[key] = build(self._tri, vertices)
         return self._plans[key]
 
@@ -229,4 +229,4 @@ def antialias(
         )
     if pos_gradient_boost != 1:
         pos = pos.detach() + pos_gradient_boost * (pos - pos.detach())
-    return ops.antialias_edges(color, triangle, depth, pos, tri, neighbours=plan)
+    return ops.antialias_edges(color, triangle, depth, pos, tri, neighbors=plan)

@@ -14,18 +14,18 @@ use crate::{Result, Tensor, Triangle, View};
 /// ```
 /// # use gradiance::*;
 /// let quad = Device::cpu().upload(&[[0, 1, 2], [2, 1, 3]], [2])?;
-/// let neighbours = raster::Neighbours::new(quad.view(), 4)?;
-/// assert_eq!(neighbours.vertices(), 4);
+/// let neighbors = raster::TriangleNeighbors::new(quad.view(), 4)?;
+/// assert_eq!(neighbors.vertices(), 4);
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Neighbours {
+pub struct TriangleNeighbors {
     pub(super) twins: Tensor<Triangle>,
     vertices: usize,
 }
 
-impl Neighbours {
-    const OP: &'static str = "triangle_neighbours";
+impl TriangleNeighbors {
+    const OP: &'static str = "triangle_neighbors";
 
     /// Finds the neighbours in `indices`, `[T]`, on their device, for a mesh of this many vertices.
     ///
@@ -45,13 +45,13 @@ impl Neighbours {
 
 builder! {
     /// The triangle beyond each edge, for `antialias_edges`.
-    BuildNeighbours(BuildNeighboursInputs {
+    BuildNeighbors(BuildNeighborsInputs {
         /// `[T]`.
         indices: View<'a, Triangle>,
         /// The number of vertices `V`.
         vertices: usize,
-    }) as "triangle_neighbours"
-    -> Neighbours = Neighbours::new(indices, vertices);
+    }) as "triangle_neighbors"
+    -> TriangleNeighbors = TriangleNeighbors::new(indices, vertices);
 }
 
 /// # Safety
