@@ -240,6 +240,7 @@ fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Resu
     fails(folder, &format!("{run} parts"), "--resume");
     fails(folder, &format!("{run} parts --resume --seed 1"), "--seed was 0");
     fails(folder, "field --device cpu --out parts --resume", "of `gradiance splat`");
+    fails(folder, &format!("{} parts --resume", run.replace("--size 16", "--size 20")), "give --size 16");
     let whole = std::fs::read(&checkpoint)?;
     std::fs::write(&checkpoint, &whole[..whole.len() - 1])?;
     fails(folder, &format!("{run} parts --resume"), "checkpoint.safetensors");
@@ -249,6 +250,33 @@ fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Resu
     succeeds(folder, &format!("{} parts --resume", run.replace("--steps 300 ", "")));
     assert!(!checkpoint.with_added_extension("partial").exists());
     assert!(Splats::open(&folder.join("parts/splats.ply"))? == Splats::open(&folder.join("whole/splats.ply"))?);
+    Ok(())
+}
+
+#[test]
+fn a_run_that_fails_leaves_its_last_sound_checkpoint() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let run = "splat --device cpu --size 16 --steps 200 --out .";
+    std::fs::write(folder.join("held_out"), "a file where a folder must go")?;
+    fails(folder, &format!("{run} --overwrite"), "--resume");
+    std::fs::remove_file(folder.join("held_out"))?;
+    let checkpoint = folder.join("checkpoint.safetensors");
+    let finished = std::fs::read(&checkpoint)?;
+
+    // The loss is not read after step 101.
+    let spoil = |name: &str, bytes: &mut [u8]| {
+        if name == "coeffs" {
+            bytes.as_chunks_mut().0.fill(f32::MAX.to_le_bytes());
+        }
+    };
+    edit_checkpoint(&checkpoint, |header| header["step"] = 100.into(), spoil)?;
+    let diverging = std::fs::read(&checkpoint)?;
+    fails(folder, &format!("{run} --resume --checkpoint-every 0"), "at step 101");
+    assert!(std::fs::read(&checkpoint)? == diverging);
+
+    std::fs::write(&checkpoint, finished)?;
+    assert!(succeeds(folder, &format!("{run} --resume")).contains("resumed: at step 200"));
     Ok(())
 }
 

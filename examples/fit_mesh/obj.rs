@@ -63,7 +63,7 @@ pub fn save(model: &Model, ball: Ball, folder: &Path) -> Result<()> {
         uv_triangles: &model.sphere.uv_indices,
         material: &material,
     };
-    Ok(mesh.save(folder)?)
+    Ok(mesh.save_in(folder)?)
 }
 
 #[cfg(test)]

@@ -192,6 +192,12 @@ impl Camera {
         self.to_world * convention.flip()
     }
 
+    /// The pose with axes of length 1. Some tools scale them along with the scene, and splats need a camera that does not.
+    pub fn rigid_pose(&self, convention: Convention) -> Mat4 {
+        let pose = self.pose(convention);
+        Mat4::from_cols(pose.x_axis.normalize(), pose.y_axis.normalize(), pose.z_axis.normalize(), pose.w_axis)
+    }
+
     /// The world-to-camera matrix.
     pub fn view_matrix(&self, convention: Convention) -> Mat4 {
         self.pose(convention).inverse()

@@ -50,7 +50,7 @@ impl Picture {
     /// # Errors
     /// Those of [`open`](Self::open), and if it is not twice as wide as high, to within a pixel of height.
     pub fn open_panorama(path: &Path) -> Result<Self> {
-        let image = Encoded::open(path)?.decode_upright()?;
+        let image = Encoded::open(path)?.with_work(12, 0).decode_upright()?;
         let width = image.width() as usize;
         let height = image.height() as usize;
         if width.abs_diff(2 * height) > 2 {

@@ -104,9 +104,8 @@ fn step_options(wild: &mut Wild) -> StepOptions {
     options.model = wild.pick(&[CameraModel::Pinhole, CameraModel::Orthographic, CameraModel::Fisheye]);
     options.viewmat_gradient = wild.rng.bool();
     options.antialias = wild.rng.bool();
-    let StepOptions { rates, betas, eps, ssim_weight, opacity_penalty, scale_penalty, near, far, blur, .. } =
+    let StepOptions { rates, beta1, beta2, eps, ssim_weight, opacity_penalty, scale_penalty, near, far, blur, .. } =
         &mut options;
-    let [beta1, beta2] = betas;
     let rates = [&mut rates.means, &mut rates.scales];
     for number in
         [beta1, beta2, eps, ssim_weight, opacity_penalty, scale_penalty, near, far, blur].into_iter().chain(rates)

@@ -31,7 +31,7 @@ fn with_camera<'py>(py: Python<'py>, camera: &Camera) -> PyResult<Bound<'py, PyD
     let fields = PyDict::new(py);
     fields.set_item("size", (height, width))?;
     fields.set_item("intrinsics", [focal.x, focal.y, principal.x, principal.y])?;
-    fields.set_item("viewmat", camera.view_matrix(Convention::OpenCv).transpose().to_cols_array_2d())?;
+    fields.set_item("viewmat", camera.rigid_pose(Convention::OpenCv).inverse().transpose().to_cols_array_2d())?;
     Ok(fields)
 }
 

@@ -1,4 +1,4 @@
-//! The usual starting values of fields, whose sizes only the library knows.
+//! Tensors that the library makes from nothing: the starting values of fields, and the BRDF table.
 
 use gradiance::fields::{GridLayout, NetworkLayout};
 use gradiance::{Device, Tensor};
@@ -33,4 +33,9 @@ pub fn initial_weights<'py>(device: Bound<'py, PyAny>, sizes: [usize; 4], seed: 
     let [inputs, width, hidden_layers, outputs] = sizes;
     let layout = NetworkLayout::default().inputs(inputs).width(width).hidden_layers(hidden_layers).outputs(outputs);
     make(&device, |device| layout.initial_weights(device, seed))
+}
+
+#[pyfunction]
+pub fn brdf_table<'py>(device: Bound<'py, PyAny>, size: usize) -> PyResult<Bound<'py, PyAny>> {
+    make(&device, |device| gradiance::mesh::brdf_table(device, size)?.into_scalars())
 }

@@ -21,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use crate::files::{Frame, read_scene, read_splats};
     #[pymodule_export]
-    use crate::initial::{initial_table, initial_weights};
+    use crate::initial::{brdf_table, initial_table, initial_weights};
     #[pymodule_export]
     use crate::node::Node;
     #[pymodule_export]

@@ -7,12 +7,13 @@ import torch
 from gradiance.io import read_scene, read_splats
 
 
-def test_a_scene_gives_posed_photographs(tmp_path):
+@pytest.mark.parametrize("scale", [1, 4])
+def test_a_scene_gives_posed_photographs(scale, tmp_path):
     # An uncompressed TGA of 4 by 2 pixels, from the top, in the order blue, green, red.
     colors = torch.arange(24, dtype=torch.uint8).view(2, 4, 3)
     header = struct.pack("<3B9x2H2B", 0, 0, 2, 4, 2, 24, 0x20)
     (tmp_path / "a.tga").write_bytes(header + bytes(colors.flip(2).flatten().tolist()))
-    pose = [[1, 0, 0, 1], [0, 1, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]]
+    pose = [[scale, 0, 0, 1], [0, scale, 0, 2], [0, 0, scale, 3], [0, 0, 0, 1]]
     frames = [{"file_path": name, "transform_matrix": pose} for name in ("a.tga", "missing.tga")]
     camera = {"fl_x": 5, "fl_y": 6, "cx": 2, "cy": 1, "w": 4, "h": 2}
     (tmp_path / "transforms.json").write_text(json.dumps(camera | {"frames": frames}))

@@ -104,6 +104,13 @@ def test_starting_values_suit_a_field_at_its_defaults():
     assert gt.field(torch.rand(4, 2), table, weights).shape == (4, 1)
 
 
+def test_the_brdf_table_of_a_mirror_seen_head_on_reflects_f0(device):
+    table = gt.brdf_table(8, device=device)
+    assert table.shape == (8, 8, 2) and table[0, 7].tolist() == pytest.approx([1, 0], abs=1e-4)
+    with pytest.raises(ValueError, match="size"):
+        gt.brdf_table(1)
+
+
 def test_a_copy_of_a_module_shares_its_plans():
     module = torch.nn.Module()
     module.plan = gt.diffuse_plan(2, "exact")

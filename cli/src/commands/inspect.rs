@@ -74,7 +74,7 @@ fn checkpoint(path: &Path) -> Result<String> {
         parameters: field.parameters(),
         cells: cells,
         occupied_cells: occupied,
-        centre: format_args!("{} {} {}", centre.x, centre.y, centre.z),
+        center: format_args!("{} {} {}", centre.x, centre.y, centre.z),
         distance: distance,
     ))
 }
@@ -102,7 +102,7 @@ fn mesh(path: &Path) -> Result<String> {
         kind: "mesh",
         triangles: mesh.triangles.len(),
         vertices: mesh.positions.len(),
-        coloured_vertices: mesh.colors.iter().flatten().count(),
+        colored_vertices: mesh.colors.iter().flatten().count(),
         materials: mesh.materials.len(),
         textures: textures.len() - unreadable.len(),
     ))

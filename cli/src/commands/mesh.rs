@@ -8,7 +8,7 @@ use gradiance_io::{Asset, Cube};
 
 use super::common::{DeviceArgs, ending, warn};
 use super::results::check_spared;
-use super::session::{DefaultSteps, Session, SessionArgs, open_scene};
+use super::session::{DefaultSteps, Session, SessionArgs, open_spared_scene};
 use crate::fit::Capture;
 use crate::mesh::{AssetPainter, MeshOptions, MeshTrainer, Subject, open_light, sky};
 
@@ -44,7 +44,7 @@ pub fn open_painter(path: &Path, env: Option<&Path>, device: &DeviceArgs) -> Res
 }
 
 pub fn run(Args { session, env, options }: Args) -> Result<ExitCode> {
-    check_spared::<MeshTrainer>(&session.out, env.as_deref())?;
+    check_spared::<MeshTrainer>(&session.out, &env)?;
     let mut truth = None;
     let session = Session::open_with::<MeshTrainer>(session, STEPS, |args, device| {
         let usual = if device.is_gpu() { GPU_SIZE } else { CPU_SIZE };
@@ -56,13 +56,14 @@ pub fn run(Args { session, env, options }: Args) -> Result<ExitCode> {
                     env.is_none(),
                     "--env is for photographing an OBJ file; a scene's light is learnt from its pictures"
                 );
-                let scene = open_scene(path)?;
+                let scene = open_spared_scene::<MeshTrainer>(path, &args.out)?;
                 let mut pinholes = scene.frames.iter().map(|frame| frame.camera.pinhole());
                 let is_large = pinholes.any(|pinhole| pinhole.width.max(pinhole.height) > usual);
                 return Capture::load(&scene, args.size.or(is_large.then_some(usual)), args.train_all);
             }
             None => Subject::built_in(size)?,
         });
+        check_spared::<MeshTrainer>(&args.out, &subject.files)?;
         warn(&subject.asset.warnings);
         subject.photograph(device, &light(env.as_deref())?, args.train_all)
     })?;

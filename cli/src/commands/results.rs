@@ -34,10 +34,12 @@ pub fn prepare(folder: &Path) -> Result<()> {
 }
 
 /// Refuses a run that would write over one of its own inputs.
-pub fn check_spared<T: Trainer>(folder: &Path, input: Option<&Path>) -> Result<()> {
-    let Some((input, Ok(place))) = input.map(|input| (input, input.canonicalize())) else { return Ok(()) };
-    let is_written = written::<T>().any(|file| folder.join(file).canonicalize().is_ok_and(|file| file == place));
-    ensure!(!is_written, "the results would replace the input {}: give another --out", input.display());
+pub fn check_spared<T: Trainer>(folder: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    let replaced = Vec::from_iter(written::<T>().flat_map(|file| folder.join(file).canonicalize()));
+    for input in inputs {
+        let is_replaced = input.as_ref().canonicalize().is_ok_and(|place| replaced.contains(&place));
+        ensure!(!is_replaced, "the results would replace the input {}: give another --out", input.as_ref().display());
+    }
     Ok(())
 }
 
@@ -51,11 +53,11 @@ pub fn check_unused<T: Trainer>(folder: &Path) -> Result<()> {
 }
 
 /// What is known of a run that has taken all its steps.
-pub struct Finished {
-    pub folder: PathBuf,
-    pub settings: Value,
-    pub device: String,
-    pub curve: Vec<Sample>,
+pub struct Finished<'a> {
+    pub folder: &'a Path,
+    pub settings: &'a Value,
+    pub device: &'a str,
+    pub curve: &'a [Sample],
     pub seconds: f64,
     /// What the device held for tensors when training ended, which is about its peak.
     pub reserved_bytes: usize,
@@ -75,12 +77,12 @@ fn remove_old_pictures(folder: &Path) {
     }
 }
 
-impl Finished {
+impl Finished<'_> {
     /// Writes the model, judges it, and prints the last lines.
     pub fn publish<T: Trainer>(self, trainer: &mut T) -> Result<()> {
         let Self { folder, settings, device, curve, seconds, reserved_bytes } = self;
-        trainer.save(&folder)?.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        remove_old_pictures(&folder);
+        trainer.save(folder)?.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        remove_old_pictures(folder);
         fs::create_dir_all(folder.join(HELD_OUT)).with_context(|| format!("cannot write in {}", folder.display()))?;
 
         let capture = trainer.capture();
@@ -111,7 +113,7 @@ impl Finished {
         });
         let scores = trainer.scores()?;
         scores.iter().for_each(|&(name, score)| report[name] = score.into());
-        let svg = plot(&curve, T::PARTS)?;
+        let svg = plot(curve, T::PARTS)?;
         write_atomically(&folder.join(CURVE), |file| file.write_all(svg.as_bytes()))?;
         write_atomically(&folder.join(REPORT), |file| writeln!(file, "{report:#}"))?;
         // It was only for finishing, and is about three times the model's size.

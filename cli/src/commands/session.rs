@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::common::{DeviceArgs, progress_bar, say, tell, up_to, warn};
 use super::results::{CHECKPOINT, Finished, check_spared, check_unused, prepare};
 use super::signals::StopRequest;
-use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, train};
+use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, train_with_check};
 
 const BUILT_IN_SIZE: usize = 160;
 
@@ -82,6 +82,14 @@ pub fn open_scene(path: &Path) -> Result<Scene> {
     Ok(scene)
 }
 
+/// The same, for a trainer that writes into `out`.
+pub fn open_spared_scene<T: Trainer>(path: &Path, out: &Path) -> Result<Scene> {
+    let scene = open_scene(path)?;
+    let pictures = scene.frames.iter().flat_map(|frame| [Some(&frame.path), frame.mask.as_ref()]).flatten();
+    check_spared::<T>(out, pictures.chain(&scene.points_file))?;
+    Ok(scene)
+}
+
 /// A checkpoint, with what the command adds to the trainer's own values.
 struct Stopped {
     checkpoint: Checkpoint,
@@ -117,7 +125,7 @@ impl Session {
     /// For a trainer of the type `T`.
     pub fn open<T: Trainer>(args: SessionArgs, defaults: DefaultSteps) -> Result<Self> {
         Self::open_with::<T>(args, defaults, |args, _| match &args.scene {
-            Some(path) => Capture::load(&open_scene(path)?, args.size, args.train_all),
+            Some(path) => Capture::load(&open_spared_scene::<T>(path, &args.out)?, args.size, args.train_all),
             None => Capture::built_in(args.size.unwrap_or(BUILT_IN_SIZE), args.train_all),
         })
     }
@@ -128,7 +136,7 @@ impl Session {
         defaults: DefaultSteps,
         load: impl FnOnce(&SessionArgs, &Device) -> Result<Capture>,
     ) -> Result<Self> {
-        check_spared::<T>(&args.out, args.scene.as_deref())?;
+        check_spared::<T>(&args.out, &args.scene)?;
         let resumed = args.resume.then(|| Stopped::open::<T>(&args.out.join(CHECKPOINT))).transpose()?;
         if !args.resume && !args.overwrite {
             check_unused::<T>(&args.out)?;
@@ -180,7 +188,14 @@ impl Session {
         let start = Instant::now();
         let seconds = || earlier_seconds + start.elapsed().as_secs_f64();
         let mut saved = start;
-        let outcome = train(&mut trainer, |trainer, progress| {
+        let save = |trainer: &T, curve: &[Sample]| {
+            let mut checkpoint = trainer.checkpoint()?;
+            checkpoint.put_value("settings", &settings)?;
+            checkpoint.put_value("curve", &curve)?;
+            checkpoint.put_value("seconds", &seconds())?;
+            checkpoint.save(&path)
+        };
+        let outcome = train_with_check(&mut trainer, |trainer, progress, check_loss| {
             let warn = |warning: &str| bar.suspend(|| tell(format_args!("warning: {warning}")));
             progress.warnings.iter().for_each(|warning| warn(warning));
             bar.set_position(progress.step);
@@ -188,19 +203,15 @@ impl Session {
                 bar.set_message(format!("(loss {:.4}, {} {})", sample.loss, sample.size, T::PARTS));
                 curve.push(sample);
             }
-            let save = || {
-                let mut checkpoint = trainer.checkpoint()?;
-                checkpoint.put_value("settings", &settings)?;
-                checkpoint.put_value("curve", &curve)?;
-                checkpoint.put_value("seconds", &seconds())?;
-                checkpoint.save(&path)
-            };
-            if stop.status().is_some() {
-                return save().map(ControlFlow::Break);
-            }
-            if saved.elapsed().as_secs() >= self.args.checkpoint_every {
-                // The disk may have room again by the end.
-                save().unwrap_or_else(|error| warn(&format!("{error:#}")));
+            let is_stopped = stop.status().is_some();
+            if is_stopped || saved.elapsed().as_secs() >= self.args.checkpoint_every {
+                // A run that has diverged must not replace its last sound checkpoint.
+                check_loss()?;
+                match save(trainer, &curve) {
+                    outcome if is_stopped => return outcome.map(ControlFlow::Break),
+                    // The disk may have room again by the end.
+                    outcome => outcome.unwrap_or_else(|error| warn(&format!("{error:#}"))),
+                }
                 saved = Instant::now();
             }
             Ok(ControlFlow::Continue(()))
@@ -214,22 +225,29 @@ impl Session {
             return Ok(status.into());
         }
         self.device.synchronize()?;
-        let device = self.device.name().into();
+        let device = self.device.name();
         let reserved_bytes = self.device.reserved_bytes()?;
-        Finished { folder: self.args.out.clone(), settings, device, curve, seconds: seconds(), reserved_bytes }
-            .publish(&mut trainer)?;
+        let folder = &self.args.out;
+        let finished =
+            Finished { folder, settings: &settings, device, curve: &curve, seconds: seconds(), reserved_bytes };
+        finished.publish(&mut trainer).inspect_err(|_| {
+            if save(&trainer, &curve).is_ok() {
+                tell(format_args!("the training is kept: --resume tries again to write its results"));
+            }
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Only the earlier run's settings count, since a later release may have more.
+/// Only the earlier run's settings count, since a later release may have more. The trainer compares the pictures' sizes,
+/// whose default may be another device's.
 fn check_same(earlier: &Value, now: &Value) -> Result<()> {
     let shown = |value: &Value| match value {
         Value::Null | Value::Bool(false) => "not given".into(),
         Value::Bool(true) => "given".into(),
         value => value.to_string(),
     };
-    for (name, was) in earlier.as_object().into_iter().flatten() {
+    for (name, was) in earlier.as_object().into_iter().flatten().filter(|(name, _)| *name != "size") {
         let flag = name.replace('_', "-");
         ensure!(*was == now[name], "--{flag} was {} in that run, and is {} now", shown(was), shown(&now[name]));
     }

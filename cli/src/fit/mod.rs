@@ -24,8 +24,8 @@ pub(crate) use origin::{begin_checkpoint, check_origin};
 // For this crate's tests.
 #[doc(hidden)]
 pub use placement::Placement;
-pub(crate) use placement::{Projector, rigid_pose, rigid_view_matrix};
+pub(crate) use placement::{Projector, rigid_view_matrix};
 pub(crate) use random::rng_for;
 pub(crate) use targets::Targets;
-pub(crate) use trainer::Sealed;
 pub use trainer::{Progress, Sample, Trainer, train};
+pub(crate) use trainer::{Sealed, train_with_check};

@@ -38,7 +38,8 @@ pub fn check_origin<T: Trainer>(trainer: &T, checkpoint: &Checkpoint) -> Result<
     ensure!(count == cameras.len(), "that run trained on {count} views, and this one on {}", cameras.len());
     let earlier = checkpoint.array::<Vec3>("cameras", &[count, 4])?;
     for ((view, now), was) in trainer.capture().training.iter().zip(cameras).zip(earlier.as_chunks::<4>().0) {
-        ensure!(was[3] == now[3], "`{}` was {} × {} in that run: give that --size", view.name, was[3].x, was[3].y);
+        let Vec3 { x, y, .. } = was[3];
+        ensure!(was[3] == now[3], "`{}` was {x} × {y} in that run: give --size {}", view.name, x.max(y));
         let is_same = now.iter().zip(was).all(|(now, was)| now.distance(*was) <= TOLERANCE * now.length());
         ensure!(is_same, "that run had other cameras, such as that of `{}`", view.name);
     }

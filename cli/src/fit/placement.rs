@@ -23,15 +23,9 @@ pub struct Placement {
     pub radius: f32,
 }
 
-/// From a camera with OpenCV's axes to the world, without any scale that its pose has.
-pub fn rigid_pose(camera: &Camera) -> Mat4 {
-    let pose = camera.pose(Convention::OpenCv);
-    Mat4::from_cols(pose.x_axis.normalize(), pose.y_axis.normalize(), pose.z_axis.normalize(), pose.w_axis)
-}
-
-/// The other way.
+/// From the world to a camera with OpenCV's axes, without any scale that its pose has.
 pub fn rigid_view_matrix(camera: &Camera) -> Mat4 {
-    rigid_pose(camera).inverse()
+    camera.rigid_pose(Convention::OpenCv).inverse()
 }
 
 /// Finds points in a camera's picture.

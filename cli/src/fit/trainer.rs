@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gradiance::camera::Camera;
 use gradiance::{Tensor, Vec3};
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,20 @@ pub fn train<T: Trainer>(
     trainer: &mut T,
     mut report: impl FnMut(&T, Progress) -> Result<ControlFlow<()>>,
 ) -> Result<ControlFlow<()>> {
+    train_with_check(trainer, |trainer, progress, _| report(trainer, progress))
+}
+
+fn finite(loss: &Tensor<f32>, step: u64) -> Result<f32> {
+    let loss = loss.item()?;
+    ensure!(loss.is_finite(), "the loss is {loss} at step {step}");
+    Ok(loss)
+}
+
+/// The same, and `report` may ask whether the losses since the last sample were finite. That waits for the device.
+pub fn train_with_check<T: Trainer>(
+    trainer: &mut T,
+    mut report: impl FnMut(&T, Progress, &dyn Fn() -> Result<()>) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
     let taken = trainer.steps_taken();
     let steps = trainer.steps();
     let mut sampled = taken;
@@ -106,15 +120,15 @@ pub fn train<T: Trainer>(
             total.view_mut().add_scaled(earlier.view(), 1.0)?;
         }
         let sample = if step.is_multiple_of(steps.div_ceil(SAMPLES)) || step == steps {
-            let loss = total.item()? / (step - std::mem::replace(&mut sampled, step)) as f32;
-            anyhow::ensure!(loss.is_finite(), "the loss is {loss} at step {step}");
+            let loss = finite(&total, step)? / (step - std::mem::replace(&mut sampled, step)) as f32;
             Some(Sample { step, loss, size: trainer.size() })
         } else {
             earlier = Some(total);
             None
         };
         let warnings = trainer.take_warnings();
-        if report(trainer, Progress { step, steps, sample, warnings })?.is_break() {
+        let check_loss = || earlier.iter().try_for_each(|total| finite(total, step).map(drop));
+        if report(trainer, Progress { step, steps, sample, warnings }, &check_loss)?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
     }

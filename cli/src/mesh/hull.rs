@@ -27,7 +27,7 @@ impl Hull {
             bail!(
                 "a mesh needs masks that part the subject from its background, and `{}` has none: give pictures with a \
                  transparent background, or masks that are white on the subject and black elsewhere, as masks/NAME.png \
-                 in a COLMAP capture or as each ball's `mask_path` in transforms.json",
+                 in a COLMAP capture or as each frame's `mask_path` in transforms.json",
                 plain.name
             );
         }

@@ -1,5 +1,8 @@
 //! The sizes and schedules of a run, and what its two stages share.
 
+use std::ops::RangeInclusive;
+
+use anyhow::ensure;
 use clap::builder::RangedU64ValueParser;
 use gradiance::autodiff::{Group, Objective, Parameter};
 use gradiance::{Result, Vec3};
@@ -10,22 +13,53 @@ const NEUTRAL_LIGHT: f32 = 0.002;
 /// Four samples to a pixel take four times the memory, which a larger subject would run out of halfway through.
 const MAX_SUPERSAMPLED_SPAN: usize = 640;
 
+const GRIDS: RangeInclusive<u64> = 8..=256;
+const TEXTURES: RangeInclusive<u64> = 32..=8192;
+const BATCHES: RangeInclusive<u64> = 1..=64;
+const SAMPLES: RangeInclusive<u64> = 1..=4;
+
+fn within(range: RangeInclusive<u64>) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(range)
+}
+
 /// The choices of a [`MeshTrainer`](super::MeshTrainer). Start from the default, and set what differs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args, Serialize)]
 #[non_exhaustive]
 pub struct MeshOptions {
     /// The grid's cells along the subject's longest side [default: one to 3.5 pixels, from 16 to 128].
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(8..=256))]
+    #[arg(long, value_name = "N", value_parser = within(GRIDS))]
     pub grid: Option<usize>,
     /// The side of the textures [default: the power of two that gives about a texel to a pixel, up to 2048].
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(32..=8192))]
+    #[arg(long, value_name = "N", value_parser = within(TEXTURES))]
     pub texture: Option<usize>,
     /// The views in one step [default: 8, or 4 on a CPU].
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=64))]
+    #[arg(long, value_name = "N", value_parser = within(BATCHES))]
     pub batch: Option<usize>,
     /// The samples along each side of a pixel while the asset is refined [default: 2, or 1 on a CPU or past 640 pixels].
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4))]
+    #[arg(long, value_name = "N", value_parser = within(SAMPLES))]
     pub samples: Option<usize>,
+}
+
+impl MeshOptions {
+    pub(super) fn check(self) -> anyhow::Result<()> {
+        let Self { grid, texture, batch, samples } = self;
+        let options = [
+            ("grid", grid, GRIDS),
+            ("texture", texture, TEXTURES),
+            ("batch", batch, BATCHES),
+            ("samples", samples, SAMPLES),
+        ];
+        for (name, given, range) in options {
+            let Some(given) = given else { continue };
+            ensure!(
+                range.contains(&(given as u64)),
+                "`{name}` is {given}, expected {} to {}",
+                range.start(),
+                range.end()
+            );
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -187,6 +187,6 @@ impl Refinement {
             uv_triangles: &self.atlas.corners,
             material: &self.material()?,
         };
-        Ok(mesh.save(folder)?)
+        Ok(mesh.save_in(folder)?)
     }
 }

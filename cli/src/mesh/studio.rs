@@ -13,7 +13,6 @@ use gradiance::{Device, Element, Float, Mat4, Result, Triangle, Vec2, Vec3, Vec4
 use gradiance_io::Ball;
 
 use super::light::LIGHT_SIZE;
-use crate::fit::rigid_pose;
 
 /// Depths are kept this far before and behind the centre of the unit ball.
 const DEPTH_RANGE: f32 = 1.1;
@@ -30,7 +29,7 @@ pub fn upload<T: Element>(device: &Device, list: &[T]) -> Result<Var<T>> {
 
 /// The same camera in the coordinates in which `ball` is the unit ball.
 pub fn placed_camera(ball: &Ball, camera: &Camera) -> Result<Camera> {
-    let mut pose = rigid_pose(camera);
+    let mut pose = camera.rigid_pose(Convention::OpenCv);
     pose.w_axis = ball.place(camera.position().to_array().map(f64::from)).extend(1.0);
     Camera::from_pose(pose, Convention::OpenCv, camera.pinhole())
 }

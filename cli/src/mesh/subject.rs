@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::f32::consts::TAU;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use gradiance::camera::{Camera, Pinhole};
@@ -34,6 +34,8 @@ const PLAIN: Vec3 = Vec3::new(0.7, 0.45, 0.25);
 pub struct Subject {
     /// With `+y` up. Its warnings say what was skipped or ignored.
     pub asset: Asset,
+    /// The MTL files and textures that it was read from.
+    pub(crate) files: Vec<PathBuf>,
     /// The longer side of its pictures.
     size: usize,
 }
@@ -58,7 +60,7 @@ fn direction(view: usize) -> Vec3 {
 impl Subject {
     /// A teapot, for pictures of `size` by `size`.
     pub fn built_in(size: usize) -> Result<Self> {
-        Ok(Self { asset: teapot((size / 2).clamp(32, 160))?, size })
+        Ok(Self { asset: teapot((size / 2).clamp(32, 160))?, files: Vec::new(), size })
     }
 
     /// Reads an OBJ file, for pictures of `size` by `size`. A texture that cannot be read is only a warning.
@@ -91,7 +93,8 @@ impl Subject {
             asset.colors.extend(own.map(|color| if worn == 0 { color } else { Vec3::ONE }));
         }
         asset.materials.retain(|material| !material.triangles.is_empty());
-        Ok(Self { asset, size })
+        let files = mesh.materials.into_iter().flat_map(|material| [Some(material.file), material.texture]);
+        Ok(Self { asset, files: files.flatten().collect(), size })
     }
 
     /// Takes 128 pictures from all round, with the light scaled to a mean radiance of 0.8.

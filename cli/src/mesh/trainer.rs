@@ -81,11 +81,10 @@ impl<'a> MeshTrainer<'a> {
     /// Starts from the masks' visual hull, in grey under a grey light. The schedules are fitted to `steps`.
     ///
     /// # Errors
-    /// If a picture has neither alpha nor a mask, the masks have no volume in common, or memory runs out.
+    /// If an option is out of range, a picture has neither alpha nor a mask, the masks have no volume in common, or memory runs out.
     pub fn new(device: &Device, capture: &'a Capture, options: MeshOptions, steps: u64, seed: u64) -> Result<Self> {
         capture.check()?;
-        let sizes = [options.grid, options.texture, options.batch, options.samples];
-        ensure!(!sizes.contains(&Some(0)), "a size is 0 in {options:?}");
+        options.check()?;
         let hull = Hull::of(capture)?;
         let (ball, half) = hull.bounds(&Placement::of(capture))?;
         let batch = options.batch.unwrap_or(if device.is_gpu() { 8 } else { 4 });

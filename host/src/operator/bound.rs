@@ -29,7 +29,7 @@ impl<O, D> Bound<O, D> {
     }
 }
 
-/// What `D` takes for a parameter of type `A`.
+/// What `D` takes for a parameter of type `A`. Only this crate implements it.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot stand for a parameter of type `{A}`")]
 pub trait Operand<D, A> {
     /// Makes it the parameter of this name.
@@ -55,7 +55,7 @@ pub trait Receiver {
     fn prepared<P: Send + Sync + 'static>(&mut self, name: &str) -> Option<Arc<P>>;
 }
 
-/// What a forward pass returns, or a field of that.
+/// What a forward pass returns, or a field of that. Only this crate implements it.
 pub trait Received {
     /// The same with the tensors of `R`. For a struct of outputs, it is a struct with the same fields.
     type By<R: Receiver>;

@@ -89,8 +89,10 @@ pub struct StepOptions {
     pub degree: usize,
     /// The learning rates.
     pub rates: Rates,
-    /// Adam's `β₁` and `β₂`. Default: 0.9 and 0.999.
-    pub betas: [f32; 2],
+    /// Adam's `β₁`. Default: 0.9.
+    pub beta1: f32,
+    /// Adam's `β₂`. Default: 0.999.
+    pub beta2: f32,
     /// Adam's `ε`: at least 1e-18. Default: 1e-15.
     pub eps: f32,
     /// The share of SSIM in the loss. Default: 0.2.
@@ -122,7 +124,8 @@ impl Default for StepOptions {
         Self {
             degree: 3,
             rates: Rates::default(),
-            betas: [0.9, 0.999],
+            beta1: 0.9,
+            beta2: 0.999,
             eps: 1e-15,
             ssim_weight: 0.2,
             opacity_penalty: 0.0,
@@ -169,7 +172,9 @@ impl StepOptions {
         }
         let weight = self.ssim_weight;
         require(OP, "ssim_weight", weight, (0.0..=1.0).contains(&weight), "a number from 0 to 1")?;
-        require(OP, "betas", self.betas, self.betas.iter().all(|beta| (0.0..1.0).contains(beta)), "numbers in [0, 1)")?;
+        for (name, beta) in [("beta1", self.beta1), ("beta2", self.beta2)] {
+            require(OP, name, beta, (0.0..1.0).contains(&beta), "a number in [0, 1)")?;
+        }
         require(OP, "eps", self.eps, self.eps >= 1e-18, "at least 1e-18")
     }
 
@@ -188,7 +193,7 @@ struct Optimiser<'o> {
 
 impl Optimiser<'_> {
     fn step_size(&self, lr: f32) -> f32 {
-        let [beta1, beta2] = self.options.betas;
+        let StepOptions { beta1, beta2, .. } = *self.options;
         Rate { lr, beta1, beta2 }.at(self.step)
     }
 
@@ -200,7 +205,7 @@ impl Optimiser<'_> {
         shape: &[usize],
         lr: f32,
     ) -> Result<Target> {
-        let [beta1, beta2] = self.options.betas;
+        let StepOptions { beta1, beta2, .. } = *self.options;
         let adam = Adam {
             value: call.update_f32(name, value.view_mut(), shape)?.or_absent(),
             mean: call.update_f32("mean", mean.view_mut(), shape)?,

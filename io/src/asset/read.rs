@@ -1,14 +1,16 @@
 //! Reading a binary glTF file.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use gltf::json::material::AlphaMode;
 use gltf::json::mesh::{Mode, Primitive, Semantic};
-use gltf::json::validation::Checked::Valid;
-use gltf::json::{Index, Material, Node, Root};
+use gltf::json::validation::Checked::{self, Valid};
+use gltf::json::{Accessor, Index, Material, Node, Root};
 use gradiance::glam::{Mat3, Quat};
 use gradiance::{Mat4, Triangle, Vec2, Vec3, Vec4};
 
@@ -26,6 +28,9 @@ const MAX_TEXELS: usize = 1 << 29;
 
 /// What a vertex takes in an asset whose lists have just doubled.
 const VERTEX_BYTES: usize = 2 * (72 + 24);
+
+/// The vertices that each set of attributes gave. A mesh's primitives often share them, and differ only in material.
+type KnownVertices<'a> = BTreeMap<&'a BTreeMap<Checked<Semantic>, Index<Accessor>>, Range<usize>>;
 
 /// An asset while it is read.
 struct Reader<'a> {
@@ -115,8 +120,9 @@ impl Reader<'_> {
             ensure!(transform.is_finite(), "the transform of node {index} is not finite");
             pending.extend(node.children.iter().flatten().map(|&child| (child, transform)));
             let Some(mesh) = node.mesh else { continue };
+            let mut known = KnownVertices::new();
             for primitive in &document.get("mesh", mesh)?.primitives {
-                self.add_primitive(primitive, transform).at(format_args!("mesh {mesh}"))?;
+                self.add_primitive(primitive, transform, &mut known).at(format_args!("mesh {mesh}"))?;
             }
         }
         Ok(())
@@ -136,14 +142,22 @@ impl Reader<'_> {
         Ok(rows.into_iter().map(narrow))
     }
 
-    fn add_primitive(&mut self, primitive: &Primitive, transform: Mat4) -> Parsed<()> {
+    fn add_primitive<'p>(
+        &mut self,
+        primitive: &'p Primitive,
+        transform: Mat4,
+        known: &mut KnownVertices<'p>,
+    ) -> Parsed<()> {
         let positions = primitive.attributes.get(&Valid(Semantic::Positions));
         let Some(&positions) = positions.filter(|_| primitive.mode == Valid(Mode::Triangles)) else {
             self.ignore("points, lines, strips and fans", true);
             return Ok(());
         };
-        let positions = self.document.rows::<3>(positions)?;
-        let count = positions.len();
+        let vertices = match known.entry(&primitive.attributes) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(self.add_vertices(primitive, positions, transform)?).clone(),
+        };
+        let count = vertices.len();
         let corners: Vec<f64> = match primitive.indices {
             Some(indices) => self.document.rows::<1>(indices)?.into_flattened(),
             None => (0..count).map(|corner| corner as f64).collect(),
@@ -152,13 +166,32 @@ impl Reader<'_> {
             corners.iter().all(|corner| (0.0..count as f64).contains(corner)),
             "an index is past its {count} vertices"
         );
-        let first = self.asset.positions.len();
         let rows = self.asset.triangles.len()..self.asset.triangles.len() + corners.len() / 3;
-        ensure!(rows.end.max(first + count) <= MAX_COUNT, "the scene has more than {MAX_COUNT} triangles or vertices");
+        ensure!(rows.end <= MAX_COUNT, "the scene has more than {MAX_COUNT} triangles");
+        self.ignore("morph targets", primitive.targets.is_some());
+        let material = self.material(primitive)?;
+        let is_mirrored = Mat3::from_mat4(transform).determinant().is_sign_negative();
+        self.asset.triangles.extend(corners.as_chunks::<3>().0.iter().map(|corners| {
+            let [a, b, c] = corners.map(|corner| (vertices.start + corner as usize) as i32);
+            Triangle(if is_mirrored { [a, c, b] } else { [a, b, c] })
+        }));
+        self.asset.materials[material].triangles.push(rows);
+        Ok(())
+    }
+
+    fn add_vertices(
+        &mut self,
+        primitive: &Primitive,
+        positions: Index<Accessor>,
+        transform: Mat4,
+    ) -> Parsed<Range<usize>> {
+        let positions = self.document.rows::<3>(positions)?;
+        let count = positions.len();
+        let first = self.asset.positions.len();
+        ensure!(first + count <= MAX_COUNT, "the scene has more than {MAX_COUNT} vertices");
         if first + count > self.asset.positions.capacity() {
             require_memory(((first + count) * VERTEX_BYTES) as u64, format_args!("{} vertices", first + count))?;
         }
-        self.ignore("morph targets", primitive.targets.is_some());
 
         let linear = Mat3::from_mat4(transform);
         let handedness = linear.determinant().signum();
@@ -167,7 +200,6 @@ impl Reader<'_> {
         let tangents = self.attribute(primitive, Semantic::Tangents, count, 0.0)?;
         let uvs = self.attribute(primitive, Semantic::TexCoords(0), count, 0.0)?;
         let colors = self.attribute(primitive, Semantic::Colors(0), count, 1.0)?;
-        let material = self.material(primitive)?;
 
         let asset = &mut self.asset;
         let columns = transform.to_cols_array_2d().map(|column| column.map(f64::from));
@@ -181,12 +213,7 @@ impl Reader<'_> {
         );
         asset.uvs.extend(uvs.map(Vec2::from));
         asset.colors.extend(colors.map(Vec3::from));
-        asset.triangles.extend(corners.as_chunks::<3>().0.iter().map(|corners| {
-            let [a, b, c] = corners.map(|corner| (first + corner as usize) as i32);
-            Triangle(if handedness < 0.0 { [a, c, b] } else { [a, b, c] })
-        }));
-        asset.materials[material].triangles.push(rows);
-        Ok(())
+        Ok(first..first + count)
     }
 
     fn material(&mut self, primitive: &Primitive) -> Parsed<usize> {

@@ -33,7 +33,7 @@ impl TexturedMesh<'_> {
     ///
     /// # Errors
     /// If the lists do not agree in length, an index is out of range, or a file cannot be written.
-    pub fn save(&self, folder: &Path) -> Result<()> {
+    pub fn save_in(&self, folder: &Path) -> Result<()> {
         self.check().in_file(&folder.join("mesh.obj"))?;
         write_atomically(&folder.join("mesh.obj"), |obj| {
             writeln!(obj, "mtllib mesh.mtl\no mesh")?;

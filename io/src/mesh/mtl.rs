@@ -20,6 +20,8 @@ const SIMPLE_OPTIONS: [&str; 10] =
 pub struct Material {
     /// As `newmtl` gives it.
     pub name: String,
+    /// The MTL file.
+    pub file: PathBuf,
     /// `Kd`, which is linear.
     pub color: Option<Vec3>,
     /// The file of `map_Kd`, if it exists.
@@ -40,6 +42,7 @@ pub(super) fn read(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Mater
                 let name = rest.into();
                 materials.push(Material {
                     name,
+                    file: path.into(),
                     color: None,
                     texture: None,
                     uv_scale: Vec2::ONE,

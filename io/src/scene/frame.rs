@@ -23,6 +23,8 @@ pub struct Scene {
     pub test_frames: Vec<Frame>,
     /// The sparse points, if there are any.
     pub points: PointCloud,
+    /// The file that they are from.
+    pub points_file: Option<PathBuf>,
     /// The box that instant-ngp's `aabb_scale` gives, in the scene's own coordinates.
     pub bounds: Option<Aabb>,
     /// All that was skipped or ignored, among the points too.
@@ -37,7 +39,7 @@ pub struct Frame {
     pub name: String,
     /// The picture.
     pub path: PathBuf,
-    /// A picture that is black where this one should not be used.
+    /// A picture that is transparent, or else black, where this one should not be used.
     pub mask: Option<PathBuf>,
     /// For the pixels as they are stored, whatever their EXIF orientation.
     pub camera: Camera,
@@ -52,14 +54,16 @@ impl Scene {
             frames: Vec::new(),
             test_frames: Vec::new(),
             points: PointCloud::default(),
+            points_file: None,
             bounds: None,
             warnings: Vec::new(),
         }
     }
 
-    pub(super) fn set_points(&mut self, mut points: PointCloud) {
+    pub(super) fn set_points(&mut self, mut points: PointCloud, file: PathBuf) {
         self.warnings.append(&mut points.warnings);
         self.points = points;
+        self.points_file = Some(file);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use gradiance::camera::{Camera, Pinhole};
 use gradiance::{Vec2, Vec3};
-use image::{ImageBuffer, Pixel, Rgba32FImage, RgbaImage, imageops};
+use image::{DynamicImage, GrayImage, ImageBuffer, Pixel, Rgba32FImage, RgbaImage, imageops};
 use rayon::prelude::*;
 
 use super::distortion::Distortion;
@@ -79,13 +79,10 @@ impl Photograph {
             Self { name, camera, colors, alpha: None, mask: None, soft_mask: None }
         };
         if let Some(path) = &frame.mask {
-            let mut mask = decode(path)?.into_luma_alpha8();
-            // Masks come as 0 and 1, as 0 and 255, or as transparency. Those in a JPEG have noise around 0.
-            let half = mask.pixels().map(|pixel| pixel[0]).max().unwrap_or(0) / 2;
-            mask.pixels_mut().for_each(|pixel| pixel[0] = if pixel[0] > half && pixel[1] > 127 { u8::MAX } else { 0 });
+            let mask = black_and_white(decode(path)?);
             // A pixel that mixes in any of what is masked is masked too.
             let keep = |value: u8| if value == u8::MAX { value } else { 0 };
-            let soft: Vec<_> = resampled(mask, frame, target).pixels().map(|pixel| pixel[0]).collect();
+            let soft = resampled(mask, frame, target).into_raw();
             photograph.mask = Some(soft.iter().copied().map(keep).collect());
             photograph.soft_mask = Some(soft);
         }
@@ -131,6 +128,18 @@ fn pixels(pinhole: Pinhole) -> u64 {
 
 fn sides(pinhole: Pinhole) -> (u32, u32) {
     (pinhole.width as u32, pinhole.height as u32)
+}
+
+/// Masks come as 0 and 1, as black and white, or as a cut-out of any colour. Those in a JPEG have noise around 0.
+fn black_and_white(mask: DynamicImage) -> GrayImage {
+    let mask = mask.into_luma_alpha16();
+    let is_cut_out = mask.pixels().any(|pixel| pixel[1] <= u16::MAX / 2);
+    let half = mask.pixels().map(|pixel| pixel[0]).max().unwrap_or(0) / 2;
+    GrayImage::from_fn(mask.width(), mask.height(), |x, y| {
+        let [luma, alpha] = mask.get_pixel(x, y).0;
+        let is_kept = if is_cut_out { alpha > u16::MAX / 2 } else { luma > half };
+        [if is_kept { u8::MAX } else { 0 }].into()
+    })
 }
 
 fn premultiplied(image: &RgbaImage) -> Rgba32FImage {

@@ -166,7 +166,7 @@ fn parse(text: &str, path: &Path) -> Parsed<Scene> {
     scene.bounds = shared.bounds()?;
     if let Some(name) = shared.get::<String>("ply_file_path")? {
         match finder.find(folder, &name) {
-            Some(ply) => scene.set_points(PointCloud::open(&ply)?),
+            Some(ply) => scene.set_points(PointCloud::open(&ply)?, ply),
             None => scene.warnings.push(Warning::new(path, format_args!("there is no point cloud `{name}`"))),
         }
     }

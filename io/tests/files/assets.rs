@@ -49,7 +49,8 @@ fn an_asset_reads_back_even_far_from_the_origin() -> Result<()> {
         let written = square(origin);
         written.save(&folder.path("a.glb"))?;
         let read = Asset::open(&folder.path("a.glb"))?;
-        assert_eq!((&read.positions[..4], &read.uvs[..4]), (&written.positions[..], &written.uvs[..]));
+        assert_eq!((&read.positions, &read.uvs), (&written.positions, &written.uvs));
+        assert_eq!(read.triangles, written.triangles);
         assert_eq!((read.normals[0], read.tangents[0], read.warnings.len()), (Vec3::Z, Vec4::X + Vec4::W, 0));
         for (read, written) in read.materials.iter().zip(&written.materials) {
             assert_eq!(read.triangles, written.triangles);
@@ -101,7 +102,7 @@ fn a_malformed_asset_is_refused_with_its_cause() -> Result<()> {
         ("/nodes/0", json!({ "children": [0] }), "node 0 is in the scene twice"),
         ("/nodes/0/mesh", json!(7), "no mesh 7"),
         ("/accessors/0/count", json!(1_u64 << 60), "holds 4 of"),
-        ("/accessors/0/count", json!(2), "an index is past"),
+        ("/accessors/0/count", json!(2), "there are 2 positions"),
         ("/accessors/0/type", json!("VEC2"), "expected 3"),
         ("/bufferViews/0/byteOffset", json!(u64::MAX), "past the end"),
         ("/images/0", json!({ "uri": "a.png" }), "not in the file's binary chunk"),
@@ -112,6 +113,11 @@ fn a_malformed_asset_is_refused_with_its_cause() -> Result<()> {
         let message = edited(|file| *file.pointer_mut(place).unwrap() = value)?.unwrap_err().message;
         assert!(message.contains(cause), "{place}: {message}");
     }
+    let too_few = edited(|file| {
+        file["accessors"][0]["count"] = 2.into();
+        file["meshes"][0]["primitives"][0]["attributes"] = json!({ "POSITION": 0 });
+    });
+    assert_fails(too_few?, &["an index is past"]);
     let folder = Folder::new();
     let mut asset = square(0.0);
     asset.positions[2][1] = f64::NAN;

@@ -158,8 +158,8 @@ fn a_saved_mesh_reads_back() -> Result<()> {
         uv_triangles: &[Triangle([2, 0, 1])],
         material: &material,
     };
-    assert_fails(TexturedMesh { uvs: &uvs[..2], ..saved }.save(folder.root()), &["mesh.obj", "index 2"]);
-    saved.save(folder.root())?;
+    assert_fails(TexturedMesh { uvs: &uvs[..2], ..saved }.save_in(folder.root()), &["mesh.obj", "index 2"]);
+    saved.save_in(folder.root())?;
     let mesh = Mesh::open(&folder.path("mesh.obj"))?;
     assert_eq!(mesh.positions, positions);
     assert_eq!(mesh.uvs, [uvs[2], uvs[0], uvs[1]]);

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use gradiance::{Vec2, Vec3};
 use gradiance_io::{Distortion, Photograph, Scene};
-use image::{GrayImage, RgbaImage};
+use image::{DynamicImage, GrayImage, ImageBuffer, Luma, RgbaImage};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -174,6 +174,27 @@ fn scaling_keeps_hidden_colours_and_masked_pixels_out() -> Result<()> {
     assert_eq!(photograph.colors, [[255, 0, 0]; 8]);
     assert!(photograph.pixel_over(Vec3::Z, 3, 0).abs_diff_eq(Vec3::new(0.5, 0.0, 0.5), 0.003));
     assert_eq!(photograph.mask, Some(vec![0, 0, 0, 0, 0, 255, 255, 255]));
+    Ok(())
+}
+
+#[test]
+fn masks_of_every_kind_keep_the_same_pixels() -> Result<()> {
+    let kinds: [DynamicImage; 4] = [
+        GrayImage::from_fn(4, 1, |x, _| [[3, 0, 250, 255][x as usize]].into()).into(),
+        ImageBuffer::<Luma<u16>, _>::from_fn(4, 1, |x, _| [u16::from(x >= 2)].into()).into(),
+        RgbaImage::from_fn(4, 1, |x, _| [0, 0, 0, if x >= 2 { 255 } else { 0 }].into()).into(),
+        RgbaImage::from_fn(4, 1, |x, _| [[255, 255, 255, 0], [9; 4], [20, 9, 9, 255], [255; 4]][x as usize].into())
+            .into(),
+    ];
+    for mask in kinds {
+        let folder = Folder::new();
+        folder.save("a.png", ramp(4, 1));
+        folder.save("mask.png", mask);
+        let mut masked = frame("a.png");
+        masked["mask_path"] = "mask.png".into();
+        let photograph = Photograph::load(&open(&folder, json!({ "fl_x": 4 }), &[masked])?.frames[0], None)?;
+        assert_eq!(photograph.mask, Some(vec![0, 0, 255, 255]));
+    }
     Ok(())
 }
 

@@ -140,7 +140,7 @@ fn a_refused_step_changes_nothing() -> Result<()> {
         assert_refused(training.step(shot(&scene, photo.view()), &options), &["training_step", word]);
     };
     refused(|options| options.rates.scales = f32::NAN, "rates");
-    refused(|options| options.betas[1] = 1.0, "betas");
+    refused(|options| options.beta2 = 1.0, "beta2");
     refused(|options| options.ssim_weight = 2.0, "ssim_weight");
     refused(|options| options.eps = 1e-40, "eps");
     refused(|options| options.degree = 4, "degree");

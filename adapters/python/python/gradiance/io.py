@@ -26,7 +26,7 @@ class Photograph(NamedTuple):
     mask: Tensor | None
     """uint8 `[H, W]`, 0 where a pixel should not be used, if the frame has a mask."""
     viewmat: Tensor
-    """`[4, 4]`: from the world to the camera, with OpenCV's axes."""
+    """`[4, 4]`: from the world to the camera, with OpenCV's axes and no scale."""
     intrinsics: Tensor
     """`(fx, fy, cx, cy)` in pixels."""
 

@@ -86,7 +86,7 @@ pub(crate) fn read(model: &Path, capture: &Path) -> Result<Scene> {
     let unposed = unposed.map(|path| path.strip_prefix(&pictures).unwrap_or(&path).display().to_string());
     scene.warnings.extend(Warning::listing(&pictures, "skipped the pictures that the model has no pose for", unposed));
     match file(model, "points3D") {
-        Some(path) => scene.set_points(PointCloud::of_finite(&path, parse(&path, binary::points, text::points)?)),
+        Some(path) => scene.set_points(PointCloud::of_finite(&path, parse(&path, binary::points, text::points)?), path),
         None => scene.warnings.push(Warning::new(model, "it has no points3D.bin or points3D.txt")),
     }
     Ok(scene)

@@ -7,9 +7,9 @@ Several outputs come as a named tuple. `help` on a function gives its formula, s
 
 from .._native import Plan
 from ._functions import define as _define
-from ._initial import initial_table, initial_weights
+from ._initial import brdf_table, initial_table, initial_weights
 from ._schema import OPERATORS as _OPERATORS
 
 _defined = {name: item for operator in _OPERATORS.values() for name, item in _define(operator, __name__).items()}
 globals().update(_defined)
-__all__ = ["Plan", "initial_table", "initial_weights", *_defined]
+__all__ = ["Plan", "brdf_table", "initial_table", "initial_weights", *_defined]

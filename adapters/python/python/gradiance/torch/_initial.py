@@ -1,4 +1,4 @@
-"""The usual starting values of fields."""
+"""Tensors that the library makes from nothing: the starting values of fields, and the BRDF table."""
 
 from typing import Any
 
@@ -38,3 +38,8 @@ def initial_weights(
 ) -> Tensor:
     """The flat weights of an `mlp` or a `field` with these options: each matrix `[p, q]` uniform in ±√(6 / (p + q))."""
     return _native.initial_weights(device, (inputs, width, hidden_layers, outputs), seed)
+
+
+def brdf_table(size: int = 64, *, device: torch.device | str | None = None) -> Tensor:
+    """The `[size, size, 2]` table that `split_sum` reads, for a size from 2 to 1024. Build it once."""
+    return _native.brdf_table(device, size)

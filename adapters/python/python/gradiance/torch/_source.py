@@ -30,6 +30,7 @@ import torch
 from torch import Tensor
 
 from .._native import Plan as Plan
+from ._initial import brdf_table as brdf_table
 from ._initial import initial_table as initial_table
 from ._initial import initial_weights as initial_weights
 
