@@ -7,12 +7,20 @@ use crate::error::{Error, Result};
 /// Requests up to this many bytes are not worth asking the system about.
 const SMALL: usize = 1 << 26;
 
-/// Memory and swap together, within a container's limit. `None` if the system does not say.
+/// Memory and swap together, within the limit of a container or a scheduler's job. `None` if the system does not say.
 #[cfg(target_os = "linux")]
 fn capacity() -> Option<u64> {
-    let mut system = sysinfo::System::new().ok()?;
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+    let own = sysinfo::get_current_pid().ok()?;
+    let mut system = System::new().ok()?;
     system.refresh_memory();
-    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[own]),
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    let limits = system.process(own).and_then(|process| process.cgroup_limits());
+    let memory = limits.map_or(system.total_memory(), |limits| limits.total_memory);
     (memory > 0).then(|| memory.saturating_add(system.total_swap()))
 }
 

@@ -2,7 +2,7 @@
 
 use gradiance::autodiff::{Adam, Group, Parameter};
 use gradiance::optim::*;
-use gradiance::{Device, Result, Vec2};
+use gradiance::{Device, Result, Storage, Vec2};
 
 use crate::support::{assert_refused, context_turn, devices};
 
@@ -108,6 +108,37 @@ fn a_recorded_step_replays_with_its_schedule() -> Result<()> {
         descend(&twin, &mut step.into_state(), 1)?;
         assert!(x.to_vec()?.iter().zip(twin.to_vec()?).all(|(a, b)| a.abs_diff_eq(b, 1e-4)), "on {device:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn replays_count_for_the_parameters_that_they_step_and_outdate_their_values() -> Result<()> {
+    let _turn = context_turn();
+    for device in devices() {
+        let (x, mut adam) = start(device)?;
+        let frozen = Parameter::new(device.upload(&START, [3])?);
+        adam.add(Group::new(0.1).with(&frozen))?;
+        adam.advance()?;
+        let mut step = device.record(adam, |adam| descend(&x, adam, 1))?;
+        let earlier = x.square().scalars().sum();
+        step.state_mut().advance()?;
+        step.replay()?;
+        assert_refused(earlier.backward(), &["stepped"]);
+        assert_eq!([step.state().moments(&x)?.steps, step.state().moments(&frozen)?.steps], [2, 0], "on {device:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn moments_in_16_bits_are_refused_before_any_parameter_moves() -> Result<()> {
+    let device = Device::cpu();
+    let (x, mut adam) = start(&device)?;
+    let y = Parameter::new(device.upload(&START, [3])?);
+    adam.add(Group::new(0.1).with(&y))?;
+    let moments = adam.moments_mut(&y)?;
+    moments.mean = moments.mean.view().to_storage(Storage::Bf16)?;
+    assert_refused(adam.step(&(&x * &y).scalars().sum().backward()?), &["mean", "bf16"]);
+    assert_eq!(x.to_vec()?, START);
     Ok(())
 }
 

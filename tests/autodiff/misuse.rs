@@ -5,6 +5,7 @@ use gradiance::autodiff::{Adam, Group, Parameter, Var, no_grad};
 use gradiance::raster::Antialias;
 use gradiance::volume::UpdateOccupancy;
 use gradiance::{Device, Result, Tensor, Triangle, Vec3, Vec4};
+use rayon::prelude::*;
 
 use crate::support::assert_refused;
 
@@ -130,4 +131,22 @@ fn bad_groups() -> Result<()> {
     assert_refused(Adam::new([group.schedule(|_| f32::NAN)])?.step(&x.sum().backward()?), &["lr", "NaN"]);
     assert_eq!(x.to_vec()?, [1.0, 2.0]);
     Ok(())
+}
+
+#[test]
+fn no_grad_holds_whatever_the_strides() -> Result<()> {
+    let (x, _) = parameter()?;
+    let gradients = (no_grad(|| x.contiguous()) * &x).sum().backward()?;
+    assert_eq!(gradients.get(&x)?.to_vec()?, [1.0, 2.0]);
+    Ok(())
+}
+
+/// A thread that waits for an operator's tasks takes on other jobs meanwhile.
+#[test]
+fn no_grad_does_not_leak_into_other_jobs_of_the_pool() -> Result<()> {
+    let (x, _) = parameter()?;
+    let large = Var::from(x.device()?.full(1.0, [1 << 17])?);
+    let job = |_| no_grad(|| large.exp().checked()).and_then(|_| x.sum().backward().map(drop));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    pool.install(|| (0..1000).into_par_iter().with_max_len(1).try_for_each(job))
 }

@@ -52,6 +52,7 @@ fn replays_advance_as_direct_steps_do() -> Result<()> {
         let replayed = recording.into_state();
         assert_eq!(replayed.value.to_vec()?, direct.value.to_vec()?, "on {device:?}");
         assert_eq!(replayed.squares.unwrap().to_vec()?, direct.squares.unwrap().to_vec()?);
+        assert_eq!(replayed.adam.steps, direct.adam.steps);
         assert!(direct.value.to_vec()?[0] < 0.7);
     }
     Ok(())

@@ -40,6 +40,8 @@ struct Member {
     group: usize,
     moments: Moments,
     clock: Clock,
+    /// Whether a recorded step has moved it. A replay on CUDA runs no Rust, so `advance` then counts for it.
+    is_replayed: bool,
 }
 
 impl Adam {
@@ -69,7 +71,13 @@ impl Adam {
             let shape = lock.view().shape();
             let square = device.zeros(if group.uniform { &[1] } else { &shape[..] })?;
             let moments = Moments { mean: device.zeros(shape)?, square, steps: 0 };
-            added.push(Member { value: value.clone(), group: self.groups.len(), moments, clock: Clock::new(device)? });
+            added.push(Member {
+                value: value.clone(),
+                group: self.groups.len(),
+                moments,
+                clock: Clock::new(device)?,
+                is_replayed: false,
+            });
         }
         check_settings(&group)?;
         self.members.append(&mut added);
@@ -120,6 +128,12 @@ impl Adam {
     /// Counts a step, and writes its number and rates to the device for a recorded [`Adam::step`] to read. Call it
     /// before [`Device::record`], and before each replay. It does not wait.
     ///
+    /// The parameters that a recording steps count as written from here on, so what was computed from them is refused.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for a scheduled rate that is negative or not finite, for a parameter that is being read, and
+    /// within a recording.
+    ///
     /// # Examples
     /// ```
     /// # use gradiance::{autodiff::*, *};
@@ -137,10 +151,14 @@ impl Adam {
     /// ```
     pub fn advance(&mut self) -> Result<()> {
         for member in &mut self.members {
+            member.value.require_unread(OP, "parameter")?;
             let lr = checked_lr(&self.groups[member.group], self.steps)?;
             member.clock.set(member.moments.steps.saturating_add(1), lr)?;
         }
-        self.members.iter_mut().for_each(|member| member.moments.steps = member.clock.step());
+        for member in self.members.iter_mut().filter(|member| member.is_replayed) {
+            member.moments.steps = member.clock.step();
+            member.value.write(OP, |_| Ok(()))?;
+        }
         self.steps = self.steps.saturating_add(1);
         self.is_advanced = true;
         Ok(())
@@ -233,8 +251,8 @@ impl Member {
     fn check_moments(&self, group: &Group, grad: View<'_, f32>) -> Result<()> {
         let shape = grad.shape();
         let call = Call::new(OP, grad.device());
-        call.check("mean", &self.moments.mean.view().raw, &shape)?;
-        call.check("square", &self.moments.square.view().raw, if group.uniform { &[1] } else { &shape })
+        call.check_grad("mean", &self.moments.mean.view().raw, &shape)?;
+        call.check_grad("square", &self.moments.square.view().raw, if group.uniform { &[1] } else { &shape })
     }
 
     /// Without `lr`, the clock has the rate and the step's number.
@@ -246,9 +264,8 @@ impl Member {
             let state = [tensor.view_mut().typed()?, mean.view_mut(), square.view_mut()];
             apply(group, grad, lr.unwrap_or(1.0), clock, rates.as_ref().map(Tensor::view), state, number)
         })?;
-        if lr.is_some() {
-            *steps = number;
-        }
+        *steps = if lr.is_some() { number } else { self.clock.step() };
+        self.is_replayed |= lr.is_none();
         Ok(())
     }
 }

@@ -5,26 +5,19 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::memory::{Locked, Shared, next_number};
+use crate::device::thread_state::{IS_TRACKING, with_value};
 use crate::operator::{AnyTensor, AnyView, Arguments, Operator, Place, Room, Value};
 use crate::{Device, Result};
 
 thread_local! {
-    static IS_TRACKING: Cell<bool> = const { Cell::new(true) };
     static ROOM: Cell<Room> = const { Cell::new(Vec::new()) };
 }
 
 /// Runs `work` with nothing put on the tape by this thread: all that it computes is constant.
+///
+/// With rayon, call it within each job and not around a parallel iterator, whose jobs run on this thread or on others.
 pub fn no_grad<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_TRACKING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(IS_TRACKING.replace(false));
-    work()
+    with_value(&IS_TRACKING, false, work)
 }
 
 #[derive(Clone)]

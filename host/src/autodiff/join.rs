@@ -39,7 +39,11 @@ impl<T: Float> Var<T> {
 
     /// The same elements in row-major order without gaps, which copies them unless they are so already.
     pub fn contiguous(&self) -> Self {
-        if self.read().is_ok_and(|value| value.view().is_contiguous()) { self.clone() } else { self.copied() }
+        if !self.read().is_ok_and(|value| value.view().is_contiguous()) {
+            return self.copied();
+        }
+        // Under `no_grad` a copy is constant, and strides must not decide where gradients flow.
+        if self.node().is_ok_and(|node| node.is_tracked()) { self.clone() } else { self.detach() }
     }
 
     /// The same value, whose gradient [`Gradients::get`](super::Gradients::get) will have. Compute the loss from the

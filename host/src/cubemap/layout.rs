@@ -6,6 +6,7 @@ use gradiance_kernels::cubemap::{JOBS_PER_BLOCK, Job, PATCH, Patch, Span};
 use rayon::prelude::*;
 
 use super::geometry::{SEARCH_MARGIN, cone, direction, row_interval, to_face};
+use crate::device::thread_state::in_pool;
 
 /// A job shorter than this many sources spends longer on its partial sums than on its products.
 const MIN_JOB_LEN: usize = 64;
@@ -40,7 +41,8 @@ impl Layout {
             .step_by(PATCH)
             .flat_map(|y| (0..=y).step_by(PATCH).map(move |x| patch(0, x, y)))
             .collect();
-        let runs: Vec<Vec<Run>> = tiles.par_iter().map(|tile| runs_in_reach(size, cos_cutoff, tile)).collect();
+        let runs: Vec<Vec<Run>> =
+            in_pool(|| tiles.par_iter().map(|tile| runs_in_reach(size, cos_cutoff, tile)).collect());
 
         // Numbering the patches in the cube map's order makes the sources of a run consecutive.
         let side = size.div_ceil(PATCH);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use gradiance_kernels::kernel::Entry;
 use rayon::prelude::*;
 
+use super::thread_state::in_pool;
 use crate::host_memory::host_could_hold;
 
 /// Runs all tasks of a kernel. Given several variants of it, each is used by one thread at a time.
@@ -45,21 +46,23 @@ fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) 
     }
     // The caller works too, rather than sleep while the pool wakes.
     let busy = AtomicUsize::new(workers - 1);
-    rayon::in_place_scope(|scope| {
-        for worker in 1..workers {
-            let (work, busy) = (&work, &busy);
-            scope.spawn(move |_| {
-                work(worker);
-                busy.fetch_sub(1, Ordering::Relaxed);
-            });
-        }
-        work(0);
-        // The scope would put a thread from outside the pool to sleep, and the pool would doze off while it wakes.
-        let start = Instant::now();
-        let is_outside = rayon::current_thread_index().is_none();
-        while is_outside && busy.load(Ordering::Relaxed) > 0 && start.elapsed() < MAX_SPIN {
-            std::thread::yield_now();
-        }
+    in_pool(|| {
+        rayon::in_place_scope(|scope| {
+            for worker in 1..workers {
+                let (work, busy) = (&work, &busy);
+                scope.spawn(move |_| {
+                    work(worker);
+                    busy.fetch_sub(1, Ordering::Relaxed);
+                });
+            }
+            work(0);
+            // The scope would put a thread from outside the pool to sleep, and the pool would doze off while it wakes.
+            let start = Instant::now();
+            let is_outside = rayon::current_thread_index().is_none();
+            while is_outside && busy.load(Ordering::Relaxed) > 0 && start.elapsed() < MAX_SPIN {
+                std::thread::yield_now();
+            }
+        })
     });
 }
 
@@ -67,10 +70,8 @@ fn share_out(tasks: usize, workers: usize, run: &(dyn Fn(usize, usize) + Sync)) 
 const PIECE: usize = 4 << 20;
 
 pub(super) fn copy(source: &[u8], target: &mut [u8]) {
-    target
-        .par_chunks_mut(PIECE)
-        .zip(source.par_chunks(PIECE))
-        .for_each(|(target, source)| target.copy_from_slice(source));
+    let pieces = target.par_chunks_mut(PIECE).zip(source.par_chunks(PIECE));
+    in_pool(|| pieces.for_each(|(target, source)| target.copy_from_slice(source)));
 }
 
 /// The system allocator is quick below this.

@@ -1,6 +1,6 @@
 //! The device itself: opening one, its settings, and launching kernels on it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,6 +13,7 @@ use gradiance_kernels::runtime::Delay;
 use super::allocator::Allocator;
 use super::grid::{Function, Grid};
 use super::ledger::{Ledger, Ledgers};
+use super::thread_state::{IS_REHEARSING, RECORDER, Recorder, with_value};
 use super::{cpu, cuda};
 use crate::error::{Error, Result, limit, require};
 
@@ -20,8 +21,8 @@ use crate::error::{Error, Result, limit, require};
 ///
 /// A clone is the same device, and may be used from any thread. Two devices opened separately are different, even
 /// on one card, and their tensors do not mix. On the CPU every call has finished when it returns, and runs on the
-/// current rayon pool. On CUDA calls are queued in order; downloads wait, as do uploads above 256 KiB, and
-/// smaller ones once in every 4 MiB.
+/// current rayon pool. On CUDA calls are queued in order; downloads wait, as do uploads above 1 MiB.
+/// Smaller uploads wait only while 2 to 4 MiB are in flight.
 #[derive(Clone)]
 pub struct Device {
     shared: Arc<Shared>,
@@ -47,18 +48,9 @@ pub(super) enum Backend {
     Meta,
 }
 
-/// A thread's recording in progress.
-#[derive(Clone, Copy)]
-pub(super) struct Recorder {
-    device: *const Shared,
-    /// On CUDA: the ledger's number, and the stream that takes the recorded work.
-    pub graph: Option<(u64, *mut c_void)>,
-}
-
 thread_local! {
-    static RECORDER: Cell<Option<Recorder>> = const { Cell::new(None) };
-    /// During a rehearsal, the kernels that it would have launched.
-    static REHEARSED: RefCell<Option<Vec<Function>>> = const { RefCell::new(None) };
+    /// The kernels that a rehearsal would have launched.
+    static REHEARSED: RefCell<Vec<Function>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Device {
@@ -208,7 +200,7 @@ impl Device {
 
     #[inline]
     fn recorder(&self) -> Option<Recorder> {
-        RECORDER.get().filter(|recorder| recorder.device == Arc::as_ptr(&self.shared))
+        RECORDER.get().filter(|recorder| recorder.device == Arc::as_ptr(&self.shared).cast())
     }
 
     /// Whether this thread is within the step of a [`Recording`](crate::Recording) on this device.
@@ -223,18 +215,8 @@ impl Device {
         graph: Option<(u64, *mut c_void)>,
         step: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        struct Reset;
-
-        impl Drop for Reset {
-            fn drop(&mut self) {
-                RECORDER.set(None);
-            }
-        }
-
         require("record", "step", format_args!("within another recording"), RECORDER.get().is_none(), "one at a time")?;
-        RECORDER.set(Some(Recorder { device: Arc::as_ptr(&self.shared), graph }));
-        let _reset = Reset;
-        step()
+        with_value(&RECORDER, Some(Recorder { device: Arc::as_ptr(&self.shared).cast(), graph }), step)
     }
 
     /// The work so far has only been recorded, so there is nothing to wait for.
@@ -271,14 +253,13 @@ impl Device {
     /// `pass` must not download, nor keep a tensor that it makes. Its errors are left for the real pass to find.
     pub(crate) fn rehearse(&self, chain: &'static str, pass: impl FnOnce() -> Result<()>) {
         if let Some(stream) = self.stream().filter(|stream| !self.is_rehearsing() && stream.meets_first(chain)) {
-            REHEARSED.set(Some(Vec::new()));
-            let _ = pass();
-            stream.load_all(REHEARSED.take().unwrap_or_default());
+            let _ = with_value(&IS_REHEARSING, true, pass);
+            stream.load_all(REHEARSED.take());
         }
     }
 
     pub(super) fn is_rehearsing(&self) -> bool {
-        REHEARSED.with_borrow(Option::is_some)
+        IS_REHEARSING.get()
     }
 
     /// Runs or queues a kernel.
@@ -296,7 +277,7 @@ impl Device {
         let grid = Grid { function, blocks, threads: K::THREADS, shared_bytes: K::SHARED_BYTES };
         match &self.shared.backend {
             Backend::Cuda(_) if blocks > 0 && self.is_rehearsing() => {
-                REHEARSED.with_borrow_mut(|functions| functions.get_or_insert_default().push(function));
+                REHEARSED.with_borrow_mut(|functions| functions.push(function));
             }
             Backend::Cuda(stream) if blocks > 0 => {
                 // SAFETY: the entry takes this very struct. Buffers are freed in stream order, after the kernel.

@@ -13,6 +13,7 @@ mod handle;
 mod interop;
 mod ledger;
 mod recording;
+pub(crate) mod thread_state;
 
 pub use allocator::{Allocation, Allocator, ScalarType};
 pub(crate) use buffer::Buffer;

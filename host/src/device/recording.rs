@@ -84,8 +84,8 @@ impl<S> Recording<'_, S> {
     /// Queues the step again.
     ///
     /// # Errors
-    /// [`Error::Argument`](crate::Error::Argument) if an older tensor that the step used has been dropped or replaced.
-    /// Record the step again then.
+    /// On CUDA, [`Error::Argument`](crate::Error::Argument) if an older tensor that the step used has been dropped.
+    /// Record the step again then. On other devices, those of the step.
     pub fn replay(&mut self) -> Result<()> {
         let Some((graph, ledger)) = &mut self.graph else {
             return self.device.as_recorder(None, || (self.step)(&mut self.state));
@@ -105,6 +105,8 @@ impl<S> Recording<'_, S> {
     }
 
     /// The state, to write the next step's inputs into its tensors.
+    ///
+    /// Do not swap those tensors for others: on CUDA, a replay goes on using the ones that were recorded.
     pub fn state_mut(&mut self) -> &mut S {
         &mut self.state
     }

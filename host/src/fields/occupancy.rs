@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use super::march::cascade;
 use crate::arithmetic::{Mean, MeanInputs};
 use crate::call::Call;
+use crate::device::thread_state::in_pool;
 use crate::error::require;
 use crate::host_memory::host_zeros;
 use crate::volume::Aabb;
@@ -113,8 +114,10 @@ impl OccupancyGrid {
         let shape = Shape::new(OP, &[levels, side, side, side])?;
         let cascade = cascade(OP, shape)?;
         let mut occupancy = host_zeros::<u8>(shape.count())?;
-        occupancy.par_iter_mut().enumerate().for_each(|(index, occupied)| {
-            *occupied = uncovered(cascade, index).is_some_and(&matters).into();
+        in_pool(|| {
+            occupancy.par_iter_mut().enumerate().for_each(|(index, occupied)| {
+                *occupied = uncovered(cascade, index).is_some_and(&matters).into();
+            })
         });
         let probed = || (0..).zip(&occupancy).filter(|&(_, &occupied)| occupied == 1).map(|(index, _)| index);
         let mut cells = host_zeros::<i32>(probed().count())?;

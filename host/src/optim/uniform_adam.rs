@@ -13,7 +13,7 @@ pub struct UniformAdamState<T: Float> {
     pub mean: Tensor<T>,
     /// The running mean of its mean square, `[1]`.
     pub square: Tensor<f32>,
-    /// The number of steps taken.
+    /// The number of steps taken without a [`Clock`](super::Clock). To go on without one, set it to the clock's step.
     pub steps: u64,
 }
 
@@ -72,7 +72,11 @@ impl<T: Float> UniformAdamStep<'_, T> {
     /// Takes the next step.
     pub fn apply(&self, value: ViewMut<'_, T>, state: &mut UniformAdamState<T>) -> Result<()> {
         let step = state.steps.saturating_add(1);
-        self.apply_to(value, state.mean.view_mut(), state.square.view_mut(), step).map(|()| state.steps = step)
+        self.apply_to(value, state.mean.view_mut(), state.square.view_mut(), step)?;
+        if self.clock.is_none() {
+            state.steps = step;
+        }
+        Ok(())
     }
 
     /// Takes step number `step`, counted from 1, with state that the caller keeps.

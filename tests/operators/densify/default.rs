@@ -129,6 +129,9 @@ fn moments_follow_their_rows_and_new_ones_are_zero() -> Result<()> {
         let moment_of = |source: i32| usize::try_from(source).map_or(zero, |source| moments[source]);
         let want: Vec<_> = densified.sources.to_vec()?.into_iter().map(moment_of).collect();
         assert_eq!(download(&densified.carry(upload(device, &moments)?.views())?)?, want);
+        let mut short = upload(device, &moments)?;
+        short.coeffs = upload(device, &moments[1..])?.coeffs;
+        assert_refused(densified.carry(short.views()), &["moment.coeffs", "90"]);
     }
     Ok(())
 }

@@ -181,8 +181,12 @@ impl Stream {
         let _ = self.context.enter().and_then(|_current| unsafe { cuMemFreeAsync(start, self.handle()) });
     }
 
-    /// The address of a float with this value, which lasts as long as the stream. `None` if it cannot be added now.
+    /// The address of a float with this value, which lasts as long as the stream. `None` if it cannot be had now.
     pub fn constant(&self, value: f32) -> Option<*mut u8> {
+        // Another stream could read it ahead of its upload.
+        if self.handle() != self.own {
+            return None;
+        }
         let mut constants = lock(&self.constants);
         let known = constants.get(&value.to_bits()).copied();
         if known.is_some() || constants.len() == MAX_CONSTANTS {

@@ -82,6 +82,12 @@ impl Densified {
         let sources = self.sources.view();
         let call = Call::new("carry", self.gaussians.device());
         call.check("moment.means", &moment.means.raw, &[self.old_count])?;
+        call.check("moment.quats", &moment.quats.raw, &[self.old_count])?;
+        call.check("moment.scales", &moment.scales.raw, &[self.old_count])?;
+        call.check("moment.opacities", &moment.opacities.raw, &[self.old_count])?;
+        let coeffs = self.gaussians.coeffs.shape();
+        let row = coeffs.iter().skip(1).copied();
+        call.check("moment.coeffs", &moment.coeffs.raw, &Vec::from_iter([self.old_count].into_iter().chain(row)))?;
         call.check("sources", &sources.raw, &[self.gaussians.count()])?;
         let opacities = self.opacities_were_reset.then(|| self.gaussians.opacities.zeros_like());
         Ok(Gaussians {
