@@ -225,7 +225,7 @@ fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Resu
     fails(folder, &format!("{run} whole --resume"), "no run to resume");
 
     let checkpoint = folder.join("parts/checkpoint.safetensors");
-    for (signal, status, flags) in [("INT", 130, ""), ("TERM", 143, " --resume")] {
+    for (signal, number, flags) in [("INT", 2, ""), ("TERM", 15, " --resume")] {
         let earlier = std::fs::read(&checkpoint).ok();
         let mut run = command(folder, &format!("{run} parts --checkpoint-every 0{flags}"));
         let mut child = run.stdout(Stdio::null()).spawn()?;
@@ -234,11 +234,12 @@ fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Resu
         }
         // Twice, as `timeout` does.
         Command::new("sh").arg("-c").arg(format!("kill -{signal} {0}; kill -{signal} {0}", child.id())).status()?;
-        assert_eq!(child.wait()?.code(), Some(status));
+        assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait()?), Some(number));
     }
 
     fails(folder, &format!("{run} parts"), "--resume");
     fails(folder, &format!("{run} parts --resume --seed 1"), "--seed was 0");
+    fails(folder, "field --device cpu --out parts", "unfinished run of `gradiance splat`");
     fails(folder, "field --device cpu --out parts --resume", "of `gradiance splat`");
     fails(folder, &format!("{} parts --resume", run.replace("--size 16", "--size 20")), "give --size 16");
     let whole = std::fs::read(&checkpoint)?;
@@ -250,6 +251,26 @@ fn ctrl_c_and_sigterm_leave_a_checkpoint_that_resumes_to_the_same_bits() -> Resu
     succeeds(folder, &format!("{} parts --resume", run.replace("--steps 300 ", "")));
     assert!(!checkpoint.with_added_extension("partial").exists());
     assert!(Splats::open(&folder.join("parts/splats.ply"))? == Splats::open(&folder.join("whole/splats.ply"))?);
+    Ok(())
+}
+
+#[test]
+fn a_picture_that_is_all_masked_is_named_and_not_judged() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    write_scene(&folder.join("scene"), Vec3::ONE)?;
+    Picture::from_fn(SIZE, SIZE, |_, _| Vec3::ZERO).save(&folder.join("black.png"))?;
+    let file = folder.join("scene/transforms.json");
+    let mut scene: Value = serde_json::from_slice(&std::fs::read(&file)?)?;
+    // By name, these are the first that is held out and the first that is trained on.
+    for frame in scene["frames"].as_array_mut().unwrap().iter_mut().rev().take(2) {
+        frame["mask_path"] = "../black.png".into();
+    }
+    std::fs::write(file, scene.to_string())?;
+    let output = command(folder, "splat scene --device cpu --steps 2").output()?;
+    assert!(String::from_utf8(output.stderr)?.contains("masks hide all of 2 pictures"));
+    let output = String::from_utf8(output.stdout)?;
+    assert!(figure(&output, "psnr").is_finite() && figure(&output, "train_psnr").is_finite(), "{output}");
     Ok(())
 }
 

@@ -1,7 +1,5 @@
 //! `gradiance field`.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 
 use super::session::{DefaultSteps, Session, SessionArgs};
@@ -18,7 +16,7 @@ pub struct Args {
     options: FieldOptions,
 }
 
-pub fn run(Args { session, options }: Args) -> Result<ExitCode> {
+pub fn run(Args { session, options }: Args) -> Result<()> {
     let session = Session::open::<FieldTrainer>(session, STEPS)?;
     session.run(FieldTrainer::new(&session.device, &session.capture, options, session.steps, session.seed)?, &options)
 }

@@ -1,7 +1,6 @@
 //! `gradiance mesh`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use gradiance_io::{Asset, Cube};
@@ -43,7 +42,7 @@ pub fn open_painter(path: &Path, env: Option<&Path>, device: &DeviceArgs) -> Res
     AssetPainter::new(&device.open()?, &asset, &light).with_context(|| format!("cannot draw {}", path.display()))
 }
 
-pub fn run(Args { session, env, options }: Args) -> Result<ExitCode> {
+pub fn run(Args { session, env, options }: Args) -> Result<()> {
     check_spared::<MeshTrainer>(&session.out, &env)?;
     let mut truth = None;
     let session = Session::open_with::<MeshTrainer>(session, STEPS, |args, device| {

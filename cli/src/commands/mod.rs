@@ -42,10 +42,10 @@ pub fn main() -> ExitCode {
         Command::Splat(args) => splat::run(args),
         Command::Field(args) => field::run(args),
         Command::Mesh(args) => mesh::run(args),
-        Command::Render(args) => render::run(args).map(|()| ExitCode::SUCCESS),
-        Command::Inspect(args) => inspect::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Render(args) => render::run(args),
+        Command::Inspect(args) => inspect::run(args),
     };
-    result.unwrap_or_else(|error| {
+    result.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
         common::tell(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })

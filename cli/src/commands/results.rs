@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::common::{picture_name, say, tell};
 use super::curve::plot;
-use crate::fit::{HOLD_OUT, Sample, Trainer, judge};
+use crate::fit::{Checkpoint, HOLD_OUT, Sample, Trainer, is_hidden, judge};
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 const REPORT: &str = "report.json";
@@ -46,8 +46,13 @@ pub fn check_spared<T: Trainer>(folder: &Path, inputs: impl IntoIterator<Item = 
 /// Refuses a folder that holds anything that a run writes.
 pub fn check_unused<T: Trainer>(folder: &Path) -> Result<()> {
     if let Some(file) = written::<T>().find(|file| folder.join(file).exists()) {
-        let resume = if file == CHECKPOINT { "--resume to go on with that run, " } else { "" };
-        bail!("{} exists: give {resume}--overwrite to replace it, or another --out", folder.join(file).display());
+        let path = folder.join(file);
+        let advice = match (file == CHECKPOINT).then(|| Checkpoint::kind_in(&path)) {
+            Some(Ok(kind)) if kind != T::KIND => format!("it is an unfinished run of `gradiance {kind}`. Give"),
+            Some(_) => "give --resume to go on with that run,".into(),
+            None => "give".into(),
+        };
+        bail!("{} exists: {advice} --overwrite to replace it, or another --out", path.display());
     }
     Ok(())
 }
@@ -88,14 +93,14 @@ impl Finished<'_> {
         let capture = trainer.capture();
         let background = capture.background();
         let mut train_psnrs = Vec::new();
-        for (view, photograph) in capture.training.iter().enumerate() {
+        for (view, photograph) in capture.training.iter().enumerate().filter(|(_, view)| !is_hidden(view)) {
             train_psnrs
                 .push(judge(trainer.render_training_view(view, background)?.view(), photograph, background)?.psnr);
         }
         let mut psnrs = Vec::new();
         let mut ssims = Vec::new();
         let mut views = Vec::new();
-        for (index, photograph) in capture.held_out.iter().enumerate() {
+        for (index, photograph) in capture.held_out.iter().enumerate().filter(|(_, view)| !is_hidden(view)) {
             let judged = judge(trainer.render(&photograph.camera, background)?.view(), photograph, background)?;
             let picture = Path::new(HELD_OUT).join(picture_name(index * HOLD_OUT, &photograph.name));
             Picture::side_by_side(&judged.pictures).save(&folder.join(&picture))?;

@@ -1,8 +1,8 @@
 //! A training command from its flags to its last lines, whatever it trains.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::common::{DeviceArgs, progress_bar, say, tell, up_to, warn};
 use super::results::{CHECKPOINT, Finished, check_spared, check_unused, prepare};
 use super::signals::StopRequest;
-use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, train_with_check};
+use crate::fit::{Capture, Checkpoint, Sample, Trainer, backdrop, is_hidden, train_with_check};
 
 const BUILT_IN_SIZE: usize = 160;
 
@@ -146,6 +146,14 @@ impl Session {
         let capture = load(&args, &device)?;
         let judged = if args.train_all { "of them to judge by" } else { "held out" };
         say(format_args!("views: {} to train on, {} {judged}", capture.training.len(), capture.held_out.len()));
+        let views = capture.training.iter().chain(&capture.held_out);
+        let hidden = BTreeSet::from_iter(views.filter(|view| is_hidden(view)).map(|view| &view.name));
+        if let Some(first) = hidden.first() {
+            let count = hidden.len();
+            tell(format_args!(
+                "warning: masks hide all of {count} pictures, such as `{first}`, which count for nothing"
+            ));
+        }
         if let Some(Vec3 { x, y, z }) = backdrop(&capture.training) {
             say(format_args!("backdrop: {x:.2} {y:.2} {z:.2}"));
         }
@@ -167,7 +175,7 @@ impl Session {
     }
 
     /// Trains, with checkpoints, and writes the results. `options` are the trainer's own.
-    pub fn run<T: Trainer>(&self, mut trainer: T, options: &impl Serialize) -> Result<ExitCode> {
+    pub fn run<T: Trainer>(&self, mut trainer: T, options: &impl Serialize) -> Result<()> {
         let settings = self.settings(options)?;
         let path = self.args.out.join(CHECKPOINT);
         let mut curve: Vec<Sample> = Vec::new();
@@ -203,7 +211,7 @@ impl Session {
                 bar.set_message(format!("(loss {:.4}, {} {})", sample.loss, sample.size, T::PARTS));
                 curve.push(sample);
             }
-            let is_stopped = stop.status().is_some();
+            let is_stopped = stop.has_come();
             if is_stopped || saved.elapsed().as_secs() >= self.args.checkpoint_every {
                 // A run that has diverged must not replace its last sound checkpoint.
                 check_loss()?;
@@ -217,12 +225,12 @@ impl Session {
             Ok(ControlFlow::Continue(()))
         });
         bar.finish_and_clear();
-        if let (ControlFlow::Break(()), Some(status)) = (outcome?, stop.status()) {
+        if outcome?.is_break() {
             tell(format_args!(
                 "stopped at step {}: run the same command with --resume to go on",
                 trainer.steps_taken()
             ));
-            return Ok(status.into());
+            return Ok(stop.obey()?);
         }
         self.device.synchronize()?;
         let device = self.device.name();
@@ -230,12 +238,16 @@ impl Session {
         let folder = &self.args.out;
         let finished =
             Finished { folder, settings: &settings, device, curve: &curve, seconds: seconds(), reserved_bytes };
+        // Writing the results takes time and memory, and a kill then must not cost a long run its last steps.
+        if finished.seconds >= self.args.checkpoint_every as f64 {
+            _ = save(&trainer, &curve);
+        }
         finished.publish(&mut trainer).inspect_err(|_| {
             if save(&trainer, &curve).is_ok() {
                 tell(format_args!("the training is kept: --resume tries again to write its results"));
             }
         })?;
-        Ok(ExitCode::SUCCESS)
+        Ok(stop.obey()?)
     }
 }
 

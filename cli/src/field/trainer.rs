@@ -18,7 +18,7 @@ use super::sight::Frustum;
 use super::surface::save_surface;
 use super::trace::{Samples, Tracer, runs};
 use crate::fit::{
-    Capture, Checkpoint, Sealed, Trainer, begin_checkpoint, check_origin, keep_all, restore_all, rng_for,
+    Capture, Checkpoint, Sealed, Trainer, begin_checkpoint, check_origin, is_hidden, keep_all, restore_all, rng_for,
 };
 
 const MESH_FILE: &str = "mesh.ply";
@@ -67,8 +67,7 @@ impl<'a> FieldTrainer<'a> {
         let is_in_range = options.samples.is_none_or(|samples| (1..=1 << 24).contains(&samples));
         ensure!(is_in_range, "`samples` is not from 1 to 2²⁴ in {options:?}");
         let views = &capture.training;
-        let shows_anything = |mask: &Vec<u8>| mask.iter().any(|&shown| shown != 0);
-        ensure!(views.iter().any(|view| view.mask.as_ref().is_none_or(shows_anything)), "the pictures are all masked");
+        ensure!(!views.iter().all(is_hidden), "the pictures are all masked");
         let design = Design::of(capture);
         let recipe = Recipe::new(options, device.is_gpu(), steps, seed, design.stride);
         let network = Network::new(device, design, seed)?;

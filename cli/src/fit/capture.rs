@@ -29,6 +29,11 @@ pub fn frames_by_name(scene: &Scene) -> Vec<&Frame> {
     frames
 }
 
+/// Whether its mask leaves no pixel, as when a segmenter misses the subject.
+pub fn is_hidden(photograph: &Photograph) -> bool {
+    photograph.mask.as_ref().is_some_and(|mask| mask.iter().all(|&shown| shown == 0))
+}
+
 pub(super) fn check_photograph(photograph: &Photograph) -> Result<()> {
     let Photograph { name, camera, colors, alpha, mask, soft_mask, .. } = photograph;
     let pixels = camera.pinhole().width * camera.pinhole().height;

@@ -98,6 +98,11 @@ impl Checkpoint {
         &self.header.kind
     }
 
+    /// The same of a file, whose arrays are not read.
+    pub(crate) fn kind_in(path: &Path) -> Result<String> {
+        Ok(read_header(path)?.kind)
+    }
+
     /// The steps that had been taken.
     pub fn step(&self) -> u64 {
         self.header.step

@@ -15,7 +15,7 @@ mod trainer;
 
 pub(crate) use backdrop::{backdrop, shows_backdrop};
 pub use capture::Capture;
-pub(crate) use capture::{HOLD_OUT, frames_by_name};
+pub(crate) use capture::{HOLD_OUT, frames_by_name, is_hidden};
 pub use checkpoint::Checkpoint;
 pub use judge::{Judgement, judge};
 pub(crate) use kept::{Parameters, keep_all, restore_all};

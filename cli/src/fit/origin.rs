@@ -29,6 +29,13 @@ pub fn begin_checkpoint<T: Trainer>(trainer: &T) -> Checkpoint {
     checkpoint
 }
 
+/// `--size` gives all pictures one longest side.
+fn size_advice(outlines: &[[Vec3; 4]]) -> String {
+    let mut sides = Vec::from_iter(outlines.iter().map(|[.., size]| size.max_element()));
+    sides.dedup();
+    if let [side] = sides[..] { format!("give --size {side}") } else { "leave out --size".into() }
+}
+
 /// Refuses the checkpoint of another kind of trainer, another capture or a longer run.
 pub fn check_origin<T: Trainer>(trainer: &T, checkpoint: &Checkpoint) -> Result<()> {
     checkpoint.require_kind(T::KIND)?;
@@ -37,9 +44,10 @@ pub fn check_origin<T: Trainer>(trainer: &T, checkpoint: &Checkpoint) -> Result<
     let [count] = checkpoint.sizes("cameras")?;
     ensure!(count == cameras.len(), "that run trained on {count} views, and this one on {}", cameras.len());
     let earlier = checkpoint.array::<Vec3>("cameras", &[count, 4])?;
-    for ((view, now), was) in trainer.capture().training.iter().zip(cameras).zip(earlier.as_chunks::<4>().0) {
+    let earlier = earlier.as_chunks::<4>().0;
+    for ((view, now), was) in trainer.capture().training.iter().zip(cameras).zip(earlier) {
         let Vec3 { x, y, .. } = was[3];
-        ensure!(was[3] == now[3], "`{}` was {x} × {y} in that run: give --size {}", view.name, x.max(y));
+        ensure!(was[3] == now[3], "`{}` was {x} × {y} in that run: {}", view.name, size_advice(earlier));
         let is_same = now.iter().zip(was).all(|(now, was)| now.distance(*was) <= TOLERANCE * now.length());
         ensure!(is_same, "that run had other cameras, such as that of `{}`", view.name);
     }

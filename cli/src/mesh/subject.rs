@@ -93,8 +93,11 @@ impl Subject {
             asset.colors.extend(own.map(|color| if worn == 0 { color } else { Vec3::ONE }));
         }
         asset.materials.retain(|material| !material.triangles.is_empty());
-        let files = mesh.materials.into_iter().flat_map(|material| [Some(material.file), material.texture]);
-        Ok(Self { asset, files: files.flatten().collect(), size })
+        let files = mesh
+            .materials
+            .into_iter()
+            .flat_map(|material| [material.file].into_iter().chain(material.texture).chain(material.other_maps));
+        Ok(Self { asset, files: files.collect(), size })
     }
 
     /// Takes 128 pictures from all round, with the light scaled to a mean radiance of 0.8.

@@ -49,7 +49,8 @@ fn an_obj_becomes_an_asset_with_its_hole_in_its_own_coordinates() -> Result<()> 
     fails(folder, "mesh mesh.obj --out . --overwrite", "replace the input");
     fails(folder, "mesh ring.obj --env light.hdr --out . --overwrite", "replace the input");
     std::fs::write(folder.join("own.mtl"), "newmtl own\nmap_Kd albedo.png\n")?;
-    for (library, input) in [("mesh.mtl", "mesh.mtl"), ("own.mtl", "albedo.png")] {
+    std::fs::write(folder.join("bump.mtl"), "newmtl own\nmap_Bump -bm 1 normal.png\n")?;
+    for (library, input) in [("mesh.mtl", "mesh.mtl"), ("own.mtl", "albedo.png"), ("bump.mtl", "normal.png")] {
         let ring = std::fs::read_to_string(folder.join("ring.obj"))?;
         std::fs::write(folder.join("worn.obj"), format!("mtllib {library}\n{ring}"))?;
         fails(

@@ -26,6 +26,8 @@ pub struct Material {
     pub color: Option<Vec3>,
     /// The file of `map_Kd`, if it exists.
     pub texture: Option<PathBuf>,
+    /// The files of its other maps, as far as they exist. They are not read.
+    pub other_maps: Vec<PathBuf>,
     /// The map's `-s` and `-o`, which the mesh's coordinates already include.
     pub(super) uv_scale: Vec2,
     pub(super) uv_offset: Vec2,
@@ -45,6 +47,7 @@ pub(super) fn read(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Mater
                     file: path.into(),
                     color: None,
                     texture: None,
+                    other_maps: Vec::new(),
                     uv_scale: Vec2::ONE,
                     uv_offset: Vec2::ZERO,
                 });
@@ -52,10 +55,17 @@ pub(super) fn read(path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Mater
             }
             _ if rest.is_empty() => Ok(()),
             ("kd", Some(material)) => color(rest).map(|color| material.color = Some(color)),
-            ("map_kd", Some(material)) => material.read_map(rest, folder_of(path)),
-            (lower, _) => {
+            ("map_kd", Some(material)) => Map::parse(rest, folder_of(path)).map(|map| {
+                material.texture = Some(map.file);
+                material.uv_scale = map.scale;
+                material.uv_offset = map.offset;
+            }),
+            (lower, material) => {
                 if lower.starts_with("map_") || ["bump", "disp", "norm"].contains(&lower) {
                     other_maps.insert(key.to_owned());
+                    if let (Some(material), Ok(map)) = (material, Map::parse(rest, folder_of(path))) {
+                        material.other_maps.push(map.file);
+                    }
                 }
                 Ok(())
             }
@@ -85,8 +95,16 @@ fn color(text: &str) -> Parsed<Vec3> {
     Ok(color)
 }
 
-impl Material {
-    fn read_map(&mut self, mut text: &str, folder: &Path) -> Parsed<()> {
+struct Map {
+    file: PathBuf,
+    scale: Vec2,
+    offset: Vec2,
+}
+
+impl Map {
+    fn parse(mut text: &str, folder: &Path) -> Parsed<Self> {
+        let mut scale = Vec2::ONE;
+        let mut offset = Vec2::ZERO;
         loop {
             let (option, mut rest) = first_word(text);
             if SIMPLE_OPTIONS.contains(&option) {
@@ -99,8 +117,8 @@ impl Material {
                 }
                 let pair = |default: f32| Vec2::from([0, 1].map(|axis| numbers.get(axis).copied().unwrap_or(default)));
                 match option {
-                    "-s" => self.uv_scale = pair(1.0),
-                    "-o" => self.uv_offset = pair(0.0),
+                    "-s" => scale = pair(1.0),
+                    "-o" => offset = pair(0.0),
                     _ => {}
                 }
             } else {
@@ -111,7 +129,6 @@ impl Material {
         let name = text.trim_matches('"');
         // Exporters often write the path on their own machine, for a file that travels beside the material.
         let found = find(folder, name).or_else(|| find(folder, name.rsplit(['/', '\\']).next()?));
-        self.texture = Some(found.ok_or(format!("there is no texture `{name}`"))?);
-        Ok(())
+        Ok(Self { file: found.ok_or(format!("there is no texture `{name}`"))?, scale, offset })
     }
 }

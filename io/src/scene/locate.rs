@@ -39,10 +39,14 @@ impl Scene {
         match (first_of(TRAINING_FILES), model) {
             (Some(file), model) => {
                 let mut scene = transforms::read(&file)?;
-                if let Some(file) = first_of(TEST_FILES) {
-                    let test = transforms::read(&file)?;
-                    scene.test_frames = test.frames;
-                    scene.warnings.extend(test.warnings);
+                match first_of(TEST_FILES).map(|file| transforms::read(&file)) {
+                    Some(Ok(test)) => {
+                        scene.test_frames = test.frames;
+                        scene.warnings.extend(test.warnings);
+                    }
+                    // People often copy only the pictures that they train on.
+                    Some(Err(error)) => scene.warnings.push(error.into()),
+                    None => {}
                 }
                 let unused = "ignored this model for the JSON file; give its folder to read it instead";
                 scene.warnings.extend(model.map(|model| Warning::new(&model, unused)));

@@ -167,9 +167,10 @@ fn broken_binaries_give_file_record_and_cause() -> Result<()> {
 fn masks_and_other_models_are_found() -> Result<()> {
     let folder = text_model();
     folder.save("masks/b.png.png", GrayImage::new(20, 40));
+    folder.save("masks/a_mask.png", GrayImage::new(20, 40));
     folder.write("sparse/1/cameras.txt", "");
     let scene = Scene::open(folder.root())?;
-    assert_warns(&scene.warnings, &["other models"]);
+    assert_warns(&scene.warnings, &["a_mask.png", "other models"]);
     let photographs = Photograph::load_all(&scene.frames, None)?;
     assert_eq!(photographs[0].mask, None);
     assert_eq!(photographs[1].mask, Some(vec![0; photographs[1].colors.len()]));

@@ -212,5 +212,9 @@ fn test_frames_points_and_unknown_keys_are_noticed() -> Result<()> {
     assert_eq!(scene.test_frames[0].path, folder.path("b.png"));
     assert_eq!(scene.points.positions, [Vec3::Z]);
     assert_warns(&scene.warnings, &["rolling_shutter"]);
+
+    std::fs::remove_file(folder.path("b.png"))?;
+    let scene = open(&folder, json!({ "fl_x": 4 }), &[frame("a")])?;
+    assert_warns(&scene.warnings, &["no views"]);
     Ok(())
 }

@@ -85,6 +85,10 @@ pub(crate) fn read(model: &Path, capture: &Path) -> Result<Scene> {
         pictures_under(&pictures, usize::MAX).filter(|path| !posed.contains(path) && !path.starts_with(&masks));
     let unposed = unposed.map(|path| path.strip_prefix(&pictures).unwrap_or(&path).display().to_string());
     scene.warnings.extend(Warning::listing(&pictures, "skipped the pictures that the model has no pose for", unposed));
+    let taken: HashSet<_> = scene.frames.iter().filter_map(|frame| frame.mask.clone()).collect();
+    let stray = pictures_under(&masks, usize::MAX).filter(|path| !taken.contains(path));
+    let stray = stray.map(|path| path.strip_prefix(&masks).unwrap_or(&path).display().to_string());
+    scene.warnings.extend(Warning::listing(&masks, "ignored the masks that are named after no posed picture", stray));
     match file(model, "points3D") {
         Some(path) => scene.set_points(PointCloud::of_finite(&path, parse(&path, binary::points, text::points)?), path),
         None => scene.warnings.push(Warning::new(model, "it has no points3D.bin or points3D.txt")),
