@@ -6,9 +6,9 @@ use std::ptr::with_exposed_provenance_mut;
 
 use gradiance::operator::{AnyView, AnyViewMut, ElementType, Kind, ScalarType, Value};
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
 
 use crate::site::Site;
 
@@ -37,6 +37,8 @@ struct Layout {
     shape: Vec<usize>,
     strides: Vec<usize>,
     scalars: ScalarType,
+    /// Whether it has elements, but a storage without memory. Its address is then only its offset, and may not be null.
+    is_hollow: bool,
 }
 
 impl Layout {
@@ -48,6 +50,10 @@ impl Layout {
     fn is_adjacent(&self, count: usize) -> bool {
         let grow = |span: usize, (stride, size)| (size == 1 || stride == span).then(|| span.saturating_mul(size));
         self.axes().rev().take(count).try_fold(1, grow).is_some()
+    }
+
+    fn require_memory(&self) -> PyResult<()> {
+        if self.is_hollow { Err(PyValueError::new_err("its storage has no memory")) } else { Ok(()) }
     }
 
     fn bytes(&self) -> Range<usize> {
@@ -99,6 +105,23 @@ fn sequence<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>, expected
     }
 }
 
+/// An option as it is now, since its owner may change a list or a tensor before the backward pass. What is no such
+/// option stays as it is, for the forward pass to refuse.
+pub fn snapshot<'py>(object: Bound<'py, PyAny>, kind: Kind) -> Bound<'py, PyAny> {
+    let py = object.py();
+    if object.is_none() || object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>() {
+        return object;
+    }
+    let copy = match kind {
+        Kind::Number => object.extract::<f64>().and_then(|number| number.into_bound_py_any(py)),
+        Kind::Integer => object.extract::<i64>().and_then(|number| number.into_bound_py_any(py)),
+        Kind::Sizes(count) => sequence::<usize>(&object, count).and_then(|sizes| sizes.into_bound_py_any(py)),
+        Kind::Numbers(count) => sequence::<f64>(&object, Some(count)).and_then(|numbers| numbers.into_bound_py_any(py)),
+        _ => return object,
+    };
+    copy.unwrap_or(object)
+}
+
 /// torch may leave the sign of a view, such as a conjugate's imaginary part, to whoever reads it.
 fn is_negated(tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
     tensor.call_method0(intern!(tensor.py(), "is_neg"))?.is_truthy()
@@ -132,14 +155,26 @@ impl<'a, 'py> Borrower<'a, 'py> {
         let scalars = self.site.torch.scalars(&tensor.getattr(intern!(py, "dtype"))?, element.scalar)?;
         let shape = sizes(tensor.getattr(intern!(py, "shape"))?)?;
         let strides = sizes(tensor.call_method0(intern!(py, "stride"))?)?;
-        let start = if self.site.has_memory() { tensor.call_method0(intern!(py, "data_ptr"))?.extract()? } else { 0 };
-        Ok(Layout { start, shape, strides, scalars })
+        if !self.site.has_memory() {
+            return Ok(Layout { start: 0, shape, strides, scalars, is_hollow: false });
+        }
+        let start = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        let offset: usize = tensor.call_method0(intern!(py, "storage_offset"))?.extract()?;
+        let is_hollow = start == offset.wrapping_mul(scalars.bytes()) && !shape.contains(&0);
+        Ok(Layout { start, shape, strides, scalars, is_hollow })
     }
 
-    /// Only a tensor whose vectors or matrices are scattered in memory, or whose sign is pending, is copied.
+    /// Only a tensor whose vectors or matrices are scattered in memory, whose sign is pending, or whose zeros are
+    /// only implied, is copied.
     pub fn view(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyView<'a>> {
         let mut tensor = tensor.clone();
         let mut layout = self.layout(&tensor, element)?;
+        // Autograd hands out such a tensor for a gradient that it knows to be 0.
+        if layout.is_hollow && tensor.call_method0("_is_zerotensor")?.is_truthy()? {
+            tensor = tensor.call_method0("clone")?;
+            layout = self.layout(&tensor, element)?;
+        }
+        layout.require_memory()?;
         if !layout.is_adjacent(element.axes.len()) || is_negated(&tensor)? {
             let py = tensor.py();
             for method in [intern!(py, "detach"), intern!(py, "contiguous"), intern!(py, "resolve_neg")] {
@@ -148,7 +183,7 @@ impl<'a, 'py> Borrower<'a, 'py> {
             layout = self.layout(&tensor, element)?;
         }
         self.held.push((tensor, layout.bytes()));
-        let Layout { start, shape, strides, scalars } = layout;
+        let Layout { start, shape, strides, scalars, .. } = layout;
         // SAFETY: torch keeps a tensor's layout within its storage, which is on this device and is held until the pass
         // has been queued. As with torch's own operations, the caller must not change it from another thread.
         unsafe {
@@ -160,6 +195,7 @@ impl<'a, 'py> Borrower<'a, 'py> {
     /// Call it once all that is only read has been viewed.
     pub fn view_mut(&mut self, tensor: &Bound<'py, PyAny>, element: ElementType) -> PyResult<AnyViewMut<'a>> {
         let layout = self.layout(tensor, element)?;
+        layout.require_memory()?;
         if is_negated(tensor)? {
             return Err(PyValueError::new_err("it is written to, so it must not be a negated view"));
         }
@@ -169,7 +205,7 @@ impl<'a, 'py> Borrower<'a, 'py> {
             return Err(PyValueError::new_err("it is written to, so it must not overlap itself or another argument"));
         }
         self.held.push((tensor.clone(), bytes));
-        let Layout { start, shape, strides, scalars } = layout;
+        let Layout { start, shape, strides, scalars, .. } = layout;
         // SAFETY: as in `view`, and no other element of this call has the same address.
         unsafe {
             AnyViewMut::from_raw_parts(&self.site.ours, with_exposed_provenance_mut(start), &shape, &strides, scalars)

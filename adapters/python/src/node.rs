@@ -8,6 +8,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::borrow::snapshot;
 use crate::describe::element_of;
 use crate::pass::{Object, Pass, grouped, site_of};
 use crate::site::Site;
@@ -82,7 +83,7 @@ impl Node {
                 tensors.extend(listed);
                 Slot::Tensors(count)
             } else {
-                Slot::Other(value.unbind())
+                Slot::Other(snapshot(value, parameter.kind).unbind())
             }
         });
         let slots = slots.collect();

@@ -1,4 +1,5 @@
 import json
+import pickle
 import struct
 
 import pytest
@@ -27,6 +28,7 @@ def test_a_scene_gives_posed_photographs(scale, tmp_path):
     assert photograph.intrinsics.tolist() == [5, 6, 2, 1]
     assert photograph.viewmat.tolist() == [[1, 0, 0, -1], [0, -1, 0, 2], [0, 0, -1, 3], [0, 0, 0, 1]]
     assert frame.load(2).colors.shape == (1, 2, 3)
+    assert torch.equal(pickle.loads(pickle.dumps(frame)).load().colors, colors)
 
 
 def test_splats_come_as_the_renderer_takes_them(tmp_path):

@@ -133,3 +133,10 @@ def test_what_is_lacking_or_wrong_is_named():
         dr.interpolate(uv, rast, tri, diff_attrs="all")
     with pytest.raises(ValueError, match="a float can number only"):
         dr.rasterize(None, pos, tri[:1].expand(2**24 + 1, 3), (4, 4))
+
+
+def test_instances_ignore_ranges():
+    positions = torch.tensor([[[-1.0, -1, 0, 1], [3, -1, 0, 1], [-1, 3, 0, 1]]])
+    triangles, ranges = torch.tensor([[0, 1, 2]], dtype=torch.int32), torch.empty(0, 2, dtype=torch.int32)
+    rast, _ = dr.rasterize(dr.RasterizeCudaContext(), positions, triangles, [2, 2], ranges)
+    assert rast[..., 3].tolist() == [[[1, 1], [1, 1]]]

@@ -9,6 +9,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy
 import pytest
 import torch
 from recorded import assert_matches
@@ -109,6 +110,31 @@ def test_the_brdf_table_of_a_mirror_seen_head_on_reflects_f0(device):
     assert table.shape == (8, 8, 2) and table[0, 7].tolist() == pytest.approx([1, 0], abs=1e-4)
     with pytest.raises(ValueError, match="size"):
         gt.brdf_table(1)
+
+
+def test_a_tensor_without_memory_is_zeros_or_is_refused(device):
+    x = torch.rand(8, device=device, requires_grad=True)
+    torch.cat([torch.ones(4, device=device), gt.sigmoid(x)]).sgn().sum().backward()
+    assert not x.grad.any()
+    part = torch.rand(8, device=device)[4:]
+    part.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="`x`: its storage has no memory"):
+        gt.sigmoid(part)
+
+
+def test_the_backward_pass_takes_the_options_as_they_were():
+    x, factor, axes = torch.ones(2, 2, requires_grad=True), torch.tensor(2.0), [0]
+    y = gt.sum(gt.linear_combination(x, x.detach(), a=factor), axes=axes)
+    factor.mul_(10)
+    axes[0] = 1
+    y.backward(torch.tensor([[1.0, 3.0]]))
+    assert x.grad.tolist() == [[2, 6], [2, 6]]
+
+
+def test_numpy_options_work_when_compiled():
+    high = numpy.float32(0.5)
+    compiled = torch.compile(lambda x: gt.clamp(x, high=high), backend="eager")
+    assert compiled(torch.ones(1)).item() == 0.5
 
 
 def test_a_copy_of_a_module_shares_its_plans():

@@ -103,6 +103,27 @@ def settings_of(viewmat, intrinsics, height, width, background, degree, antialia
     )
 
 
+def test_gsplat_takes_one_background_and_a_near_plane_of_0(device):
+    scene, background = splats(device), torch.rand(3, device=device)
+    want = rasterization(**scene, backgrounds=background[None])[0]
+    assert torch.equal(rasterization(**scene, backgrounds=background, near_plane=0.0)[0], want)
+
+
+def test_the_first_rasteriser_takes_a_leading_axis_of_one(device):
+    scene = splats(device)
+    viewmat, intrinsics = scene["viewmats"][0].detach(), torch.tensor([20.0, 20, 8, 8])
+    plain = settings_of(viewmat, intrinsics, 16, 16, torch.zeros(3, device=device), 0, None)
+    tangent = torch.tensor([plain.tanfovx], device=device)
+    batched = plain._replace(viewmatrix=plain.viewmatrix[None], projmatrix=plain.projmatrix[None], tanfovx=tangent)
+    results = []
+    for settings, shape in (plain, (-1, 3)), (batched, (1, -1, 3)):
+        probe = torch.zeros_like(scene["means"]).view(shape).requires_grad_()
+        shapes = {"scales": scene["scales"], "rotations": scene["quats"], "colors_precomp": scene["means"].abs()}
+        image, _ = GaussianRasterizer(settings)(scene["means"], probe, scene["opacities"], **shapes)
+        results.append(torch.cat([image.flatten(), torch.autograd.grad(image.sum(), probe)[0].flatten()]))
+    assert results[0].any() and torch.allclose(*results, atol=1e-3)
+
+
 def suits_the_first_rasteriser(case):
     return case.params["model"] == "pinhole" and case.params["blur"] == 0.3 and case.params["depth"] == "none"
 

@@ -81,7 +81,7 @@ def test_network_with_encoding(case, device):
 
 def test_a_composite_is_its_parts_side_by_side(device):
     harmonics = {"otype": "SphericalHarmonics", "degree": 2, "n_dims_to_encode": 3}
-    config = {"otype": "Composite", "nested": [harmonics, GRID | {"n_dims_to_encode": 2}, {"otype": "Identity"}]}
+    config = {"otype": "Composite", "nested": [harmonics, GRID, {"otype": "Identity", "n_dims_to_encode": 2}]}
     model = tcnn.NetworkWithInputEncoding(7, 3, config, NETWORK).to(device)
     x = torch.rand(9, 7, device=device)
     weights, table = model.params.detach().tensor_split([512])

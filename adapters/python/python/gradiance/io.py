@@ -5,6 +5,7 @@ A file that cannot be used raises `OSError` with the cause. What is skipped or i
 
 import os
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,13 +35,18 @@ class Photograph(NamedTuple):
 class Frame:
     """A picture's file, which is decoded only by `load`."""
 
-    def __init__(self, native: _native.Frame) -> None:
+    def __init__(self, native: _native.Frame, origin: tuple[Path, str, int]) -> None:
         self._native = native
+        self._origin = origin
         self.name: str = native.name
         self.path: Path = native.path
 
     def __repr__(self) -> str:
         return f"Frame({self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A data loader's worker gets the frame's place in its scene, and reads that scene once."""
+        return _frame_at, self._origin
 
     def load(self, size: int | None = None) -> Photograph:
         """Decodes the picture, removes its distortion, and scales it if asked so that the longer side is `size`."""
@@ -90,6 +96,13 @@ def _tensor(data: bytearray, dtype: torch.dtype, *shape: int) -> Tensor:
     return flat.view(shape).clone()
 
 
+_read_scene_once = lru_cache(maxsize=16)(_native.read_scene)
+
+
+def _frame_at(scene: Path, split: str, index: int) -> Frame:
+    return Frame(_read_scene_once(scene)[split][index], (scene, split, index))
+
+
 def _warn(fields: dict[str, Any]) -> None:
     for line in fields["warnings"]:
         warnings.warn(line, stacklevel=3)
@@ -99,7 +112,10 @@ def read_scene(path: str | os.PathLike[str]) -> Scene:
     """Reads a capture's folder, a `transforms*.json`, or a COLMAP model."""
     fields = _native.read_scene(path)
     _warn(fields)
-    frames, test_frames = ([Frame(frame) for frame in fields[name]] for name in ("frames", "test_frames"))
+    frames, test_frames = (
+        [Frame(frame, (Path(path).absolute(), split, index)) for index, frame in enumerate(fields[split])]
+        for split in ("frames", "test_frames")
+    )
     points, colors = (_tensor(fields[name], torch.float32, -1, 3) for name in ("points", "colors"))
     return Scene(frames, test_frames, points, colors, fields["bounds"])
 

@@ -19,8 +19,8 @@ class GaussianRasterizationSettings(NamedTuple):
 
     image_height: int
     image_width: int
-    tanfovx: float
-    tanfovy: float
+    tanfovx: float | Tensor
+    tanfovy: float | Tensor
     bg: Tensor
     scale_modifier: float
     viewmatrix: Tensor
@@ -45,18 +45,19 @@ class _Probe(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         scaled = gradient.new_zeros(ctx.shape)
         for axis, half in enumerate(ctx.halves):
-            scaled[:, axis] = gradient[0, :, axis] * half
+            scaled.view(-1, ctx.shape[-1])[:, axis] = gradient[0, :, axis] * half
         return gradient, scaled, None, None
 
 
 def _intrinsics(settings: GaussianRasterizationSettings) -> Tensor:
     # The optical axis vanishes at the principal point.
-    axis = (settings.viewmatrix[:3, 2:3].detach() * settings.projmatrix[:3].detach()).sum(0).float()
+    view, projection = (matrix.detach().reshape(4, 4) for matrix in (settings.viewmatrix, settings.projmatrix))
+    axis = (view[:3, 2:3] * projection[:3]).sum(0).float()
     shifted = axis[:2] / axis[3] + 1
     intrinsics = axis.new_empty(1, 4)
     sides = (settings.image_width, settings.tanfovx), (settings.image_height, settings.tanfovy)
     for number, (side, tangent) in enumerate(sides):
-        intrinsics[0, number].fill_(side / (2 * tangent))
+        intrinsics[0, number].fill_(side / (2 * (tangent.reshape(()) if isinstance(tangent, Tensor) else tangent)))
         intrinsics[0, 2 + number] = shifted[number] * (side / 2)
     return intrinsics
 
@@ -68,7 +69,7 @@ class GaussianRasterizer(torch.nn.Module):
 
     def markVisible(self, positions: Tensor) -> Tensor:
         """Whether each position lies beyond the near plane."""
-        view = self.raster_settings.viewmatrix
+        view = self.raster_settings.viewmatrix.reshape(4, 4)
         return (positions.detach() * view[:3, 2]).sum(-1) + view[3, 2] > _NEAR
 
     def forward(
@@ -94,7 +95,7 @@ class GaussianRasterizer(torch.nn.Module):
             means3D,
             rotations,
             scales if settings.scale_modifier == 1 else scales * settings.scale_modifier,
-            settings.viewmatrix.mT[None],
+            settings.viewmatrix.reshape(1, 4, 4).mT,
             _intrinsics(settings),
             height,
             width,

@@ -12,7 +12,6 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from .._native import Plan
 from ._eager import needs_gradient
 from ._schema import OPERATORS, Operator
 
@@ -29,8 +28,15 @@ def outside_graph(function: Function) -> Function:
     return cast(Function, torch._compile._disable_dynamo(function))
 
 
+def _fits_a_graph(value: object) -> bool:
+    """A plan does not, nor does a number or an array of numpy's."""
+    if isinstance(value, (list, tuple)):
+        return all(_fits_a_graph(item) for item in value)
+    return value is None or isinstance(value, (Tensor, str, int, float, torch.SymInt, torch.SymFloat))
+
+
 def can_trace(operator: Operator, values: Sequence[Any]) -> bool:
-    is_plain = not operator.device_slots and not any(isinstance(value, Plan) for value in values)
+    is_plain = not operator.device_slots and _fits_a_graph(values)
     return is_plain and operator.has_known_shapes and operator.gives_tensors
 
 

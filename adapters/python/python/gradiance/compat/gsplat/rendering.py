@@ -12,6 +12,8 @@ from .._splats import for_each_view, is_visible, shade
 
 __all__ = ["rasterization", "rasterization_2dgs"]
 
+# Stands for a near plane of 0.
+_LEAST_NEAR = 1e-10
 _MODELS: dict[str, Any] = {"pinhole": "pinhole", "ortho": "orthographic", "fisheye": "fisheye"}
 # Whether there are colours, and which depth follows them.
 _RENDER_MODES = {
@@ -82,7 +84,7 @@ def rasterization(
         width,
         opacities=opacities.detach(),
         model=choose("camera_model", camera_model, _MODELS),
-        near=near_plane,
+        near=near_plane or _LEAST_NEAR,
         far=far_plane,
         blur=eps2d,
         antialias=antialias,
@@ -91,6 +93,8 @@ def rasterization(
     radii, means2d, depths, conics, compensations = projected
     views = viewmats.shape[0]
     opacities = for_each_view(opacities, views)
+    if backgrounds is not None and backgrounds.ndim == 1:
+        backgrounds = for_each_view(backgrounds, views)
     if antialias:
         opacities = opacities * compensations
 

@@ -81,7 +81,8 @@ class DepthPeeler:
         self._pos = pos
         self._tri = tri
         self._height, self._width = resolution
-        self._ranges = None if ranges is None else ranges.to(pos.device)
+        # Instances ignore `ranges`.
+        self._ranges = None if ranges is None or pos.ndim == 3 else ranges.to(pos.device)
         self._grad_db = grad_db
         self._front: Tensor | None = None
 

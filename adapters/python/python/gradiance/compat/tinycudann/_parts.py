@@ -110,8 +110,8 @@ class Composite(Part):
     def __init__(self, inputs: int, config: _Config) -> None:
         nested = list(config.get("nested", ()))
         self.widths = [part.get("n_dims_to_encode") for part in nested]
-        if self.widths and None not in self.widths[:-1] and self.widths[-1] is None:
-            self.widths[-1] = inputs - sum(self.widths[:-1])
+        if self.widths.count(None) == 1:
+            self.widths[self.widths.index(None)] = inputs - sum(filter(None, self.widths))
         if not nested or None in self.widths or min(self.widths) < 0 or sum(self.widths) != inputs:
             raise ValueError(f"`nested` has n_dims_to_encode of {self.widths}, which must add up to {inputs}")
         self.parts = [encoding_from(width, part) for width, part in zip(self.widths, nested, strict=True)]
@@ -147,7 +147,7 @@ class Mlp(Part):
                 f"gradiance lacks networks with {inputs} n_input_dims and {outputs} n_output_dims"
             )
         config = _Config(settings)
-        config.choice("otype", "FullyFusedMLP", {"fullyfusedmlp": None, "cutlassmlp": None})
+        config.choice("otype", "FullyFusedMLP", {"fullyfusedmlp": None, "cutlassmlp": None, "mlp": None})
         config.choice("activation", "ReLU", {"relu": None})
         self.inputs = inputs
         self.outputs = outputs
