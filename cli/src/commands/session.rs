@@ -150,9 +150,7 @@ impl Session {
         let hidden = BTreeSet::from_iter(views.filter(|view| is_hidden(view)).map(|view| &view.name));
         if let Some(first) = hidden.first() {
             let count = hidden.len();
-            tell(format_args!(
-                "warning: masks hide all of {count} pictures, such as `{first}`, which count for nothing"
-            ));
+            tell(format_args!("warning: ignored the pictures that are all masked ({count}), such as `{first}`"));
         }
         if let Some(Vec3 { x, y, z }) = backdrop(&capture.training) {
             say(format_args!("backdrop: {x:.2} {y:.2} {z:.2}"));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
-use std::{io, thread};
+use std::{io, process, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
@@ -40,6 +40,11 @@ impl StopRequest {
 
     /// Ends the process by the signal, if one has come. After a mere exit status, a shell would go on with its script.
     pub fn obey(&self) -> io::Result<()> {
-        if self.has_come() { low_level::emulate_default_handler(self.0.load(Ordering::Relaxed) as i32) } else { Ok(()) }
+        match self.0.load(Ordering::Relaxed) as i32 {
+            0 => Ok(()),
+            // A container's first process cannot be ended by its own signal.
+            signal if process::id() == 1 => process::exit(128 + signal),
+            signal => low_level::emulate_default_handler(signal),
+        }
     }
 }

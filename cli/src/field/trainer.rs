@@ -18,7 +18,7 @@ use super::sight::Frustum;
 use super::surface::save_surface;
 use super::trace::{Samples, Tracer, runs};
 use crate::fit::{
-    Capture, Checkpoint, Sealed, Trainer, begin_checkpoint, check_origin, is_hidden, keep_all, restore_all, rng_for,
+    Capture, Checkpoint, Sealed, Trainer, begin_checkpoint, check_origin, keep_all, restore_all, rng_for,
 };
 
 const MESH_FILE: &str = "mesh.ply";
@@ -66,8 +66,6 @@ impl<'a> FieldTrainer<'a> {
         capture.check()?;
         let is_in_range = options.samples.is_none_or(|samples| (1..=1 << 24).contains(&samples));
         ensure!(is_in_range, "`samples` is not from 1 to 2²⁴ in {options:?}");
-        let views = &capture.training;
-        ensure!(!views.iter().all(is_hidden), "the pictures are all masked");
         let design = Design::of(capture);
         let recipe = Recipe::new(options, device.is_gpu(), steps, seed, design.stride);
         let network = Network::new(device, design, seed)?;

@@ -77,6 +77,7 @@ impl Capture {
     /// Its lists are public, so a trainer cannot take for granted that they agree.
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(!self.training.is_empty(), "there are no views to train on");
+        ensure!(!self.training.iter().all(is_hidden), "the pictures are all masked");
         let PointCloud { positions, colors, .. } = &self.points;
         ensure!(positions.len() == colors.len(), "there are {} colours for {} points", colors.len(), positions.len());
         self.training.iter().chain(&self.held_out).try_for_each(check_photograph)

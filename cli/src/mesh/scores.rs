@@ -11,6 +11,7 @@ use super::painter::AssetPainter;
 use super::pieces::Solid;
 use super::silhouette::coverage;
 use super::studio::Studio;
+use crate::fit::is_hidden;
 
 fn ball_of(asset: &Asset) -> Result<Ball> {
     Ball::around(&asset.positions).context("all of the mesh's vertices are in one place")
@@ -32,7 +33,7 @@ pub fn distance(asset: &Asset, truth: &Asset) -> Result<f64> {
 pub fn iou(painter: &AssetPainter, views: &[Photograph]) -> Result<f64> {
     let mut both = 0;
     let mut either = 0;
-    for view in views {
+    for view in views.iter().filter(|view| !is_hidden(view)) {
         for (pixel, drawn) in painter.draw(&view.camera)?.to_vec()?.into_iter().enumerate() {
             let Some(wanted) = coverage(view, pixel) else { continue };
             both += u64::from(drawn.w.min(wanted) >= 0.5);

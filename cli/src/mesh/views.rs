@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use super::silhouette::{coverage, extent};
 use super::studio::{Shots, placed_camera};
+use crate::fit::is_hidden;
 
 /// Errors below this count by their square, and larger ones by their size.
 const HUBER_DELTA: f32 = 0.02;
@@ -68,7 +69,8 @@ fn window(photograph: &Photograph, corner: [usize; 2], [width, height]: [usize; 
 impl Views {
     /// There must be a photograph.
     pub fn new(device: &Device, photographs: &[Photograph], ball: &Ball, batch: usize, seed: u64) -> Result<Self> {
-        let mut order: Vec<_> = photographs.par_iter().map(|view| (view, extent(view).unwrap_or_default())).collect();
+        let shown = photographs.par_iter().filter(|view| !is_hidden(view));
+        let mut order: Vec<_> = shown.map(|view| (view, extent(view).unwrap_or_default())).collect();
         Rng::with_seed(seed).shuffle(&mut order);
         let sides = |view: &Photograph| [view.camera.pinhole().width, view.camera.pinhole().height];
         let spans =
